@@ -1,0 +1,1 @@
+//! The `machine!` macro. Use it through the `pipewright` crate.

@@ -1,0 +1,1 @@
+//! Derives minimal automata from reservation tables.

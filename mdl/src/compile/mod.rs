@@ -1,0 +1,1 @@
+//! The compiler from `.mdl` text to a [`Machine`](crate::Machine).

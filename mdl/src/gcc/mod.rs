@@ -1,0 +1,1 @@
+//! Reads the pipeline part of a GCC machine description.

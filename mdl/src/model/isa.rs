@@ -1,0 +1,156 @@
+//! Instruction forms: how instructions are written, and what their operands do.
+
+use super::{ClassId, FormId, Formula, PortId, RegClassId, Register, Table, Text};
+
+/// The instruction set, as one processor implements it.
+#[derive(Clone, Debug, Default)]
+pub struct Isa {
+    /// The name of the `isa` in its description, then the names of those that it extends.
+    pub families: Table<Text>,
+    /// Every mnemonic, in lower case and sorted.
+    pub mnemonics: Table<Mnemonic>,
+    /// By [`FormId`].
+    pub forms: Table<Form>,
+    /// The registers that can guard an instruction, on a machine with predicates.
+    pub guards: Option<RegClassId>,
+}
+
+/// One mnemonic, suffixes included.
+#[derive(Clone, Debug)]
+pub struct Mnemonic {
+    /// Its spelling.
+    pub name: Text,
+    /// Its forms, in the description's order. None means that the family has it and this processor does not.
+    pub forms: Table<FormId>,
+}
+
+/// One way to write an instruction, with its side and every operand case settled.
+#[derive(Clone, Debug)]
+pub struct Form {
+    /// The name of the `insn` that it was expanded from.
+    pub name: Text,
+    /// Its timing class.
+    pub class: ClassId,
+    /// The text after the mnemonic.
+    pub template: Table<Piece>,
+    /// Those that the template mentions, and then the implied registers.
+    pub fields: Table<Field>,
+    /// The fields that it writes with a known value. Formulas count operands by position in `fields`.
+    pub results: Table<(u8, Formula)>,
+    /// Its access to memory.
+    pub memory: Option<Transfer>,
+    /// Its effect on control flow.
+    pub control: Control,
+    /// Two fields that can change places without changing the result.
+    pub swaps: Option<(u8, u8)>,
+    /// Words that the description attaches for the family's dialect, such as `unguarded`.
+    pub tags: Table<Text>,
+}
+
+/// A part of a template.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Piece {
+    /// Printed as it is; read without regard to letter case and white space.
+    Literal(Text),
+    /// The field at this position.
+    Field(u8),
+    /// The spellings of the units taken, in the order of their declaration. It is optional when reading.
+    Unit,
+}
+
+/// An operand of a form.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Field {
+    /// Its name, which the timing class knows it by.
+    pub port: PortId,
+    /// What can stand there.
+    pub kind: FieldKind,
+}
+
+/// What can stand in a [`Field`].
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum FieldKind {
+    /// A register of a class.
+    Register(RegClassId, Direction),
+    /// A register that the text does not mention, such as a flag.
+    Implied(Register, Direction),
+    /// Registers between braces, each written out or as part of a range.
+    List {
+        /// The class of each.
+        class: RegClassId,
+        /// What is done to each.
+        direction: Direction,
+        /// How many there are.
+        length: u8,
+        /// The distance from each to the next, in registers; `None` if they need only ascend.
+        stride: Option<u8>,
+    },
+    /// A number known when the file is read.
+    Number {
+        /// The least.
+        min: i64,
+        /// The greatest.
+        max: i64,
+        /// What it must be a multiple of.
+        step: i64,
+    },
+    /// Any expression, whether its value is known or left to the assembler.
+    Expression,
+    /// One of a few words, such as the kind of a shift.
+    Word(Table<Text>),
+}
+
+/// What an instruction does to a register.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Direction {
+    /// Reads it.
+    In,
+    /// Writes all of it.
+    Out,
+    /// Reads it, and writes it.
+    InOut,
+}
+
+/// An access to memory.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Transfer {
+    /// Whether it writes.
+    pub is_store: bool,
+    /// The address of the lowest byte, if a formula can give it.
+    pub address: Option<Formula>,
+    /// The number of bytes.
+    pub bytes: u16,
+}
+
+/// A form's effect on control flow.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Control {
+    /// None.
+    Continue,
+    /// It branches to the label or the register in a field.
+    Branch {
+        /// The field's position.
+        target: u8,
+        /// A test of its own, beside any guard: it branches if this is not zero.
+        condition: Option<Formula>,
+    },
+    /// It calls the label or the register in the field at this position.
+    Call(u8),
+    /// Nothing may move across it.
+    Barrier,
+}
+
+impl Isa {
+    /// The position in [`Self::mnemonics`] of `name`, in any letter case.
+    pub fn mnemonic(&self, name: &str) -> Option<u16> {
+        let lower = name.bytes().map(|byte| byte.to_ascii_lowercase());
+        self.mnemonics.binary_search_by(|entry| entry.name.bytes().cmp(lower.clone())).ok().map(|index| index as u16)
+    }
+}
+
+impl Form {
+    /// Whether the description attached `tag`.
+    pub fn has_tag(&self, tag: &str) -> bool {
+        self.tags.iter().any(|own| own == tag)
+    }
+}

@@ -1,0 +1,27 @@
+//! The tables that describe one processor.
+
+mod formula;
+mod hazards;
+mod ids;
+mod isa;
+mod machine;
+mod registers;
+mod reservation;
+mod statement;
+mod timing;
+
+pub use formula::*;
+pub use hazards::*;
+pub use ids::*;
+pub use isa::*;
+pub use machine::*;
+pub use registers::*;
+pub use reservation::*;
+pub use statement::*;
+pub use timing::*;
+
+/// A list that is static when `machine!` made it, and owned when it was compiled at run time.
+pub type Table<T> = std::borrow::Cow<'static, [T]>;
+
+/// A string that is static or owned, like a [`Table`].
+pub type Text = std::borrow::Cow<'static, str>;

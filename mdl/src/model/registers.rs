@@ -1,0 +1,227 @@
+//! Register files, as runs of register units.
+//!
+//! Two registers overlap exactly when they share a unit, so pairs and ARM's S, D and Q views need no rule of their own.
+
+use std::fmt;
+use std::ops::{BitAnd, BitAndAssign, BitOr, BitOrAssign, Sub};
+
+use super::{BankId, RegClassId, RegUnit, Side, Table, Text};
+
+/// All of a machine's registers.
+#[derive(Clone, Debug, Default)]
+pub struct Registers {
+    /// By [`BankId`].
+    pub banks: Table<Bank>,
+    /// By [`RegClassId`].
+    pub classes: Table<RegClass>,
+    /// Every name. A register's own name comes before its aliases.
+    pub names: Table<RegisterName>,
+    /// Units that an allocator never hands out.
+    pub reserved: RegSet,
+}
+
+/// A register file. Banks share no unit, and pressure is counted for each.
+#[derive(Clone, Debug)]
+pub struct Bank {
+    /// Its name, with the side's label appended if it exists once per side.
+    pub name: Text,
+    /// Its units, which are consecutive.
+    pub units: RegSet,
+    /// The size of each unit.
+    pub unit_bits: u16,
+    /// The side that it belongs to.
+    pub side: Option<Side>,
+}
+
+/// A set of registers of one width.
+#[derive(Clone, Debug)]
+pub struct RegClass {
+    /// Its name, with the side's label appended if it is one side's part of a class.
+    pub name: Text,
+    /// The description's comment on it.
+    pub doc: Text,
+    /// The units in each register.
+    pub lanes: u8,
+    /// The first unit of each register.
+    pub starts: RegSet,
+    /// For a class that spans the sides, its part on each, by [`Side`]; otherwise empty.
+    pub by_side: Table<RegClassId>,
+}
+
+/// A register: consecutive units of one bank.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Register {
+    /// The lowest unit.
+    pub first: RegUnit,
+    /// The number of units.
+    pub lanes: u8,
+}
+
+/// How assembly text spells a register.
+#[derive(Clone, Debug)]
+pub struct RegisterName {
+    /// The spelling; letter case does not matter in assembly text.
+    pub name: Text,
+    /// The register.
+    pub register: Register,
+}
+
+impl Register {
+    /// Its units, lowest first.
+    pub fn units(self) -> impl Iterator<Item = RegUnit> + Clone {
+        (0..self.lanes).map(move |lane| self.first.plus(lane))
+    }
+}
+
+impl RegClass {
+    /// Whether `register` is a member.
+    pub fn contains(&self, register: Register) -> bool {
+        self.lanes == register.lanes && self.starts.contains(register.first)
+    }
+
+    /// Every unit that some member covers.
+    pub fn units(&self) -> RegSet {
+        self.starts.iter().flat_map(|first| Register { first, lanes: self.lanes }.units()).collect()
+    }
+}
+
+impl Registers {
+    /// The register called `name`, in any letter case.
+    pub fn named(&self, name: &str) -> Option<Register> {
+        self.names.iter().find(|entry| entry.name.eq_ignore_ascii_case(name)).map(|entry| entry.register)
+    }
+
+    /// The own name of `register`.
+    pub fn name(&self, register: Register) -> Option<&str> {
+        self.names.iter().find(|entry| entry.register == register).map(|entry| &*entry.name)
+    }
+
+    /// The register class called `name`.
+    pub fn class_named(&self, name: &str) -> Option<RegClassId> {
+        self.classes.iter().position(|class| class.name == name).map(|index| RegClassId(index as u16))
+    }
+
+    /// The bank that holds `unit`.
+    pub fn bank_of(&self, unit: RegUnit) -> Option<BankId> {
+        self.banks.iter().position(|bank| bank.units.contains(unit)).map(|index| BankId(index as u16))
+    }
+
+    /// The side on which all of `class` lies, if there is one.
+    pub fn side_of(&self, class: RegClassId) -> Option<Side> {
+        let starts = self.classes[class.index()].starts;
+        self.banks.iter().find(|bank| (starts - bank.units).is_empty()).and_then(|bank| bank.side)
+    }
+}
+
+/// A set of register units.
+#[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
+pub struct RegSet(#[doc(hidden)] pub [u64; 4]);
+
+impl RegSet {
+    /// The most register units that a machine can have.
+    pub const CAPACITY: usize = 256;
+    /// The empty set.
+    pub const EMPTY: Self = Self([0; 4]);
+
+    /// Whether `unit` is a member.
+    #[inline]
+    pub fn contains(&self, unit: RegUnit) -> bool {
+        self.0.get(unit.index() / 64).is_some_and(|word| word >> (unit.index() % 64) & 1 != 0)
+    }
+
+    /// Adds `unit`, unless it lies beyond [`Self::CAPACITY`].
+    #[inline]
+    pub fn insert(&mut self, unit: RegUnit) {
+        if let Some(word) = self.0.get_mut(unit.index() / 64) {
+            *word |= 1 << (unit.index() % 64);
+        }
+    }
+
+    /// The number of members.
+    #[inline]
+    pub fn len(&self) -> usize {
+        self.0.iter().map(|word| word.count_ones() as usize).sum()
+    }
+
+    /// Whether there is no member.
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        *self == Self::EMPTY
+    }
+
+    /// The units that lie `lanes` below a member.
+    #[inline]
+    pub fn shifted_down(self, lanes: u8) -> Self {
+        let word = |index: usize| u128::from(self.0.get(index + usize::from(lanes / 64)).copied().unwrap_or(0));
+        Self(std::array::from_fn(|index| ((word(index + 1) << 64 | word(index)) >> (lanes % 64)) as u64))
+    }
+
+    /// The members, lowest first.
+    pub fn iter(self) -> impl Iterator<Item = RegUnit> + Clone {
+        (0..).zip(self.0).flat_map(|(index, word): (u16, u64)| {
+            std::iter::successors(Some(word), |rest| Some(rest & rest.wrapping_sub(1)))
+                .take_while(|&rest| rest != 0)
+                .map(move |rest| RegUnit(index * 64 + rest.trailing_zeros() as u16))
+        })
+    }
+
+    #[inline]
+    fn combine(self, other: Self, operation: impl Fn(u64, u64) -> u64) -> Self {
+        Self(std::array::from_fn(|index| operation(self.0[index], other.0[index])))
+    }
+}
+
+impl BitOr for RegSet {
+    type Output = Self;
+
+    #[inline]
+    fn bitor(self, other: Self) -> Self {
+        self.combine(other, |left, right| left | right)
+    }
+}
+
+impl BitAnd for RegSet {
+    type Output = Self;
+
+    #[inline]
+    fn bitand(self, other: Self) -> Self {
+        self.combine(other, |left, right| left & right)
+    }
+}
+
+impl Sub for RegSet {
+    type Output = Self;
+
+    #[inline]
+    fn sub(self, other: Self) -> Self {
+        self.combine(other, |left, right| left & !right)
+    }
+}
+
+impl BitOrAssign for RegSet {
+    #[inline]
+    fn bitor_assign(&mut self, other: Self) {
+        *self = *self | other;
+    }
+}
+
+impl BitAndAssign for RegSet {
+    #[inline]
+    fn bitand_assign(&mut self, other: Self) {
+        *self = *self & other;
+    }
+}
+
+impl FromIterator<RegUnit> for RegSet {
+    fn from_iter<I: IntoIterator<Item = RegUnit>>(units: I) -> Self {
+        let mut set = Self::EMPTY;
+        units.into_iter().for_each(|unit| set.insert(unit));
+        set
+    }
+}
+
+impl fmt::Debug for RegSet {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.debug_set().entries(self.iter().map(RegUnit::index)).finish()
+    }
+}

@@ -1,0 +1,80 @@
+//! One instruction in assembly text. A form's template both reads and prints it.
+
+use super::{FormId, Machine, RegClassId, Text};
+
+/// A form with its fields filled in. `R` is whatever stands for a register: a real one, a variable, an operand.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Statement<R> {
+    /// The position of the mnemonic in [`Isa::mnemonics`](super::Isa::mnemonics).
+    pub mnemonic: u16,
+    /// The form.
+    pub form: FormId,
+    /// One for each of the form's fields.
+    pub arguments: Vec<Argument<R>>,
+}
+
+/// What stands in one field.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Argument<R> {
+    /// A register.
+    Register(R),
+    /// The registers of a list, in order.
+    List(Vec<R>),
+    /// A number or a symbolic expression.
+    Expression(Expression),
+    /// One of the field's words.
+    Word(Text),
+    /// An implied register, which the form names.
+    Implied,
+}
+
+/// An expression in an operand.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Expression {
+    /// What to print.
+    pub text: String,
+    /// Its value, unless that is left to the assembler.
+    pub value: Option<i64>,
+}
+
+impl From<i64> for Expression {
+    fn from(value: i64) -> Self {
+        Self { text: value.to_string(), value: Some(value) }
+    }
+}
+
+/// A dialect's words: what names a register, and how expressions are written.
+///
+/// Each method that reads gets text without leading white space, and returns the rest with what it found.
+pub trait Lexicon {
+    /// What stands for a register.
+    type Register: Clone;
+
+    /// Reads a register that is, or could be made, a member of `class`.
+    fn register<'t>(&self, text: &'t str, class: RegClassId) -> Option<(Self::Register, &'t str)>;
+
+    /// Reads the longest expression. A register's name is not one.
+    fn expression<'t>(&self, text: &'t str) -> Option<(Expression, &'t str)>;
+
+    /// The place of a register within `class`, for lists and their ranges.
+    fn number(&self, _register: &Self::Register, _class: RegClassId) -> Option<usize> {
+        None
+    }
+
+    /// The inverse of [`Self::number`].
+    fn numbered(&self, _number: usize, _class: RegClassId) -> Option<Self::Register> {
+        None
+    }
+}
+
+impl Machine {
+    /// Every form of `mnemonic` that `operands` fits, in the description's order.
+    pub fn read<L: Lexicon>(&self, _mnemonic: &str, _operands: &str, _lexicon: &L) -> Vec<Statement<L::Register>> {
+        Vec::new()
+    }
+
+    /// The text after the mnemonic, for a statement that took its reservation's `alternative`.
+    pub fn print<R>(&self, _statement: &Statement<R>, _alternative: usize, _name: impl Fn(&R) -> String) -> String {
+        String::new()
+    }
+}

@@ -1,0 +1,1 @@
+//! Facts about a whole function that several passes need.

@@ -1,0 +1,168 @@
+//! Functions.
+
+use std::ops::{Index, IndexMut};
+
+use index_vec::IndexVec;
+use pipewright_mdl::{Machine, RegClassId, RegSet, RegUnit, Register};
+
+use super::*;
+
+/// A control-flow graph of instructions for one machine.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Function<'m> {
+    /// The machine that it runs on.
+    pub machine: &'m Machine,
+    /// Its blocks. [`Self::layout`] gives their order; one that is not in it has been removed.
+    pub blocks: IndexVec<BlockId, Block>,
+    /// Its values.
+    pub values: IndexVec<Value, ValueInfo>,
+    /// The values, other than machine registers, that hold something on entry. Passes keep their order.
+    pub inputs: Vec<Value>,
+    /// The values that are wanted when control runs off the last block. Passes keep their order.
+    pub outputs: Vec<Value>,
+    /// The dependences restored between independent accesses.
+    pub aliasing: Aliasing,
+    /// The units that allocation may hand out.
+    pub allocatable: RegSet,
+    /// The units that must hold at each return what they held on entry. Using one costs a save and a restore.
+    pub preserved: RegSet,
+    pushed: usize,
+    last: BlockId,
+}
+
+impl<'m> Function<'m> {
+    /// The block at which every function starts.
+    pub const ENTRY: BlockId = BlockId::from_raw_unchecked(0);
+
+    /// A function of one empty block, free to use every register that `machine` does not reserve.
+    pub fn new(machine: &'m Machine) -> Self {
+        let units = machine.registers.banks.iter().fold(RegSet::EMPTY, |all, bank| all | bank.units);
+        Self {
+            machine,
+            blocks: index_vec::index_vec![Block { is_anchor: true, ..Block::default() }],
+            values: IndexVec::new(),
+            inputs: Vec::new(),
+            outputs: Vec::new(),
+            aliasing: Aliasing::default(),
+            allocatable: units - machine.registers.reserved,
+            preserved: RegSet::EMPTY,
+            pushed: 0,
+            last: Self::ENTRY,
+        }
+    }
+
+    /// A new value that takes one register of `class`.
+    pub fn value(&mut self, class: impl Into<RegClassId>) -> Value {
+        let class = class.into();
+        let lanes = self.machine.registers.classes.get(class.index()).map_or(0, |class| class.lanes);
+        self.values.push(ValueInfo { class, lanes, register: None, hint: None, root: self.values.next_idx() })
+    }
+
+    /// A new value that holds something on entry.
+    pub fn input(&mut self, class: impl Into<RegClassId>) -> Value {
+        let value = self.value(class);
+        self.inputs.push(value);
+        value
+    }
+
+    /// Says that `value` is wanted when control runs off the last block.
+    pub fn output(&mut self, value: Value) {
+        self.outputs.push(value);
+    }
+
+    /// A new value that is the register of `class` which starts at `first`.
+    pub fn fixed(&mut self, class: impl Into<RegClassId>, first: RegUnit) -> Value {
+        let value = self.value(class);
+        self.values[value].register = Some(first);
+        value
+    }
+
+    /// A new value of the same class and size as `like`, with no register.
+    pub fn value_like(&mut self, like: Value) -> Value {
+        self.values.push(ValueInfo { register: None, ..self.values[like].clone() })
+    }
+
+    /// All of `value`.
+    pub fn whole(&self, value: Value) -> Part {
+        Part { value, lane: 0, lanes: self.values[value].lanes }
+    }
+
+    /// The register that holds `part`, if its value has one.
+    pub fn register(&self, part: Part) -> Option<Register> {
+        let first = self.values.get(part.value)?.register?;
+        Some(Register { first: first.plus(part.lane), lanes: part.lanes })
+    }
+
+    /// The bytes that `part` takes in memory.
+    pub fn bytes(&self, part: Part) -> u16 {
+        let first = self.machine[self.values[part.value].class].starts.iter().next();
+        let bank = first.and_then(|unit| self.machine.registers.bank_of(unit));
+        bank.map_or(0, |bank| self.machine[bank].unit_bits.div_ceil(8).saturating_mul(part.lanes.into()))
+    }
+
+    /// Starts a new block of the input after the last one; [`Self::push`] adds to it from now on.
+    pub fn block(&mut self) -> BlockId {
+        let block = self.insert_block(self.last);
+        self.blocks[block].is_anchor = true;
+        self.last = block;
+        block
+    }
+
+    /// Adds an instruction of the input to the end of the last block.
+    pub fn push(&mut self, mut inst: Inst) -> InstId {
+        let id = InstId::new(self.pushed);
+        self.pushed += 1;
+        inst.origin = Origin::Source(id);
+        for operand in inst.operands.iter_mut().filter(|operand| operand.part.lanes == 0) {
+            operand.part.lanes = self.values.get(operand.part.value).map_or(0, |value| value.lanes);
+        }
+        self.blocks[self.last].insts.push(inst);
+        id
+    }
+
+    /// Adds an empty block that is no part of the input, directly after `before`.
+    pub fn insert_block(&mut self, before: BlockId) -> BlockId {
+        let block = self.blocks.push(Block { next: self.blocks[before].next, ..Block::default() });
+        self.blocks[before].next = Some(block);
+        block
+    }
+
+    /// The blocks in the order of the code.
+    pub fn layout(&self) -> impl Iterator<Item = BlockId> + '_ {
+        std::iter::successors(Some(Self::ENTRY), |&block| self.blocks.get(block)?.next).take(self.blocks.len())
+    }
+
+    /// Every instruction, in the order of the code.
+    pub fn insts(&self) -> impl Iterator<Item = &Inst> {
+        self.layout().flat_map(|block| &self.blocks[block].insts)
+    }
+}
+
+impl Index<BlockId> for Function<'_> {
+    type Output = Block;
+
+    fn index(&self, block: BlockId) -> &Block {
+        &self.blocks[block]
+    }
+}
+
+impl IndexMut<BlockId> for Function<'_> {
+    fn index_mut(&mut self, block: BlockId) -> &mut Block {
+        &mut self.blocks[block]
+    }
+}
+
+impl Index<Value> for Function<'_> {
+    type Output = ValueInfo;
+
+    fn index(&self, value: Value) -> &ValueInfo {
+        &self.values[value]
+    }
+}
+
+impl IndexMut<Value> for Function<'_> {
+    fn index_mut(&mut self, value: Value) -> &mut ValueInfo {
+        &mut self.values[value]
+    }
+}

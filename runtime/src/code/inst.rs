@@ -1,0 +1,268 @@
+//! Instructions.
+
+use std::sync::Arc;
+
+use pipewright_mdl::{ClassId, Formula, PortId, RegClassId, RegSet, Statement};
+use smallvec::SmallVec;
+
+use super::{Access, BlockId, Operand, Part, Role, Space, Value};
+
+/// One instruction: a timing class, its operands, and what little else a scheduler has to know.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Inst {
+    /// Its timing class.
+    pub class: ClassId,
+    /// Its registers. Formulas count operands by position here. No two that it writes get the same register.
+    pub operands: SmallVec<[Operand; 4]>,
+    /// When it runs, judged on the operands whose role is [`Role::Guard`]; `None` for always.
+    pub guard: Option<Guard>,
+    /// The operands that it writes with a known value. Every other result is opaque.
+    pub results: Vec<(u8, Formula)>,
+    /// Its access to memory.
+    pub memory: Option<Access>,
+    /// Its effect on control flow.
+    pub flow: Flow,
+    /// Where it came from.
+    pub origin: Origin,
+    /// The ways to encode it, if the client gave any. [`Self::select`] chooses among them.
+    pub variants: Option<Arc<[Variant]>>,
+    /// The position in `variants` of the one that `class` and `operands` now follow.
+    pub variant: u16,
+    /// When it issues, counted from the start of its block, once that is scheduled.
+    pub cycle: u32,
+    /// Which alternative of its class's reservation it takes, once its block is scheduled.
+    pub alternative: u16,
+}
+
+/// One way to encode an instruction: on one side or the other, over a cross path, with its operands turned round.
+#[derive(Clone, Debug)]
+pub struct Variant {
+    /// Its timing class.
+    pub class: ClassId,
+    /// For each of the instruction's first operands, its name and its constraint. Any others stay as they are.
+    pub operands: SmallVec<[(PortId, Option<RegClassId>); 4]>,
+    /// How to print it; a register is an operand's position.
+    pub statement: Option<Statement<u8>>,
+}
+
+/// The condition under which an instruction runs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Guard {
+    /// What is asked of the guard operands.
+    pub test: Test,
+    /// Whether it runs when the answer is no.
+    pub negated: bool,
+}
+
+/// What a [`Guard`] asks.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Test {
+    /// Whether the one guard operand is not zero.
+    NonZero,
+    /// A question that only the client understands, such as a condition on flags. Equal codes ask the same.
+    Code(u8),
+}
+
+/// An instruction's effect on control flow.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Flow {
+    /// None.
+    Continue,
+    /// Nothing moves across it, and it may touch any memory but [`Space::Frame`].
+    Barrier,
+    /// A barrier that destroys these registers, and then writes its results.
+    Call(Box<RegSet>),
+    /// Goes to a block.
+    Branch {
+        /// The block.
+        target: BlockId,
+        /// A test of its own, beside any guard: it branches, and writes its results, only if this is not zero.
+        condition: Option<Formula>,
+    },
+    /// Leaves the function. Its operands are what the caller will read.
+    Return,
+    /// Hands the next block to the loop buffer. Its first operand is the number of iterations.
+    LoopStart,
+    /// Marks the last cycle of the body in the loop buffer.
+    LoopEnd,
+    /// Switches interrupts off, or back to how they were.
+    Interrupts {
+        /// Whether they can be taken afterwards.
+        enabled: bool,
+    },
+}
+
+/// Where an instruction came from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Origin {
+    /// The instruction that [`Function::push`](super::Function::push) gave this id, or a duplicate of it.
+    Source(InstId),
+    /// A pass added it.
+    Added(Reason),
+}
+
+index_vec::define_index_type! {
+    /// An instruction of the input, numbered in the order in which they were pushed.
+    pub struct InstId = u32;
+    DEBUG_FORMAT = "i{}";
+}
+
+/// Why an instruction was added.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Reason {
+    /// It moves a value to a register that an instruction or a convention asks for.
+    Copy,
+    /// It moves a value to another side.
+    Crossing,
+    /// It keeps a value for longer than a loop's interval.
+    Lifetime,
+    /// It stores a value for want of registers.
+    Spill,
+    /// It loads a spilled value.
+    Reload,
+    /// It updates a pointer in place of an access.
+    PointerUpdate,
+    /// It counts, enters or leaves a loop.
+    LoopControl,
+    /// It makes or removes the stack frame, or saves or restores a register.
+    Frame,
+}
+
+impl Inst {
+    /// An instruction of `class` with no operands yet.
+    pub fn new(class: impl Into<ClassId>) -> Self {
+        Self {
+            class: class.into(),
+            operands: SmallVec::new(),
+            guard: None,
+            results: Vec::new(),
+            memory: None,
+            flow: Flow::Continue,
+            origin: Origin::Added(Reason::Copy),
+            variants: None,
+            variant: 0,
+            cycle: 0,
+            alternative: 0,
+        }
+    }
+
+    /// Adds an operand that is the whole of `value`.
+    pub fn with(mut self, role: Role, value: Value) -> Self {
+        self.operands.push(Operand::new(Part { value, lane: 0, lanes: 0 }, role));
+        self
+    }
+
+    /// Adds an operand that it reads.
+    pub fn read(self, value: Value) -> Self {
+        self.with(Role::Read, value)
+    }
+
+    /// Adds an operand that it writes.
+    pub fn write(self, value: Value) -> Self {
+        let role = if self.guard.is_some() { Role::Merge } else { Role::Write };
+        self.with(role, value)
+    }
+
+    /// Adds an operand that it reads and writes in one register.
+    pub fn modify(self, value: Value) -> Self {
+        self.with(Role::Modify, value)
+    }
+
+    /// Gives the last operand the timing that the description states for `port`.
+    pub fn named(mut self, port: impl Into<PortId>) -> Self {
+        if let Some(operand) = self.operands.last_mut() {
+            operand.port = port.into();
+        }
+        self
+    }
+
+    /// Says that the operand at `position` is written with `formula`.
+    pub fn computes(mut self, position: u8, formula: Formula) -> Self {
+        self.results.push((position, formula));
+        self
+    }
+
+    /// Says that it loads `bytes` bytes from `address`.
+    pub fn loads(self, address: Formula, bytes: u16, space: Space) -> Self {
+        Self { memory: Some(Access { is_store: false, address: Some(address), bytes, space }), ..self }
+    }
+
+    /// Says that it stores `bytes` bytes to `address`.
+    pub fn stores(self, address: Formula, bytes: u16, space: Space) -> Self {
+        Self { memory: Some(Access { is_store: true, address: Some(address), bytes, space }), ..self }
+    }
+
+    /// Makes it a branch to `target`.
+    pub fn branches(self, target: BlockId) -> Self {
+        Self { flow: Flow::Branch { target, condition: None }, ..self }
+    }
+
+    /// Makes it run only if `predicate` is not zero.
+    pub fn when(self, predicate: Value) -> Self {
+        self.guarded(Guard { test: Test::NonZero, negated: false }).with(Role::Guard, predicate)
+    }
+
+    /// Makes it run only if `predicate` is zero.
+    pub fn unless(self, predicate: Value) -> Self {
+        self.guarded(Guard { test: Test::NonZero, negated: true }).with(Role::Guard, predicate)
+    }
+
+    /// Puts it under `guard`, whose operands the caller adds. What it writes now keeps its old value otherwise.
+    pub fn guarded(mut self, guard: Guard) -> Self {
+        self.operands.iter_mut().filter(|operand| operand.role == Role::Write).for_each(|out| out.role = Role::Merge);
+        Self { guard: Some(guard), ..self }
+    }
+
+    /// The ways to encode it; empty if `class` and `operands` are the only one.
+    pub fn variants(&self) -> &[Variant] {
+        self.variants.as_deref().unwrap_or_default()
+    }
+
+    /// Makes `class` and `operands` follow the variant at `position`.
+    pub fn select(&mut self, position: usize) {
+        let Some(variant) = self.variants.as_deref().and_then(|variants| variants.get(position)) else { return };
+        (self.class, self.variant) = (variant.class, position as u16);
+        for (operand, &(port, class)) in self.operands.iter_mut().zip(&variant.operands) {
+            (operand.port, operand.class) = (port, class);
+        }
+    }
+
+    /// The operands whose old value it needs.
+    pub fn inputs(&self) -> impl Iterator<Item = &Operand> + Clone {
+        self.operands.iter().filter(|operand| operand.role.needs_value())
+    }
+
+    /// The operands that it may change.
+    pub fn outputs(&self) -> impl Iterator<Item = &Operand> + Clone {
+        self.operands.iter().filter(|operand| operand.role.writes())
+    }
+
+    /// What it writes to the operand at `position`, if that is known.
+    pub fn result(&self, position: usize) -> Option<&Formula> {
+        self.results.iter().find(|(own, _)| usize::from(*own) == position).map(|(_, formula)| formula)
+    }
+
+    /// Whether it does nothing but write registers, so that running it once more or once less is harmless.
+    pub fn is_pure(&self) -> bool {
+        self.memory.is_none() && self.flow == Flow::Continue
+    }
+
+    /// The destination and the source, if it is an unguarded copy and nothing else.
+    pub fn as_copy(&self) -> Option<(Part, Part)> {
+        let [(to, formula)] = &self.results[..] else { return None };
+        let part = |position: u8| self.operands.get(usize::from(position)).map(|operand| operand.part);
+        let (to, from) = (part(*to)?, part(formula.as_operand()?)?);
+        let plain = self.is_pure() && self.guard.is_none() && self.outputs().count() == 1;
+        (plain && to.lanes == from.lanes).then_some((to, from))
+    }
+
+    /// Whether it ends its block, taken or not.
+    pub fn is_terminator(&self) -> bool {
+        matches!(self.flow, Flow::Branch { .. } | Flow::Return | Flow::LoopStart)
+    }
+}

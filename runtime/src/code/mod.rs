@@ -1,0 +1,17 @@
+//! The code that is scheduled: functions, blocks, instructions and values.
+//!
+//! One representation serves from the client's input to the checked result. Passes rewrite it in place: they narrow
+//! values to a side and then to a register, give instructions a cycle, and add instructions and blocks.
+
+mod block;
+mod display;
+mod function;
+mod inst;
+mod memory;
+mod value;
+
+pub use block::*;
+pub use function::*;
+pub use inst::*;
+pub use memory::*;
+pub use value::*;

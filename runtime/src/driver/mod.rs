@@ -1,0 +1,1 @@
+//! Runs the phases, and keeps the best checked result.

@@ -1,0 +1,1 @@
+//! Turns loops into software-pipelined ones.

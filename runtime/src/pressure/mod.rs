@@ -1,0 +1,1 @@
+//! Scheduling under register pressure.

@@ -1,0 +1,1 @@
+//! Chooses a side for each value on a clustered machine.

@@ -1,0 +1,1 @@
+//! The shipped targets, and the assembly dialect of each family.
