@@ -8,6 +8,7 @@ pub mod analysis;
 pub mod check;
 pub mod code;
 mod driver;
+mod error;
 pub mod graph;
 pub mod list;
 pub mod loops;
@@ -18,6 +19,9 @@ mod search;
 mod sides;
 mod target;
 
+pub use driver::{Options, Pressure, Schedule, schedule, schedule_with};
+pub use error::Error;
+pub use loops::Pipeline;
 pub use lowering::{Described, Frame, Lowering};
 pub use pipewright_mdl::{ClassId, Formula, Machine, Operator, PortId, RegClassId, RegSet, RegUnit, Register, UnitId};
 pub use target::Target;

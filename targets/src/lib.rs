@@ -1,1 +1,30 @@
 //! The shipped targets, and the assembly dialect of each family.
+
+mod arm;
+mod c6x;
+mod dialect;
+mod expression;
+mod instruction;
+mod text;
+
+pub use dialect::{Message, Output, Settings, Severity};
+use pipewright::Machine;
+
+/// Schedules an assembly file for `machine`, in the dialect of its family.
+///
+/// # Errors
+///
+/// Every message about the file, if one of them is an error.
+pub fn schedule(machine: &Machine, source: &[u8], settings: &Settings) -> Result<Output, Vec<Message>> {
+    let source = text::decode(source).map_err(|message| vec![message])?;
+    let dialect = machine.isa.families.iter().find_map(|family| match &**family {
+        "armv7" => Some(arm::schedule as fn(&_, &_, &_) -> _),
+        "c6000" => Some(c6x::schedule),
+        _ => None,
+    });
+    let Some(dialect) = dialect else {
+        let message = Message::new(Severity::Error, format!("no assembly dialect is known for `{}`", machine.name));
+        return Err(vec![message.with_help("let it extend one of the shipped targets")]);
+    };
+    dialect(machine, &source, settings)
+}

@@ -1,1 +1,5 @@
 //! The checker.
+
+mod violation;
+
+pub use violation::{Fault, Violation};

@@ -56,3 +56,12 @@ impl Display for Function<'_> {
         Ok(())
     }
 }
+
+impl Display for Origin {
+    fn fmt(&self, out: &mut Formatter<'_>) -> Result {
+        match self {
+            Self::Source(id) => write!(out, "instruction {}", id.index()),
+            Self::Added(reason) => write!(out, "an added instruction ({reason:?})"),
+        }
+    }
+}

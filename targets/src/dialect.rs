@@ -1,0 +1,128 @@
+//! What every assembly dialect takes and gives.
+
+use std::fmt;
+use std::path::PathBuf;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use pipewright::{Options, Schedule};
+
+/// How to schedule a file.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Settings {
+    /// The choice of algorithms.
+    pub options: Options,
+    /// Promises that memory reached through different pointer arguments does not overlap.
+    pub no_alias: bool,
+    /// Where the source came from, so that the files it includes can be found.
+    pub path: Option<PathBuf>,
+}
+
+/// A scheduled file.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Output {
+    /// The assembly text.
+    pub text: Vec<u8>,
+    /// Warnings and notes, in the order of the source.
+    pub messages: Vec<Message>,
+}
+
+/// Something to tell the author of a file.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Message {
+    /// How much it matters.
+    pub severity: Severity,
+    /// The included file that it is about; `None` for the source itself.
+    pub file: Option<PathBuf>,
+    /// The line that it is about, counted from 1; `None` for the whole file.
+    pub line: Option<usize>,
+    /// What is the matter.
+    pub text: String,
+    /// What to do about it.
+    pub help: Option<String>,
+}
+
+/// How much a [`Message`] matters.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[non_exhaustive]
+pub enum Severity {
+    /// The output is as asked.
+    Note,
+    /// The output is correct, but something was left unscheduled.
+    Warning,
+    /// There is no output.
+    Error,
+    /// The checker refused a candidate, which is a fault in Pipewright. Any output is another, checked, candidate.
+    Internal,
+}
+
+impl Message {
+    /// A message about the whole file. `text` may quote the source as [`crate::text::decode`] gave it.
+    pub(crate) fn new(severity: Severity, text: impl AsRef<str>) -> Self {
+        Self { severity, file: None, line: None, text: crate::text::readable(text.as_ref()), help: None }
+    }
+
+    pub(crate) fn error(line: usize, text: impl AsRef<str>) -> Self {
+        Self::new(Severity::Error, text).at(line)
+    }
+
+    pub(crate) fn warning(line: usize, text: impl AsRef<str>) -> Self {
+        Self::new(Severity::Warning, text).at(line)
+    }
+
+    pub(crate) fn note(line: usize, text: impl AsRef<str>) -> Self {
+        Self::new(Severity::Note, text).at(line)
+    }
+
+    pub(crate) fn at(self, line: usize) -> Self {
+        Self { line: Some(line), ..self }
+    }
+
+    pub(crate) fn with_help(self, help: impl AsRef<str>) -> Self {
+        Self { help: Some(crate::text::readable(help.as_ref())), ..self }
+    }
+
+    /// One message for each candidate that the checker refused, in the function that starts at `line`.
+    pub(crate) fn refusals(line: usize, schedule: &Schedule<'_>) -> impl Iterator<Item = Self> {
+        schedule.refused.iter().map(move |violation| Self::new(Severity::Internal, violation.to_string()).at(line))
+    }
+
+    /// Why the function that starts at `line` has no schedule: `severity`, unless the fault is ours.
+    pub(crate) fn failure(severity: Severity, line: usize, error: &pipewright::Error) -> Self {
+        let severity = if error.is_internal() { Severity::Internal } else { severity };
+        Self::new(severity, error.to_string()).at(line)
+    }
+}
+
+impl fmt::Display for Severity {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.write_str(match self {
+            Self::Note => "note",
+            Self::Warning => "warning",
+            Self::Error => "error",
+            Self::Internal => "internal error",
+        })
+    }
+}
+
+/// `work` applied to each of a file's functions, on all cores. The results keep their order.
+pub(crate) fn in_parallel<T: Sync, R: Send>(functions: &[T], work: impl Fn(&T) -> R + Sync) -> Vec<R> {
+    let next = AtomicUsize::new(0);
+    let take_turns = || -> Vec<(usize, R)> {
+        let turns = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
+        turns.map_while(|index| Some((index, work(functions.get(index)?)))).collect()
+    };
+    let threads = std::thread::available_parallelism().map_or(1, usize::from).min(functions.len());
+    let mut results = std::thread::scope(|scope| {
+        let others: Vec<_> = (1..threads).map(|_| scope.spawn(take_turns)).collect();
+        let mut results = take_turns();
+        for other in others {
+            results.extend(other.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
+        }
+        results
+    });
+    results.sort_by_key(|&(index, _)| index);
+    results.into_iter().map(|(_, result)| result).collect()
+}
