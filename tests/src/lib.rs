@@ -1,1 +1,4 @@
-//! What the tests that cross crates share.
+//! What the tests that cross crates share: the corpora, and the judges that run our output.
+
+pub mod corpus;
+pub mod judge;

@@ -1,0 +1,73 @@
+//! Runs the judges under `tests/judges`, which share no code with the scheduler.
+//!
+//! They need what `tests/install-tools` installs, so every test that calls them is `#[ignore]`d. A missing tool is a
+//! failure like any other.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use serde_json::Value;
+
+/// The folder that `tests/install-tools` fills.
+pub fn tools() -> PathBuf {
+    let default = || std::env::home_dir().unwrap_or_default().join(".cache/pipewright-tools");
+    std::env::var_os("PIPEWRIGHT_TOOLS").map_or_else(default, PathBuf::from)
+}
+
+/// The standard output of `command`, or all that it said if it failed.
+pub fn run(command: &mut Command) -> Result<String, String> {
+    let output = command.env("PYTHONDONTWRITEBYTECODE", "1").output();
+    let output = output.map_err(|error| format!("{command:?}: {error}; run tests/install-tools"))?;
+    let [stdout, stderr] = [output.stdout, output.stderr].map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
+    if output.status.success() { Ok(stdout) } else { Err(format!("{command:?}: {}\n{stderr}{stdout}", output.status)) }
+}
+
+/// Assembles C6X `code` for `cpu` with the GNU assembler, which must not even warn.
+pub fn assemble_c6x(code: &[u8], cpu: &str) -> Result<(), String> {
+    with_file(code, |file| {
+        let mut assembler = Command::new(tools().join("bin/tic6x-elf-as"));
+        assembler
+            .args([&format!("-march={cpu}"), "--fatal-warnings"])
+            .arg(file)
+            .arg("-o")
+            .arg(file.with_extension("o"));
+        run(&mut assembler).map(drop)
+    })
+}
+
+/// Assembles `scheduled` and runs it against the linear assembly at `source`, as the spec beside that says.
+///
+/// The verdict has `cycles` by size, and `cycles_per_n`.
+pub fn compare_c6x(source: &Path, scheduled: &[u8], cpu: &str) -> Result<Value, String> {
+    assemble_c6x(scheduled, cpu)?;
+    with_file(scheduled, |file| {
+        verdict(judge("c6x", "compare", source).args(["--cpu", cpu, "--gnu-only"]).arg(source).arg(file))
+    })
+}
+
+/// Runs `scheduled` against the ARM assembly at `source` under qemu, as the spec beside that says.
+pub fn compare_arm(source: &Path, scheduled: &[u8]) -> Result<Value, String> {
+    with_file(scheduled, |file| verdict(judge("arm", "compare", source).arg(source).arg(file)))
+}
+
+/// The `cycles` and `spills` of the hot loop of `scheduled`, which came from `source`.
+pub fn measure_arm(source: &Path, scheduled: &[u8], cpu: &str) -> Result<Value, String> {
+    with_file(scheduled, |file| verdict(judge("arm", "measure", source).args(["--cpu", cpu]).arg(file)))
+}
+
+fn judge(family: &str, action: &str, source: &Path) -> Command {
+    let mut command = Command::new(format!("{}/judges/{family}/{family}-judge", env!("CARGO_MANIFEST_DIR")));
+    command.args([action, "--json", "--spec"]).arg(source.with_extension("json"));
+    command
+}
+
+fn verdict(command: &mut Command) -> Result<Value, String> {
+    serde_json::from_str(&run(command)?).map_err(|error| error.to_string())
+}
+
+fn with_file<T>(code: &[u8], work: impl FnOnce(&Path) -> Result<T, String>) -> Result<T, String> {
+    let folder = tempfile::tempdir().map_err(|error| error.to_string())?;
+    let file = folder.path().join("scheduled.s");
+    std::fs::write(&file, code).map_err(|error| error.to_string())?;
+    work(&file)
+}
