@@ -65,13 +65,17 @@ pub struct Operand {
     pub port: PortId,
     /// The class that its register must be in, beyond the value's own.
     pub class: Option<RegClassId>,
+    /// Whether it keeps its distance from the operand before it, which is a part of the same value: a register list.
+    pub is_joined: bool,
+    /// For a result: whether it must avoid the registers of the instruction's inputs, even those that die there.
+    pub is_early: bool,
 }
 
 impl Operand {
     /// An operand with the default timing and no constraint.
     pub fn new(part: Part, role: Role) -> Self {
         let port = if role == Role::Guard { PortId::GUARD } else { PortId::DEFAULT };
-        Self { part, role, port, class: None }
+        Self { part, role, port, class: None, is_joined: false, is_early: false }
     }
 }
 
