@@ -1,0 +1,61 @@
+//! Lays the automata out as the flat tables that queries read.
+
+use std::rc::Rc;
+
+use super::distinct;
+use super::explore::ADVANCE;
+use super::layout::View;
+use super::part::Part;
+use crate::{Automata, Automaton, Fallback, Lookup};
+
+/// `reservation_of` maps each class to the reservation that `parts` and `unbuilt` know it by.
+pub(super) fn pack(parts: &[Part], unbuilt: Vec<View>, reservation_of: &[usize]) -> Automata {
+    let (transitions, starts) = transitions(parts);
+    let offset = |part: usize, column: usize| (starts[part] + column * parts[part].dfa.states()) as u32;
+    let route = |&reservation: &usize| -> Vec<Lookup> {
+        let step = |part: usize| {
+            Some(Lookup { automaton: part as u16, column: offset(part, parts[part].column_of[reservation]?) })
+        };
+        (0..parts.len()).filter_map(step).collect()
+    };
+    let (routes, route_of) = distinct(reservation_of.iter().map(route));
+    let ends = routes.iter().scan(0, |end, route| {
+        *end += route.len() as u32;
+        Some(*end)
+    });
+    let automaton = |(index, part): (usize, &Part)| Automaton {
+        units: part.units.clone().into(),
+        states: part.dfa.states() as u32,
+        bytes: part.dfa.bytes() as u32,
+        advance: offset(index, ADVANCE),
+    };
+    Automata {
+        parts: parts.iter().enumerate().map(automaton).collect(),
+        fallbacks: unbuilt.into_iter().map(|view| fallback(view, reservation_of)).collect(),
+        routes: route_of.into_iter().map(|route| route as u16).collect(),
+        bounds: std::iter::once(0).chain(ends).collect(),
+        steps: routes.concat().into(),
+        transitions: transitions.into(),
+    }
+}
+
+/// Every DFA's columns, and the entry at which each part's start. Mirror images start at the same one.
+fn transitions(parts: &[Part]) -> (Vec<u8>, Vec<usize>) {
+    let (mut bytes, mut starts) = (Vec::new(), Vec::new());
+    for (index, part) in parts.iter().enumerate() {
+        if let Some(twin) = parts[..index].iter().position(|other| Rc::ptr_eq(&other.dfa, &part.dfa)) {
+            starts.push(starts[twin]);
+            continue;
+        }
+        starts.push(bytes.len() / size_of::<u16>());
+        for entry in part.dfa.columns.iter().flatten() {
+            bytes.extend_from_slice(&entry.to_le_bytes());
+        }
+    }
+    (bytes, starts)
+}
+
+fn fallback(view: View, reservation_of: &[usize]) -> Fallback {
+    let need = |&reservation: &usize| view.need_of[reservation].unwrap_or(view.bitsets.needs.len()) as u16;
+    Fallback { classes: reservation_of.iter().map(need).collect(), units: view.units.into(), bitsets: view.bitsets }
+}
