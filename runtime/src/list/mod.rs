@@ -1,1 +1,66 @@
-//! List scheduling.
+//! List scheduling, driven by the machine's automata.
+//!
+//! One loop serves every use. A `Heuristic` tells it what each candidate costs, and pairs of nodes at a fixed
+//! distance give it delay slots and the stages of a software pipeline.
+
+mod lookahead;
+mod packet;
+mod pairs;
+mod rank;
+mod ready;
+mod scheduler;
+#[cfg(test)]
+mod tests;
+pub(crate) mod units;
+
+pub use rank::Key;
+pub(crate) use rank::{Candidate, CriticalPath, Hazards, Heuristic};
+pub(crate) use scheduler::{Failure, Limits, Scheduler, Timetable};
+
+use crate::code::{BlockId, Function, Inst};
+use crate::graph::latency::Latencies;
+use crate::graph::{Graph, Mode, Node};
+
+/// Gives every instruction a cycle and its units, except in blocks that are software-pipelined.
+pub(crate) fn schedule_function(function: &mut Function<'_>) {
+    for block in function.layout().collect::<Vec<_>>() {
+        if function[block].pipelined.is_none() {
+            let timetable = Scheduler::new(&Graph::of(function, &function[block].insts)).complete(&mut CriticalPath);
+            commit(function, block, &timetable);
+        }
+    }
+}
+
+/// Rewrites `block` to follow `timetable`.
+pub(crate) fn commit(function: &mut Function<'_>, block: BlockId, timetable: &Timetable) {
+    let machine = function.machine;
+    let block = &mut function[block];
+    for (inst, &cycle) in block.insts.iter_mut().zip(&timetable.cycles) {
+        inst.cycle = cycle;
+    }
+    for &(node, variant) in &timetable.variants {
+        block.insts[node.index()].select(variant.into());
+    }
+    permute(&mut block.insts, &timetable.order);
+
+    let issues: Vec<_> = block.insts.iter().map(|inst| (inst.class, inst.cycle)).collect();
+    // The automata accepted these, so some choice fits. Should they be wrong, the checker says where.
+    let alternatives = units::alternatives(machine, &issues, None).unwrap_or_default();
+    block.insts.iter_mut().zip(alternatives).for_each(|(inst, alternative)| inst.alternative = alternative);
+
+    let latencies = Latencies::new(machine, Mode::Block);
+    block.cycles = Some(block.insts.iter().map(|inst| inst.cycle + latencies.span(inst)).max().unwrap_or(0));
+}
+
+/// Puts `insts` in `order`, which names each of them once.
+pub(crate) fn permute(insts: &mut [Inst], order: &[Node]) {
+    let mut targets = vec![0; order.len()];
+    order.iter().enumerate().for_each(|(target, node)| targets[node.index()] = target);
+    for position in 0..targets.len() {
+        while targets[position] != position {
+            let target = targets[position];
+            insts.swap(position, target);
+            targets.swap(position, target);
+        }
+    }
+}

@@ -1,0 +1,109 @@
+//! One pass over the instructions, which asks registers, memory and control what each one waits for.
+
+use index_vec::{IndexVec, index_vec};
+
+use super::address::Tracker;
+use super::latency::Latencies;
+use super::memory::Accesses;
+use super::places::Places;
+use super::registers::Registers;
+use super::{Adjacency, Edge, Kind, Node, Pair};
+use crate::code::{Flow, Function, Inst, Space};
+
+/// The predecessors of every node of `copies` of `body`, and the shadows among those nodes.
+pub(super) fn dependences(
+    function: &Function<'_>,
+    body: &[Inst],
+    copies: usize,
+    places: &Places,
+    latencies: Latencies<'_>,
+) -> (Adjacency, Vec<Pair>) {
+    let count = body.len() * copies;
+    let mut edges = Edges::new(count);
+    let mut registers = Registers::new(places.count(), count, latencies);
+    let mut accesses = Accesses::new(function, latencies);
+    let orders_memory = |inst: &Inst| inst.memory.as_ref().is_some_and(|it| it.is_store || it.space == Space::Volatile);
+    let mut addresses = body.iter().any(orders_memory).then(|| Tracker::new(function, places));
+    let inst_at = |node: Node| &body[node.index() % body.len()];
+    let mut barrier: Option<(Node, i32)> = None;
+
+    for (node, (position, inst)) in (0..count).map(Node::new).zip(body.iter().enumerate().cycle()) {
+        registers.visit(node, inst, places.operands(position, inst), &mut edges);
+        if let Some(addresses) = &mut addresses {
+            let address = addresses.step(position, inst);
+            inst.memory.iter().for_each(|access| accesses.visit(node, (access, address), &mut edges));
+        }
+        if let Some((barrier, latency)) = barrier {
+            edges.add(barrier, latency, Kind::Control);
+        }
+        if inst.flow != Flow::Continue {
+            let first = barrier.map_or(0, |(barrier, _)| barrier.index() + 1);
+            for earlier in (first..node.index()).map(Node::new) {
+                edges.add(earlier, latencies.control(inst_at(earlier), inst), Kind::Control);
+            }
+            barrier = Some((node, latencies.resume(inst)));
+            accesses.clear();
+        }
+        edges.close(node);
+    }
+    edges.finish()
+}
+
+/// Collects the edges into one node after another, and keeps one for each pair of nodes.
+pub(super) struct Edges {
+    /// The edges into the current node.
+    open: Vec<(Node, i32, Kind)>,
+    /// Where in `open` the edge from each node would be.
+    slots: IndexVec<Node, u32>,
+    closed: Adjacency,
+    shadows: Vec<Pair>,
+    /// The edges into each shadow.
+    delayed: Vec<Vec<Edge>>,
+}
+
+impl Edges {
+    fn new(count: usize) -> Self {
+        let mut starts = Vec::with_capacity(count + 2);
+        starts.push(0);
+        let closed = Adjacency { starts, edges: Vec::with_capacity(3 * count) };
+        Self { open: Vec::new(), slots: index_vec![0; count], closed, shadows: Vec::new(), delayed: Vec::new() }
+    }
+
+    /// Makes the current node wait for `from`, which comes before it.
+    #[inline]
+    pub(super) fn add(&mut self, from: Node, latency: i32, kind: Kind) {
+        match self.open.get_mut(self.slots[from] as usize) {
+            Some(edge) if edge.0 == from => *edge = (from, edge.1.max(latency), edge.2.max(kind)),
+            _ => {
+                self.slots[from] = self.open.len() as u32;
+                self.open.push((from, latency, kind));
+            }
+        }
+    }
+
+    /// Ends the edges into `node`. Those with a negative latency go to a shadow, late enough to make it zero.
+    fn close(&mut self, node: Node) {
+        let distance = self.open.iter().fold(0, |distance, edge| distance.max(-edge.1));
+        let mut delayed = Vec::new();
+        for (from, latency, kind) in self.open.drain(..) {
+            match u32::try_from(latency) {
+                Ok(latency) => self.closed.edges.push(Edge { node: from, latency, kind }),
+                Err(_) => delayed.push(Edge { node: from, latency: (latency + distance) as u32, kind }),
+            }
+        }
+        self.closed.starts.push(self.closed.edges.len() as u32);
+        if distance > 0 {
+            let follower = Node::new(self.slots.len() + self.shadows.len());
+            self.shadows.push(Pair { lead: node, follower, distance: distance as u32 });
+            self.delayed.push(delayed);
+        }
+    }
+
+    fn finish(mut self) -> (Adjacency, Vec<Pair>) {
+        for edges in self.delayed {
+            self.closed.edges.extend(edges);
+            self.closed.starts.push(self.closed.edges.len() as u32);
+        }
+        (self.closed, self.shadows)
+    }
+}

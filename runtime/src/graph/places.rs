@@ -1,0 +1,65 @@
+//! Dense numbers for the storage that one run of instructions names.
+//!
+//! [`Lanes`](crate::analysis::Lanes) numbers a whole function. Tables of that size for each block would take time
+//! quadratic in the number of blocks.
+
+use std::ops::Range;
+
+use pipewright_mdl::RegSet;
+use rustc_hash::FxHashMap;
+
+use crate::code::{Function, Inst, Operand};
+
+/// Numbers each register unit, and each lane of the values without a register that the instructions name.
+#[derive(Clone, Debug)]
+pub(crate) struct Places {
+    /// The place of the first lane of every operand.
+    firsts: Vec<u32>,
+    /// Where each instruction's operands start in `firsts`.
+    starts: Vec<u32>,
+    count: usize,
+}
+
+impl Places {
+    pub(crate) fn of<'a>(function: &Function<'_>, insts: impl IntoIterator<Item = &'a Inst>) -> Self {
+        let insts = insts.into_iter();
+        let expected = insts.size_hint().0;
+        let mut places = Self {
+            firsts: Vec::with_capacity(3 * expected),
+            starts: Vec::with_capacity(expected),
+            count: RegSet::CAPACITY,
+        };
+        let mut bases = FxHashMap::with_capacity_and_hasher(expected, Default::default());
+        for inst in insts {
+            places.starts.push(places.firsts.len() as u32);
+            for Operand { part, .. } in &inst.operands {
+                let info = &function[part.value];
+                let base = info.register.map(|first| u32::from(first.0)).unwrap_or_else(|| {
+                    *bases.entry(part.value).or_insert_with(|| {
+                        places.count += usize::from(info.lanes);
+                        (places.count - usize::from(info.lanes)) as u32
+                    })
+                });
+                places.firsts.push(base + u32::from(part.lane));
+            }
+        }
+        places
+    }
+
+    /// The size of a table that has an entry for each place.
+    pub(crate) fn count(&self) -> usize {
+        self.count
+    }
+
+    /// Each operand of `inst`, which is the instruction at `position`, with its places.
+    #[inline]
+    pub(crate) fn operands<'a>(
+        &'a self,
+        position: usize,
+        inst: &'a Inst,
+    ) -> impl Iterator<Item = (&'a Operand, Range<usize>)> + Clone {
+        let firsts = &self.firsts[self.starts[position] as usize..];
+        let places = |operand: &Operand, first: usize| first..first + usize::from(operand.part.lanes);
+        inst.operands.iter().zip(firsts).map(move |(operand, &first)| (operand, places(operand, first as usize)))
+    }
+}

@@ -1,0 +1,130 @@
+//! Dependences through registers, lane by lane.
+
+use std::ops::Range;
+
+use pipewright_mdl::PortId;
+
+use super::build::Edges;
+use super::latency::{Latencies, Port};
+use super::{Kind, Node};
+use crate::code::{Flow, Inst, Operand, Role};
+
+/// Each dead write waits for every reader of the last live one. Past this many of either, it counts as live, which
+/// keeps the number of edges linear.
+const MAX_COMMUTING: u16 = 64;
+
+/// An operand that touched a place, as a link in a list from the newest to the oldest.
+#[derive(Clone, Copy)]
+struct Touch {
+    node: Node,
+    port: Port,
+    older: List,
+}
+
+/// One more than a position in [`Registers::touches`]; zero is the empty list.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+struct List(u32);
+
+/// What has happened to a place since it was last written.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+struct History {
+    writer: List,
+    readers: List,
+    clobbers: List,
+    /// The length of both lists together.
+    length: u16,
+}
+
+/// Remembers who last wrote and read each place.
+pub(super) struct Registers<'m> {
+    latencies: Latencies<'m>,
+    histories: Vec<History>,
+    touches: Vec<Touch>,
+}
+
+impl<'m> Registers<'m> {
+    pub(super) fn new(places: usize, insts: usize, latencies: Latencies<'m>) -> Self {
+        Self { latencies, histories: vec![History::default(); places], touches: Vec::with_capacity(3 * insts) }
+    }
+
+    /// Adds the edges into `node`.
+    pub(super) fn visit<'a>(
+        &mut self,
+        node: Node,
+        inst: &Inst,
+        operands: impl Iterator<Item = (&'a Operand, Range<usize>)> + Clone,
+        edges: &mut Edges,
+    ) {
+        let latencies = self.latencies;
+        for (operand, places) in operands.clone().filter(|(operand, _)| waits_for(inst, operand, latencies)) {
+            let touch = Touch { node, port: (inst.class, operand.port), older: List::default() };
+            self.update(places, |registers, history| registers.read(history, touch, edges));
+        }
+        for (operand, places) in operands.filter(|(operand, _)| operand.role.writes()) {
+            let touch = Touch { node, port: (inst.class, operand.port), older: List::default() };
+            let is_dead = operand.role == Role::Clobber && self.latencies.clobbers_commute();
+            self.update(places, |registers, history| registers.write(history, touch, is_dead, edges));
+        }
+    }
+
+    /// Applies `change` to the history of each place. The lanes of a wide operand mostly share theirs.
+    #[inline]
+    fn update(&mut self, places: Range<usize>, mut change: impl FnMut(&mut Self, History) -> History) {
+        let mut last = None;
+        for place in places {
+            let before = self.histories[place];
+            let after = match last {
+                Some((same, after)) if same == before => after,
+                _ => change(self, before),
+            };
+            (self.histories[place], last) = (after, Some((before, after)));
+        }
+    }
+
+    #[inline]
+    fn read(&mut self, history: History, reader: Touch, edges: &mut Edges) -> History {
+        for writer in self.others(history.writer, reader).chain(self.others(history.clobbers, reader)) {
+            edges.add(writer.node, self.latencies.flow(writer.port, reader.port), Kind::True);
+        }
+        History { readers: self.push(reader, history.readers), length: history.length.saturating_add(1), ..history }
+    }
+
+    #[inline]
+    fn write(&mut self, history: History, writer: Touch, is_dead: bool, edges: &mut Edges) -> History {
+        for reader in self.others(history.readers, writer) {
+            edges.add(reader.node, self.latencies.anti(reader.port, writer.port), Kind::Anti);
+        }
+        for earlier in self.others(history.writer, writer) {
+            let latency = if is_dead { 0 } else { self.latencies.output(earlier.port, writer.port) };
+            edges.add(earlier.node, latency, Kind::Output);
+        }
+        if is_dead && history.length < MAX_COMMUTING {
+            return History { clobbers: self.push(writer, history.clobbers), length: history.length + 1, ..history };
+        }
+        self.others(history.clobbers, writer).for_each(|clobber| edges.add(clobber.node, 0, Kind::Output));
+        History { writer: self.push(writer, List::default()), ..History::default() }
+    }
+
+    #[inline]
+    fn push(&mut self, touch: Touch, older: List) -> List {
+        self.touches.push(Touch { older, ..touch });
+        List(self.touches.len() as u32)
+    }
+
+    /// The members of `list` that belong to another instruction than `own`.
+    #[inline]
+    fn others(&self, list: List, own: Touch) -> impl Iterator<Item = &Touch> {
+        let head = |list: List| self.touches.get((list.0 as usize).wrapping_sub(1));
+        std::iter::successors(head(list), move |touch| head(touch.older)).filter(move |touch| touch.node != own.node)
+    }
+}
+
+/// Whether `inst` needs `operand` when it issues. What a return hands to its caller is needed only when it lands.
+#[inline]
+fn waits_for(inst: &Inst, operand: &Operand, latencies: Latencies<'_>) -> bool {
+    match operand.role {
+        Role::Read => inst.flow != Flow::Return || operand.port != PortId::DEFAULT,
+        Role::Merge => latencies.merge_reads(),
+        role => role.needs_value(),
+    }
+}

@@ -1,0 +1,53 @@
+//! Look-ahead: choosing so that the rest of the cycle can still be filled.
+//!
+//! Where the hardware gives each instruction the first unit that is free, order within a cycle matters: an add that
+//! takes the only pipe with a multiplier shuts out the multiply that could have gone first. So search for the longest
+//! packet that contains the best candidate, and issue its first member.
+
+use pipewright_mdl::{Automata, ClassId, Occupancy};
+
+/// The most slots that are looked at, and the most accepted candidates that are tried in each.
+const MAX_WIDTH: usize = 4;
+
+/// The position in `classes`, which are in rank order and each acceptable, of the one to issue first.
+pub(super) fn first_of_best_packet(automata: &Automata, state: &Occupancy, classes: &[ClassId], slots: usize) -> usize {
+    let slots = slots.min(MAX_WIDTH).min(classes.len());
+    let probes = 100 * slots.pow(slots as u32);
+    let mut search = Search { automata, classes, slots, probes, packet: [0; MAX_WIDTH], longest: 0, first: 0 };
+    search.extend(state, 0);
+    search.first
+}
+
+struct Search<'a> {
+    automata: &'a Automata,
+    classes: &'a [ClassId],
+    slots: usize,
+    /// The questions that may still be put to the automata.
+    probes: usize,
+    packet: [usize; MAX_WIDTH],
+    longest: usize,
+    first: usize,
+}
+
+impl Search<'_> {
+    /// Tries each way to add to the first `length` members of the packet.
+    fn extend(&mut self, state: &Occupancy, length: usize) {
+        if length > self.longest && self.packet[..length].contains(&0) {
+            (self.longest, self.first) = (length, self.packet[0]);
+        }
+        let mut tried = 0;
+        for (index, &class) in self.classes.iter().enumerate() {
+            if length == self.slots || self.longest == self.slots || tried == self.slots || self.probes == 0 {
+                return;
+            }
+            self.probes -= 1;
+            if !self.packet[..length].contains(&index) && self.automata.accepts(state, class) {
+                let mut next = state.clone();
+                self.automata.issue(&mut next, class);
+                self.packet[length] = index;
+                self.extend(&next, length + 1);
+                tried += 1;
+            }
+        }
+    }
+}

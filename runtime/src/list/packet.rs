@@ -1,0 +1,194 @@
+//! The instructions that issue in the current cycle, and whether one more can join them.
+
+use std::ops::Range;
+
+use index_vec::IndexVec;
+use pipewright_mdl::{Adjustment, ClassId, Machine, Occupancy, RegClassId};
+use smallvec::SmallVec;
+
+use crate::code::{Function, Inst, Operand, Role, Variant};
+use crate::graph::{Graph, Node};
+
+/// A variant that an instruction could use instead of its own, with that variant's class.
+type Encoding = (u16, ClassId);
+
+/// What it takes for an instruction to join the packet: other encodings, for itself and for one member.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Admission {
+    own: Option<ClassId>,
+    member: Option<(Node, ClassId)>,
+}
+
+/// The state of the machine's units and register ports.
+pub(super) struct Packet<'a> {
+    graph: &'a Graph<'a>,
+    machine: &'a Machine,
+    /// The class that each instruction has now.
+    classes: IndexVec<Node, ClassId>,
+    /// For each instruction, the encodings among which it may change; empty if no instruction has a choice.
+    encodings: IndexVec<Node, SmallVec<[Encoding; 4]>>,
+    members: SmallVec<[Node; 8]>,
+    /// The units before the first member.
+    opening: Occupancy,
+    occupancy: Occupancy,
+    /// Reads of a place so many cycles from now, on a machine that limits them.
+    reads: Vec<(u16, usize)>,
+}
+
+impl<'a> Packet<'a> {
+    pub(super) fn new(graph: &'a Graph<'a>) -> Self {
+        let (function, machine) = (graph.function(), graph.function().machine);
+        let classes = graph.nodes().map(|node| graph.inst(node).class).collect();
+        let mut encodings = IndexVec::new();
+        if graph.nodes().any(|node| graph.inst(node).variants().len() > 1) && !has_fixed_bypass(machine) {
+            encodings.extend(graph.nodes().map(|node| interchangeable(function, graph.inst(node))));
+        }
+        let (opening, occupancy) = (machine.automata.idle(), machine.automata.idle());
+        Self { graph, machine, classes, encodings, members: SmallVec::new(), opening, occupancy, reads: Vec::new() }
+    }
+
+    /// Makes every instruction keep the variant that it has.
+    pub(super) fn keep_variants(&mut self) {
+        self.encodings.clear();
+    }
+
+    /// Empties the pipeline.
+    pub(super) fn reset(&mut self) {
+        self.occupancy = self.machine.automata.idle();
+        self.reads.clear();
+        self.advance();
+    }
+
+    /// Moves to the next cycle.
+    pub(super) fn advance(&mut self) {
+        self.machine.automata.advance(&mut self.occupancy);
+        self.opening.clone_from(&self.occupancy);
+        self.members.clear();
+        self.reads.retain_mut(|read| read.0.checked_sub(1).map(|sooner| read.0 = sooner).is_some());
+    }
+
+    #[inline]
+    pub(super) fn free_slots(&self) -> usize {
+        usize::from(self.machine.issue_width.max(1)).saturating_sub(self.members.len())
+    }
+
+    #[inline]
+    pub(super) fn occupancy(&self) -> &Occupancy {
+        &self.occupancy
+    }
+
+    #[inline]
+    pub(super) fn class(&self, node: Node, admission: Admission) -> ClassId {
+        admission.own.unwrap_or(self.classes[node])
+    }
+
+    /// How `node` can join, if it can.
+    #[inline]
+    pub(super) fn admit(&self, node: Node) -> Option<Admission> {
+        if self.machine.read_limit.is_some_and(|limit| self.exceeds(limit, node)) {
+            return None;
+        }
+        if self.machine.automata.accepts(&self.occupancy, self.classes[node]) {
+            return Some(Admission::default());
+        }
+        if self.encodings.is_empty() { None } else { self.admit_by_encoding(node) }
+    }
+
+    fn admit_by_encoding(&self, node: Node) -> Option<Admission> {
+        let fitting = |occupancy: &Occupancy| {
+            let mut classes = self.encodings[node].iter().map(|encoding| encoding.1).chain([self.classes[node]]);
+            classes.find(|&class| self.machine.automata.accepts(occupancy, class))
+        };
+        if let Some(class) = fitting(&self.occupancy) {
+            return Some(Admission { own: Some(class), member: None });
+        }
+        let changes =
+            self.members.iter().flat_map(|&member| self.encodings[member].iter().map(move |it| (member, it.1)));
+        changes
+            .filter(|&(member, class)| class != self.classes[member])
+            .find_map(|change| Some(Admission { own: Some(fitting(&self.replay(change)?)?), member: Some(change) }))
+    }
+
+    /// The units that the members would hold if one of them had another class.
+    fn replay(&self, (changed, class): (Node, ClassId)) -> Option<Occupancy> {
+        let mut occupancy = self.opening.clone();
+        let mut classes = self.members.iter().map(|&node| if node == changed { class } else { self.classes[node] });
+        classes.all(|class| self.machine.automata.issue(&mut occupancy, class)).then_some(occupancy)
+    }
+
+    /// Adds `node`. If the automata refuse it, it takes a slot and no unit.
+    #[inline]
+    pub(super) fn issue(&mut self, node: Node, admission: Admission) {
+        if let Some((change, occupancy)) = admission.member.and_then(|change| Some((change, self.replay(change)?))) {
+            (self.classes[change.0], self.occupancy) = (change.1, occupancy);
+        }
+        self.classes[node] = self.class(node, admission);
+        self.machine.automata.issue(&mut self.occupancy, self.classes[node]);
+        self.members.push(node);
+        if self.machine.read_limit.is_some() {
+            self.reads.extend(reads(self.graph, node));
+        }
+    }
+
+    /// Whether `node` would read a register too often, which it would not by itself.
+    fn exceeds(&self, limit: u8, node: Node) -> bool {
+        let own = reads(self.graph, node);
+        own.clone().any(|read| {
+            let others = self.reads.iter().filter(|&&other| other == read).count();
+            others > 0 && others + own.clone().filter(|&other| other == read).count() > usize::from(limit)
+        })
+    }
+
+    /// The instructions that changed class, each with its new variant.
+    pub(super) fn changed_variants(&self) -> Vec<(Node, u16)> {
+        let changed = |(node, encodings): (Node, &SmallVec<[Encoding; 4]>)| {
+            let class = Some(self.classes[node]).filter(|&class| class != self.graph.inst(node).class)?;
+            Some((node, encodings.iter().find(|encoding| encoding.1 == class)?.0))
+        };
+        self.encodings.iter_enumerated().filter_map(changed).collect()
+    }
+}
+
+/// Each place that `node` reads, with the cycles from its issue to that read.
+fn reads<'a>(graph: &'a Graph<'a>, node: Node) -> impl Iterator<Item = (u16, usize)> + Clone {
+    let inst = graph.inst(node);
+    let class = &graph.function().machine[inst.class];
+    let over_time = move |(operand, places): (&Operand, Range<usize>)| {
+        let timing = class.timing(operand.port);
+        (timing.read..=timing.last_read).flat_map(move |cycle| places.clone().map(move |place| (cycle, place)))
+    };
+    let operands = graph.places().operands(graph.position(node), inst);
+    operands.filter(|(operand, _)| matches!(operand.role, Role::Read | Role::Modify)).flat_map(over_time)
+}
+
+/// Whether a change of class could lengthen a latency that the hardware does not wait for.
+fn has_fixed_bypass(machine: &Machine) -> bool {
+    machine.is_exposed() && machine.bypasses.iter().any(|bypass| matches!(bypass.latency, Adjustment::Fixed(_)))
+}
+
+/// One variant of each class that fits the registers of `inst` and leaves its dependences as they are.
+fn interchangeable(function: &Function<'_>, inst: &Inst) -> SmallVec<[Encoding; 4]> {
+    let machine = function.machine;
+    let fits = |operand: &Operand, class: RegClassId| match function.register(operand.part) {
+        Some(register) => machine[class].starts.contains(register.first),
+        None => operand.class == Some(class),
+    };
+    let is_alike = |variant: &Variant| {
+        let (old, new) = (&machine[inst.class], &machine[variant.class]);
+        let holds = |class: &pipewright_mdl::Class| {
+            class.reservation.alternatives.iter().filter_map(|way| way.uses.last()).map(|slot| slot.cycle).max()
+        };
+        let operands_agree = inst.operands.iter().enumerate().all(|(index, operand)| {
+            let (port, class) = variant.operands.get(index).copied().unwrap_or((operand.port, None));
+            class.is_none_or(|class| fits(operand, class)) && old.timing(operand.port) == new.timing(port)
+        });
+        operands_agree && old.delay_slots == new.delay_slots && holds(new) <= holds(old)
+    };
+    let mut encodings = SmallVec::from_slice(&[(inst.variant, inst.class)]);
+    for (position, variant) in inst.variants().iter().enumerate() {
+        if encodings.iter().all(|encoding: &Encoding| encoding.1 != variant.class) && is_alike(variant) {
+            encodings.push((position as u16, variant.class));
+        }
+    }
+    encodings
+}

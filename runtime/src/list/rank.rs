@@ -1,0 +1,148 @@
+//! The order in which candidates are preferred, and the interface through which a heuristic has its say.
+
+use crate::graph::{Graph, Node};
+
+/// What a list scheduler asks of the algorithm that guides it.
+pub(crate) trait Heuristic {
+    /// What becomes of a candidate that cannot issue now.
+    fn hazards(&self) -> Hazards;
+
+    /// Where `node` stands in the model schedule, if there is one.
+    fn position(&self, _node: Node) -> Option<u32> {
+        None
+    }
+
+    /// When too many instructions are ready, those with the lowest of this are the candidates.
+    fn precedence(&self, graph: &Graph<'_>, node: Node) -> u32 {
+        self.position(node).unwrap_or(u32::MAX - graph.priority(node))
+    }
+
+    /// Sets each candidate's cost.
+    fn assess(&mut self, _candidates: &mut [Candidate]) {}
+
+    /// Learns that `node` has issued. A heuristic that keeps count cannot be used with pairs, which undo issues.
+    fn issued(&mut self, _node: Node) {}
+
+    /// Learns that `candidates[chosen]` is preferred in `cycle`.
+    fn preferred(&mut self, _cycle: u32, _candidates: &[Candidate], _chosen: usize) {}
+}
+
+/// What becomes of an instruction whose predecessors have issued, but which cannot issue now.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Hazards {
+    /// It is no candidate.
+    Prune,
+    /// It is a candidate with a delay: the wait for its operands, or 1 if a unit is busy. To choose it is to stall.
+    Delay,
+    /// Likewise, but units are never busy.
+    IgnoreUnits,
+}
+
+/// Prefers the longest path to the end of the block, whatever that does to registers.
+pub(crate) struct CriticalPath;
+
+impl Heuristic for CriticalPath {
+    fn hazards(&self) -> Hazards {
+        Hazards::Prune
+    }
+}
+
+/// An instruction that could be chosen.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Candidate {
+    pub(crate) node: Node,
+    /// The cycles until it can issue.
+    pub(crate) delay: u32,
+    /// What the heuristic charges for issuing it now, in cycles.
+    pub(crate) cost: i32,
+    pub(crate) rank: Rank,
+}
+
+/// The keys by which candidates are compared, the most important first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Key {
+    /// It is pinned to this cycle.
+    Pinned,
+    /// The sum of its excess cost and its delay is lower.
+    Cost,
+    /// Its delay is shorter.
+    Delay,
+    /// A pinned instruction waits for it.
+    FeedsPin,
+    /// Its path to the end of the block is longer.
+    Priority,
+    /// It depends less on the instruction that issued last.
+    LastIssued,
+    /// It comes earlier in the model schedule.
+    ModelOrder,
+    /// More instructions wait for it.
+    Successors,
+    /// Its latency is longer.
+    Latency,
+    /// It comes earlier in the source.
+    SourceOrder,
+}
+
+/// Each key with its width in a [`Rank`].
+const FIELDS: [(Key, u32); 10] = [
+    (Key::Pinned, 1),
+    (Key::Cost, 18),
+    (Key::Delay, 16),
+    (Key::FeedsPin, 1),
+    (Key::Priority, 24),
+    (Key::LastIssued, 2),
+    (Key::ModelOrder, 24),
+    (Key::Successors, 10),
+    (Key::Latency, 8),
+    (Key::SourceOrder, 24),
+];
+
+impl Key {
+    /// The number of bits below each key's.
+    const SHIFTS: [u32; FIELDS.len()] = {
+        let mut shifts = [0; FIELDS.len()];
+        let mut index = FIELDS.len() - 1;
+        while index > 0 {
+            shifts[index - 1] = shifts[index] + FIELDS[index].1;
+            index -= 1;
+        }
+        shifts
+    };
+
+    #[inline]
+    fn limit(self) -> u32 {
+        (1 << FIELDS[self as usize].1) - 1
+    }
+}
+
+/// All of a candidate's keys in one number, so that one comparison ranks two. The lower is preferred.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Rank(u128);
+
+impl Rank {
+    /// Sets a key of which less is better.
+    #[inline]
+    pub(super) fn low(self, key: Key, value: u32) -> Self {
+        Self(self.0 | u128::from(value.min(key.limit())) << Key::SHIFTS[key as usize])
+    }
+
+    /// Sets a key of which more is better.
+    #[inline]
+    pub(super) fn high(self, key: Key, value: u32) -> Self {
+        self.low(key, key.limit().saturating_sub(value))
+    }
+
+    /// Sets the keys that a heuristic decides.
+    #[inline]
+    pub(super) fn costing(self, cost: i32, delay: u32) -> Self {
+        let biased = (Key::Cost.limit() / 2).saturating_add(delay).saturating_add_signed(cost);
+        self.low(Key::Cost, biased).low(Key::Delay, delay)
+    }
+
+    /// The first key in which the two differ.
+    pub(crate) fn deciding_key(self, other: Self) -> Key {
+        let differs = |&key: &Key| (self.0 ^ other.0) >> Key::SHIFTS[key as usize] != 0;
+        FIELDS.iter().map(|field| field.0).find(differs).unwrap_or(Key::SourceOrder)
+    }
+}

@@ -1,0 +1,261 @@
+//! The scheduling loop.
+
+use index_vec::IndexVec;
+use smallvec::SmallVec;
+
+use super::lookahead;
+use super::packet::{Admission, Packet};
+use super::pairs::Pairs;
+use super::rank::{Candidate, Hazards, Heuristic, Key, Rank};
+use super::ready::Ready;
+use crate::graph::latency::Latencies;
+use crate::graph::{Graph, Kind, Mode, Node, Pair};
+
+/// The most ready instructions that are candidates at once.
+const MAX_CANDIDATES: usize = 100;
+
+/// When to give up on pairs that may be impossible.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Limits {
+    /// The most times to go back after a missed pin.
+    pub(crate) misses: u32,
+    /// The last cycle for an instruction that follows no other.
+    pub(crate) last_cycle: u32,
+}
+
+/// Which of the [`Limits`] was reached.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Failure {
+    Misses,
+    Late,
+}
+
+/// When each node issues.
+#[derive(Clone, Debug)]
+pub(crate) struct Timetable {
+    /// The instructions, in order of issue.
+    pub(crate) order: Vec<Node>,
+    /// By node, shadows included.
+    pub(crate) cycles: IndexVec<Node, u32>,
+    /// The instructions that need another variant, each with its position.
+    pub(crate) variants: Vec<(Node, u16)>,
+    /// How often the scheduler went back.
+    pub(crate) misses: u32,
+}
+
+/// How far one node has come.
+#[derive(Clone, Copy, Default)]
+pub(super) struct State {
+    /// Its predecessors that have not issued, a pair's lead included.
+    pub(super) waiting: u32,
+    /// The earliest cycle that those which have issued allow, or that it was put back to.
+    pub(super) tick: u32,
+    pub(super) cycle: Option<u32>,
+    /// How closely it depends on a predecessor, and how many instructions had issued with that one.
+    dependence: (u8, u32),
+    /// The keys that never change.
+    rank: Rank,
+}
+
+/// Schedules one graph from the top, cycle by cycle.
+pub(crate) struct Scheduler<'a> {
+    pub(super) graph: &'a Graph<'a>,
+    pub(super) states: IndexVec<Node, State>,
+    pub(super) order: Vec<Node>,
+    pub(super) now: u32,
+    pub(super) pairs: Pairs,
+    packet: Packet<'a>,
+    ready: Ready,
+    candidates: Vec<Candidate>,
+    limits: Limits,
+    misses: u32,
+}
+
+impl<'a> Scheduler<'a> {
+    pub(crate) fn new(graph: &'a Graph<'a>) -> Self {
+        let mut pairs = Pairs::default();
+        graph.shadows().iter().for_each(|&pair| pairs.add(pair, graph.node_count()));
+        Self {
+            graph,
+            states: IndexVec::with_capacity(graph.node_count()),
+            order: Vec::with_capacity(graph.inst_count()),
+            now: 0,
+            pairs,
+            packet: Packet::new(graph),
+            ready: Ready::new(if graph.shadows().len() > 1 { usize::MAX } else { MAX_CANDIDATES }),
+            candidates: Vec::with_capacity(32),
+            limits: Limits { misses: u32::MAX, last_cycle: u32::MAX },
+            misses: 0,
+        }
+    }
+
+    /// Makes `follower` issue exactly `distance` cycles after `lead`, a lower node. Both are copies of one
+    /// instruction, so from now on none changes its variant.
+    pub(crate) fn tie(mut self, lead: Node, follower: Node, distance: u32) -> Self {
+        self.pairs.add(Pair { lead, follower, distance }, self.graph.node_count());
+        self.packet.keep_variants();
+        self.ready = Ready::new(usize::MAX);
+        self
+    }
+
+    pub(crate) fn limit(self, limits: Limits) -> Self {
+        Self { limits, ..self }
+    }
+
+    /// Schedules a graph without ties, which cannot fail.
+    pub(crate) fn complete(mut self, heuristic: &mut impl Heuristic) -> Timetable {
+        let outcome = self.fill_cycles(heuristic);
+        debug_assert_eq!(outcome, Ok(()));
+        self.timetable()
+    }
+
+    /// Schedules the graph within the limits.
+    pub(crate) fn run(mut self, heuristic: &mut impl Heuristic) -> Result<Timetable, Failure> {
+        self.fill_cycles(heuristic).map(|()| self.timetable())
+    }
+
+    fn fill_cycles(&mut self, heuristic: &mut impl Heuristic) -> Result<(), Failure> {
+        self.restart(heuristic);
+        while self.order.len() < self.graph.inst_count() || self.pairs.has_pins() {
+            while let Some((node, admission)) = self.choose(heuristic) {
+                self.issue(node, admission, heuristic);
+                heuristic.issued(node);
+            }
+            match self.close_cycle() {
+                Some(_) if self.misses == self.limits.misses => return Err(Failure::Misses),
+                Some(lead) => {
+                    self.misses += 1;
+                    self.rewind(lead, heuristic);
+                }
+                None if self.now == self.limits.last_cycle && self.has_unpinned() => return Err(Failure::Late),
+                None => self.advance(),
+            }
+        }
+        Ok(())
+    }
+
+    /// The next instruction of this cycle, or `None` to end it.
+    fn choose(&mut self, heuristic: &mut impl Heuristic) -> Option<(Node, Admission)> {
+        if self.packet.free_slots() == 0 {
+            return None;
+        }
+        loop {
+            self.gather(heuristic.hazards());
+            heuristic.assess(&mut self.candidates);
+            self.candidates.iter_mut().for_each(|it| it.rank = it.rank.costing(it.cost, it.delay));
+            let chosen = self.best(heuristic.hazards())?;
+            let Candidate { node, delay, .. } = self.candidates[chosen];
+            let lateness = self.foreseen_miss(node);
+            if lateness == 0 {
+                heuristic.preferred(self.now, &self.candidates, chosen);
+                return (delay == 0).then(|| (node, self.packet.admit(node).unwrap_or_default()));
+            }
+            self.states[node].tick = self.now.saturating_add(lateness);
+        }
+    }
+
+    /// Lists the candidates, with every key but the heuristic's. Whatever finds a unit busy is put back a cycle.
+    fn gather(&mut self, hazards: Hazards) {
+        self.candidates.clear();
+        for node in self.ready.in_view() {
+            let state = &mut self.states[node];
+            if state.tick <= self.now && hazards != Hazards::IgnoreUnits && self.packet.admit(node).is_none() {
+                state.tick = self.now + 1;
+            }
+            let delay = state.tick.saturating_sub(self.now);
+            if delay == 0 || hazards != Hazards::Prune {
+                let (closeness, when) = state.dependence;
+                let rank = (state.rank.high(Key::FeedsPin, self.pairs.feeds_pin(node).into()))
+                    .low(Key::LastIssued, if when as usize == self.order.len() { closeness.into() } else { 0 });
+                self.candidates.push(Candidate { node, delay, cost: 0, rank });
+            }
+        }
+    }
+
+    /// The position of the candidate to issue. Looking ahead would undo a heuristic's deliberate stalls, and is of no
+    /// use where the automata keep the choice of units open.
+    fn best(&mut self, hazards: Hazards) -> Option<usize> {
+        let (machine, slots) = (self.graph.function().machine, self.packet.free_slots());
+        if hazards != Hazards::Prune || machine.is_exposed() || slots < 2 || self.candidates.len() < 2 {
+            return (0..self.candidates.len()).min_by_key(|&index| self.candidates[index].rank);
+        }
+        self.candidates.sort_unstable_by_key(|candidate| candidate.rank);
+        let class = |candidate: &Candidate| self.packet.class(candidate.node, Admission::default());
+        let classes: SmallVec<[_; 32]> = self.candidates.iter().map(class).collect();
+        Some(lookahead::first_of_best_packet(&machine.automata, self.packet.occupancy(), &classes, slots))
+    }
+
+    pub(super) fn issue(&mut self, node: Node, admission: Admission, heuristic: &impl Heuristic) {
+        self.packet.issue(node, admission);
+        self.ready.remove(node);
+        self.states[node].cycle = Some(self.now);
+        self.order.push(node);
+        for edge in self.graph.successors(node) {
+            let closeness = if edge.latency == 1 { 0 } else { 1 + u8::from(edge.kind == Kind::True) };
+            self.states[edge.node].dependence = (closeness, self.order.len() as u32);
+            self.release(edge.node, edge.latency, heuristic);
+        }
+        if !self.pairs.is_empty() {
+            self.pin_followers(node, heuristic);
+        }
+    }
+
+    /// Tells `node` that a predecessor issues now.
+    #[inline]
+    pub(super) fn release(&mut self, node: Node, latency: u32, heuristic: &impl Heuristic) {
+        let state = &mut self.states[node];
+        state.tick = state.tick.max(self.now.saturating_add(latency));
+        state.waiting -= 1;
+        if state.waiting == 0 {
+            self.make_ready(node, heuristic);
+        }
+    }
+
+    fn make_ready(&mut self, node: Node, heuristic: &impl Heuristic) {
+        if node.index() < self.graph.inst_count() {
+            self.ready.insert(heuristic.precedence(self.graph, node), node);
+        }
+    }
+
+    pub(super) fn advance(&mut self) {
+        self.packet.advance();
+        self.now += 1;
+    }
+
+    /// Goes to cycle 0, with nothing issued.
+    pub(super) fn restart(&mut self, heuristic: &impl Heuristic) {
+        let graph = self.graph;
+        let latencies = Latencies::new(graph.function().machine, Mode::Block);
+        self.states.clear();
+        self.states.extend((0..graph.node_count()).map(Node::new).map(|node| {
+            let is_follower = self.pairs.is_follower(node);
+            let waiting = graph.predecessors(node).len() as u32 + u32::from(is_follower);
+            State { waiting, rank: Rank::default().high(Key::Pinned, is_follower.into()), ..State::default() }
+        }));
+        self.pairs.holds().for_each(|(lead, cycle)| self.states[lead].tick = cycle);
+        self.order.clear();
+        self.ready.clear();
+        self.packet.reset();
+        self.now = 0;
+        for node in graph.nodes() {
+            let state = &mut self.states[node];
+            state.rank = (state.rank.high(Key::Priority, graph.priority(node)))
+                .low(Key::ModelOrder, heuristic.position(node).unwrap_or(0))
+                .high(Key::Successors, graph.successors(node).len() as u32)
+                .high(Key::Latency, latencies.own(graph.inst(node)))
+                .low(Key::SourceOrder, node.raw());
+            if state.waiting == 0 {
+                self.make_ready(node, heuristic);
+            }
+        }
+    }
+
+    fn has_unpinned(&self) -> bool {
+        self.graph.nodes().any(|node| self.states[node].cycle.is_none() && !self.pairs.is_follower(node))
+    }
+
+    fn timetable(self) -> Timetable {
+        let cycles = self.states.iter().map(|state| state.cycle.unwrap_or(self.now)).collect();
+        Timetable { order: self.order, cycles, variants: self.packet.changed_variants(), misses: self.misses }
+    }
+}
