@@ -4,7 +4,7 @@
 
 use super::budget::{Budget, OverBudget};
 use super::interner::{Interner, mix};
-use crate::{Bitsets, Claim, Need};
+use crate::{Bitsets, Claim, Condition};
 
 /// The symbol for the next cycle. Symbol `n + 1` issues need `n`.
 pub(super) const ADVANCE: usize = 0;
@@ -13,7 +13,7 @@ pub(super) const ADVANCE: usize = 0;
 pub(super) struct Graph {
     pub states: usize,
     pub symbols: usize,
-    /// Sorted by source, then by symbol.
+    /// In any order, except that [`tables`] sorts them by source, then by symbol.
     pub arcs: Vec<Arc>,
 }
 
@@ -34,7 +34,7 @@ pub(super) fn explore(bitsets: &Bitsets, budget: &mut Budget) -> Result<Graph, O
 pub(super) fn tables(bitsets: &Bitsets, budget: &mut Budget) -> Result<(Graph, Interner), OverBudget> {
     let needs: Vec<(bool, &[Claim])> = bitsets.needs.iter().map(|need| (need.open, &*need.claims)).collect();
     let (needs, words) = (needs.as_slice(), bitsets.lasting.len());
-    let tests: usize = bitsets.needs.iter().map(test_cost).sum();
+    let tests = words * needs.iter().map(|(_, claims)| claims.len()).sum::<usize>();
     let mut scratch = vec![0; 2 * words];
     let (table, next) = scratch.split_at_mut(words);
     let (mut known, mut arcs) = (Interner::new(), Vec::new());
@@ -42,7 +42,7 @@ pub(super) fn tables(bitsets: &Bitsets, budget: &mut Budget) -> Result<(Graph, I
 
     let mut from = 0;
     while (from as usize) < known.len() {
-        let arcs_before = arcs.len();
+        let (arcs_before, mut work) = (arcs.len(), tests);
         table.copy_from_slice(known.get(from as usize));
         next.copy_from_slice(table);
         bitsets.advance(next);
@@ -53,7 +53,7 @@ pub(super) fn tables(bitsets: &Bitsets, budget: &mut Budget) -> Result<(Graph, I
             symbol += 1;
             while let [claim, rest @ ..] = claims {
                 claims = rest;
-                if claim.fits(table) {
+                if claim.is_free(table) && is_allowed(&claim.conditions, table, &mut work) {
                     claim.take(table, next);
                     arcs.push(Arc { from, symbol: symbol as u32, to: known.intern(next) });
                     if !open {
@@ -62,15 +62,22 @@ pub(super) fn tables(bitsets: &Bitsets, budget: &mut Budget) -> Result<(Graph, I
                 }
             }
         }
-        budget.spend(tests + (arcs.len() - arcs_before) * (Budget::ARC + words))?;
+        budget.spend(work + (arcs.len() - arcs_before) * (Budget::ARC + words))?;
         from += 1;
     }
     Ok((Graph { states: known.len(), symbols: needs.len() + 1, arcs }, known))
 }
 
-fn test_cost(need: &Need) -> usize {
-    let cost = |claim: &Claim| claim.takes.len() + claim.conditions.iter().map(|c| c.patterns.len()).sum::<usize>();
-    need.claims.iter().map(cost).sum()
+#[inline]
+fn is_allowed(mut conditions: &[Condition], table: &[u64], work: &mut usize) -> bool {
+    while let [condition, rest @ ..] = conditions {
+        *work += condition.patterns.len();
+        if !condition.holds(table) {
+            return false;
+        }
+        conditions = rest;
+    }
+    true
 }
 
 /// The subset construction. Also returns the members of each set, in no order.
@@ -79,16 +86,16 @@ pub(super) fn subsets(graph: &Graph, budget: &mut Budget) -> Result<(Graph, Inte
     let mut arcs = Vec::new();
     let mut from = 0;
     while from < sets.known.len() {
-        budget.spend(sets.expand(from as u32, &mut arcs))?;
+        budget.spend(sets.expand(from as u32, ADVANCE, &mut arcs))?;
         from += 1;
     }
     Ok((Graph { states: from, symbols: graph.symbols, arcs }, sets.known))
 }
 
 /// Sets are never sorted: their hash ignores order, and they are compared by marking the members of one.
-struct Subsets<'a> {
+pub(super) struct Subsets<'a> {
     graph: &'a Graph,
-    known: Interner,
+    pub known: Interner,
     /// The arcs of a state and symbol start at `starts[state * symbols + symbol]`.
     starts: Vec<u32>,
     /// By state of `graph`, the last value of `round` in which it was a successor.
@@ -99,25 +106,36 @@ struct Subsets<'a> {
 }
 
 impl<'a> Subsets<'a> {
-    fn new(graph: &'a Graph) -> Self {
+    pub fn new(graph: &'a Graph) -> Self {
         let mut starts = Vec::with_capacity(graph.states * graph.symbols + 1);
         for (index, arc) in graph.arcs.iter().enumerate() {
             starts.resize(arc.from as usize * graph.symbols + arc.symbol as usize + 1, index as u32);
         }
         starts.resize(graph.states * graph.symbols + 1, graph.arcs.len() as u32);
-        let mut known = Interner::new();
-        known.intern_by(mix(1), &[0], |_| false);
         let (marks, successors) = (vec![0; graph.states], vec![0; graph.states]);
-        Self { graph, known, starts, marks, round: 0, members: Vec::new(), successors }
+        let mut sets = Self { graph, known: Interner::new(), starts, marks, round: 0, members: Vec::new(), successors };
+        sets.single(0);
+        sets
     }
 
-    /// Adds the arcs that leave set `from`, and returns the work done.
-    fn expand(&mut self, from: u32, out: &mut Vec<Arc>) -> usize {
+    /// The arcs that leave `state` of the graph by `symbol`.
+    pub fn arcs(&self, state: usize, symbol: usize) -> &[Arc] {
+        let cell = state * self.graph.symbols + symbol;
+        &self.graph.arcs[self.starts[cell] as usize..self.starts[cell + 1] as usize]
+    }
+
+    /// The set whose only member is `state`.
+    pub fn single(&mut self, state: u64) -> u32 {
+        self.known.intern_by(mix(state + 1), &[state], |set| set == [state])
+    }
+
+    /// Adds the arcs that leave set `from` by `first_symbol` and those after it, and returns the work done.
+    pub fn expand(&mut self, from: u32, first_symbol: usize, out: &mut Vec<Arc>) -> usize {
         self.members.clear();
         self.members.extend_from_slice(self.known.get(from as usize));
         let (members, starts, arcs) = (self.members.as_slice(), self.starts.as_slice(), self.graph.arcs.as_slice());
         let (marks, successors) = (self.marks.as_mut_slice(), self.successors.as_mut_slice());
-        let (mut symbol, mut work) = (0, members.len() * self.graph.symbols / 4);
+        let (mut symbol, mut work) = (first_symbol, members.len() * self.graph.symbols / 4);
         while symbol < self.graph.symbols {
             self.round += 1;
             let (round, mut count, mut hash, mut rest) = (self.round, 0, 0, members);

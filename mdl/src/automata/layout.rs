@@ -100,6 +100,14 @@ impl<'a> Layout<'a> {
         Self { runs, rules, words: bits.div_ceil(64).max(1) }
     }
 
+    /// A bound on the words that the needs for `seen` take.
+    pub fn size(&self, seen: &[Restricted]) -> usize {
+        let patterns = |rules: &Vec<&Constraint>| rules.iter().map(|rule| rule.patterns.len()).sum::<usize>();
+        let by_unit: BTreeMap<_, _> = self.rules.iter().map(|(unit, rules)| (unit, patterns(rules))).collect();
+        let tables = |uses: &Vec<Use>| 1 + uses.iter().filter_map(|slot| by_unit.get(&slot.unit)).sum::<usize>();
+        seen.iter().flatten().map(tables).sum::<usize>().saturating_mul(self.words)
+    }
+
     pub fn bitsets(&self, needs: Vec<Need>) -> Bitsets {
         let lasting =
             self.runs.iter().flat_map(|(&unit, run)| (run.first..run.last).map(move |cycle| Use { cycle, unit }));

@@ -5,6 +5,8 @@
 //! or else left to bitsets. Small automata are then merged, to save look-ups. None of this changes what is accepted.
 
 mod budget;
+mod collapse;
+mod count;
 mod dot;
 mod explore;
 mod factor;
@@ -21,6 +23,7 @@ mod tests;
 pub use dot::dot;
 
 use self::factor::Limits;
+pub(crate) use self::{budget::Budget, count::Given, split::Ties};
 use crate::{Automata, Constraint, Reservation};
 
 /// The hazard recogniser for a machine with `unit_count` units, whose classes make these reservations.

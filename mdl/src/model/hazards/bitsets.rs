@@ -65,7 +65,7 @@ pub(super) type Held = Vec<SmallVec<[u64; 4]>>;
 // The builder runs these inside `machine!`, unoptimised, where a `while` loop is several times as fast as an iterator.
 impl Claim {
     #[inline]
-    pub(crate) fn fits(&self, table: &[u64]) -> bool {
+    pub(crate) fn is_free(&self, table: &[u64]) -> bool {
         let takes: &[u64] = &self.takes;
         let mut word = 0;
         while word < table.len() {
@@ -74,7 +74,11 @@ impl Claim {
             }
             word += 1;
         }
-        self.conditions.is_empty() || self.conditions.iter().all(|condition| condition.holds(table))
+        true
+    }
+
+    fn fits(&self, table: &[u64]) -> bool {
+        self.is_free(table) && self.conditions.iter().all(|condition| condition.holds(table))
     }
 
     #[inline]
@@ -89,7 +93,7 @@ impl Claim {
 }
 
 impl Condition {
-    fn holds(&self, table: &[u64]) -> bool {
+    pub(crate) fn holds(&self, table: &[u64]) -> bool {
         let matches = |pattern: &[u64]| pattern.iter().zip(table).all(|(wanted, held)| wanted & !held == 0);
         self.patterns.chunks_exact(table.len()).any(matches) == self.present
     }
