@@ -1,5 +1,77 @@
-//! The checker.
+//! The checker: proves that a result computes what its source does, and that the machine can run it.
+//!
+//! It shares no logic with the passes that it checks. It knows no dependence graph and no automaton, and takes no
+//! hints: it runs both programs on symbols, and reads the reservation tables.
+//!
+//! The two programs meet at their [anchors](crate::code::Block::is_anchor). From each anchor, both are run along every
+//! path to the next one, the source an instruction at a time and the result a cycle at a time. Their effects must
+//! match. Where paths join, places that hold the same term on all of them get one new symbol, and the anchors are
+//! revisited until nothing changes. That is how it finds out which register holds which value, and it covers every
+//! run of an ordinary loop.
+//!
+//! A software-pipelined loop has no such point between iterations. It is run whole, at each trip count from the
+//! least promised to well past the one that fills its pipeline; beyond that the kernel only repeats.
 
+mod effects;
+mod encoding;
+mod execute;
+mod hazards;
+mod join;
+mod path;
+mod region;
+mod simulate;
+mod source;
+mod store;
+mod terms;
+mod trips;
 mod violation;
 
+use std::collections::{BTreeMap, BTreeSet};
+
+use index_vec::IndexVec;
 pub use violation::{Fault, Violation};
+
+use self::join::{Arrival, State};
+use self::region::Programs;
+use self::terms::Terms;
+use crate::code::{BlockId, Function};
+
+/// How often, on average, an anchor may be revisited. Each visit but the last splits some set of equal places.
+const VISITS: usize = 200;
+
+/// Checks `result` against `source`.
+///
+/// Blocks of `result` that are not scheduled run in order, and its values need not have registers, so this can check
+/// any one pass as well as all of them together. Whatever `source` reads without writing must be among its inputs.
+///
+/// # Errors
+///
+/// The first rule found broken.
+pub fn check(source: &Function<'_>, result: &Function<'_>) -> Result<(), Violation> {
+    encoding::check(source, result)?;
+    let programs = Programs::new(source, result);
+    let mut terms = Terms::new(source.machine.word_bits, result.blocks.iter().any(|block| block.pipelined.is_some()));
+
+    let layout: Vec<BlockId> = result.layout().collect();
+    let mut position = index_vec::index_vec![0; result.blocks.len()];
+    layout.iter().enumerate().for_each(|(index, &block)| position[block] = index);
+    let mut states: IndexVec<BlockId, Option<State>> = index_vec::index_vec![None; result.blocks.len()];
+    let mut arrivals: IndexVec<BlockId, BTreeMap<Option<BlockId>, Vec<Arrival>>> =
+        index_vec::index_vec![BTreeMap::new(); result.blocks.len()];
+    arrivals[Function::ENTRY].insert(None, vec![programs.entry(&mut terms)]);
+
+    let mut pending = BTreeSet::from([0]);
+    for _ in 0..VISITS * layout.len() {
+        let Some(anchor) = pending.pop_first().map(|index| layout[index]) else { return Ok(()) };
+        let state = join::join(anchor, arrivals[anchor].values().flatten(), &mut terms);
+        if states[anchor].as_ref() == Some(&state) {
+            continue;
+        }
+        for (target, paths) in programs.explore(anchor, &state, &mut terms)? {
+            arrivals[target].insert(Some(anchor), paths);
+            pending.insert(position[target]);
+        }
+        states[anchor] = Some(state);
+    }
+    Err(Fault::Shape("the checker's analysis does not settle").at(Function::ENTRY, 0))
+}

@@ -55,8 +55,8 @@ pub enum Fault {
     /// An instruction touches a register that has a result on its way, where an interrupt would let that land first.
     #[error("{0} touches {1} while a result is on its way there, which an interrupt would upset")]
     Interruptible(Origin, String),
-    /// An instruction in the loop buffer would have to wait for an operand.
-    #[error("{0} would stall in the loop buffer")]
+    /// An instruction would have to wait for an operand: in the loop buffer, or in an interlocked pipeline.
+    #[error("{0} issues before an operand is ready")]
     Stall(Origin),
     /// An operand's register is not one that the instruction can encode, or that allocation may use.
     #[error("{0} cannot have {1} as an operand")]
@@ -67,4 +67,10 @@ pub enum Fault {
     /// A block or a loop does not have the shape that the machine needs.
     #[error("{0}")]
     Shape(&'static str),
+}
+
+impl Fault {
+    pub(super) fn at(self, block: BlockId, cycle: u32) -> Violation {
+        Violation { block, cycle, fault: self }
+    }
 }

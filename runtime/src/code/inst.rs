@@ -82,7 +82,7 @@ pub enum Flow {
         /// A test of its own, beside any guard: it branches, and writes its results, only if this is not zero.
         condition: Option<Formula>,
     },
-    /// Leaves the function. Its operands are what the caller will read.
+    /// Leaves the function. Its operands without a name are what the caller reads, once the delay slots have passed.
     Return,
     /// Hands the next block to the loop buffer. Its first operand is the number of iterations.
     LoopStart,

@@ -1,0 +1,217 @@
+//! Compares what the two programs did that can be seen from outside.
+
+use pipewright_mdl::PortId;
+use rustc_hash::FxHashMap;
+
+use super::execute::{Context, Exit, Moment, Run};
+use super::store::Place;
+use super::terms::{Condition, Kind, Term, TermList};
+use super::{Fault, Violation, hazards};
+use crate::code::{Access, Aliasing, BlockId, Flow, Function, Inst, Origin, Part, Role, Space};
+
+/// One access to memory, call or barrier.
+#[derive(Clone, Debug)]
+pub(super) struct Effect<'a> {
+    pub inst: &'a Inst,
+    /// The same for the same effect of both programs.
+    pub name: Term,
+    pub address: Option<Term>,
+    pub inputs: TermList,
+    pub guard: Option<Condition>,
+    pub moment: Moment,
+}
+
+impl Effect<'_> {
+    fn fail(&self, fault: Fault) -> Violation {
+        fault.at(BlockId::from_raw(self.moment.block), self.moment.cycle)
+    }
+
+    /// Its access, unless it is a barrier.
+    fn access(&self) -> Option<&Access> {
+        self.inst.memory.as_ref().filter(|_| !matches!(self.inst.flow, Flow::Barrier | Flow::Call(_)))
+    }
+
+    /// Whether it can change places with any other effect that can.
+    fn only_looks(&self) -> bool {
+        self.access().is_some_and(|access| !access.is_store && access.space != Space::Volatile)
+    }
+}
+
+/// Checks that `result` had each effect of `source` once, on the same values, in an order that cannot be told apart.
+pub(super) fn compare(
+    source: &Run<'_>,
+    result: &Run<'_>,
+    anchor: BlockId,
+    context: &mut Context<'_>,
+) -> Result<(), Violation> {
+    let mut found: FxHashMap<Term, usize> = FxHashMap::default();
+    for (position, effect) in result.effects.iter().enumerate() {
+        found.insert(context.path.canonical(effect.name, context.terms), position);
+    }
+    let mut order = Order::default();
+    for expected in &source.effects {
+        let Some(position) = found.remove(&context.path.canonical(expected.name, context.terms)) else {
+            return Err(missing(expected, result, &found, anchor, context));
+        };
+        let effect = &result.effects[position];
+        let guard = |effect: &Effect<'_>| effect.guard.map_or((Term::ZERO, false), |guard| (guard.term, guard.holds));
+        let ((guard, holds), (own_guard, own_holds)) = (guard(expected), guard(effect));
+        let values = expected.inputs.iter().copied().zip(effect.inputs.iter().copied()).chain([(guard, own_guard)]);
+        same(values, Fault::WrongValue(effect.inst.origin), context).map_err(|fault| effect.fail(fault))?;
+        let size = |effect: &Effect<'_>| effect.access().map(|access| (access.is_store, access.bytes));
+        if holds != own_holds || expected.inputs.len() != effect.inputs.len() || size(expected) != size(effect) {
+            return Err(effect.fail(Fault::WrongValue(effect.inst.origin)));
+        }
+        order
+            .add(expected, effect.moment.time, &source.function.aliasing, context)
+            .map_err(|fault| effect.fail(fault))?;
+    }
+    match found.into_values().min().map(|position| &result.effects[position]) {
+        Some(extra) => Err(extra.fail(Fault::Extra(extra.inst.origin))),
+        None => Ok(()),
+    }
+}
+
+/// The violation of a result that lacks `expected`. The usual cause is the same access at a wrong address.
+fn missing(
+    expected: &Effect<'_>,
+    result: &Run<'_>,
+    unmatched: &FxHashMap<Term, usize>,
+    anchor: BlockId,
+    context: &mut Context<'_>,
+) -> Violation {
+    let origin = expected.inst.origin;
+    let twins = unmatched.values().filter(|&&position| result.effects[position].inst.origin == origin);
+    let Some(twin) = twins.min().map(|&position| &result.effects[position]) else {
+        return Fault::Missing(origin).at(anchor, 0);
+    };
+    let fault = same(expected.address.zip(twin.address), Fault::WrongValue(origin), context).err();
+    twin.fail(fault.unwrap_or(Fault::Missing(origin)))
+}
+
+/// Checks that each pair is equal. The fault names the earliest instruction to blame, and is `fault` if there is none.
+fn same(pairs: impl IntoIterator<Item = (Term, Term)>, fault: Fault, context: &mut Context<'_>) -> Result<(), Fault> {
+    for (expected, found) in pairs.into_iter().filter(|(expected, found)| expected != found) {
+        let [expected, found] = [expected, found].map(|term| context.path.canonical(term, context.terms));
+        if expected != found {
+            return Err(context
+                .terms
+                .culprit(expected, found)
+                .map_or(fault, |id| Fault::WrongValue(Origin::Source(id))));
+        }
+    }
+    Ok(())
+}
+
+/// The source's effects so far, sorted by when the result had them.
+#[derive(Default)]
+struct Order<'e> {
+    looking: Vec<(u64, &'e Effect<'e>)>,
+    acting: Vec<(u64, &'e Effect<'e>)>,
+}
+
+impl<'e> Order<'e> {
+    /// Adds the next effect of the source, which the result had at `time`, and checks it against those it overtook.
+    fn add(
+        &mut self,
+        effect: &'e Effect<'e>,
+        time: u64,
+        aliasing: &Aliasing,
+        context: &mut Context<'_>,
+    ) -> Result<(), Fault> {
+        let start = |list: &[(u64, &Effect<'_>)]| list.partition_point(|&(earlier, _)| earlier < time);
+        let (looking, acting) = (start(&self.looking), start(&self.acting));
+        let looked = if effect.only_looks() { &[][..] } else { &self.looking[looking..] };
+        let mut overtaken = self.acting[acting..].iter().chain(looked);
+        if let Some((_, earlier)) = overtaken.find(|(_, earlier)| !commute(earlier, effect, aliasing, context)) {
+            return Err(Fault::Reordered(earlier.inst.origin, effect.inst.origin));
+        }
+        if effect.only_looks() {
+            self.looking.insert(looking, (time, effect))
+        } else {
+            self.acting.insert(acting, (time, effect))
+        }
+        Ok(())
+    }
+}
+
+/// Whether `later` may happen before `earlier`, or at the same time.
+fn commute(earlier: &Effect<'_>, later: &Effect<'_>, aliasing: &Aliasing, context: &mut Context<'_>) -> bool {
+    let (Some(first), Some(second)) = (earlier.access(), later.access()) else { return false };
+    if !aliasing.orders(first, second) {
+        return true;
+    } else if (first.space, second.space) == (Space::Volatile, Space::Volatile) {
+        return false;
+    } else if earlier
+        .guard
+        .zip(later.guard)
+        .is_some_and(|(one, other)| one.term == other.term && one.holds != other.holds)
+    {
+        return true;
+    }
+    let (Some(from), Some(to)) = (earlier.address, later.address) else { return false };
+    let distance = context.terms.distance(from, to).or_else(|| {
+        let [from, to] = [from, to].map(|address| context.path.resolved(address, context.terms));
+        context.terms.distance(from, to)
+    });
+    distance.is_some_and(|distance| distance >= first.bytes.into() || distance <= -i64::from(second.bytes))
+}
+
+/// Checks what the caller finds once both programs have left the function.
+pub(super) fn compare_exits(
+    (source, expected): (&mut Run<'_>, &Exit<'_>),
+    (result, exit): (&mut Run<'_>, &Exit<'_>),
+    context: &mut Context<'_>,
+) -> Result<(), Fault> {
+    let contents = |run: &mut Run<'_>, part: Part, context: &mut Context<'_>| {
+        let lanes: TermList = Place::of(run.function, part).map(|place| run.store.get(place, context.terms)).collect();
+        context.operand(&lanes, None)
+    };
+    match (expected.inst, exit.inst) {
+        (None, None) if source.function.outputs.len() == result.function.outputs.len() => {
+            for (position, (&wanted, &given)) in
+                source.function.outputs.iter().zip(&result.function.outputs).enumerate()
+            {
+                let wanted = contents(source, source.function.whole(wanted), context);
+                let given = contents(result, result.function.whole(given), context);
+                same([(wanted, given)], Fault::WrongOutput(position), context)?;
+            }
+        }
+        (Some(wanted), Some(given)) => {
+            // A frame may replace the return with one that restores registers too. Then only registers can be compared.
+            let is_same = wanted.origin == given.origin && wanted.operands.len() == given.operands.len();
+            for (position, operand) in
+                wanted.operands.iter().enumerate().filter(|(_, operand)| operand.role != Role::Guard)
+            {
+                let is_plain = is_same && operand.role == Role::Read && wanted.memory.is_none();
+                let pair = match source.function.register(operand.part) {
+                    _ if is_plain
+                        && (operand.port != PortId::DEFAULT || source.function.register(operand.part).is_none()) =>
+                    {
+                        let mut seen = |term: Term| {
+                            let lanes = context.terms.unpack(term, operand.part.lanes);
+                            context.operand(&lanes, None)
+                        };
+                        (seen(expected.operands[position]), seen(exit.operands[position]))
+                    }
+                    Some(register) => {
+                        let lanes: TermList =
+                            register.units().map(|unit| result.store.get(Place::Unit(unit), context.terms)).collect();
+                        (contents(source, operand.part, context), context.operand(&lanes, None))
+                    }
+                    None => return Err(Fault::WrongValue(given.origin)),
+                };
+                same([pair], Fault::WrongValue(given.origin), context)?;
+            }
+        }
+        _ => return Err(Fault::WrongPath),
+    }
+    // Only a finished result has the frame that saves registers.
+    let is_finished = result.function[Function::ENTRY].cycles.is_some();
+    for unit in result.function.preserved.iter().filter(|_| is_finished) {
+        let found = result.store.get(Place::Unit(unit), context.terms);
+        let pair = (context.terms.node(Kind::Unit(unit), &[]), context.path.seen(found, None, context.terms));
+        same([pair], Fault::NotPreserved(hazards::name(result.function.machine, unit)), context)?;
+    }
+    Ok(())
+}

@@ -1,0 +1,84 @@
+//! The rules that hold of the result's text, without running it.
+
+use pipewright_mdl::{RegSet, Register};
+
+use super::{Fault, Violation};
+use crate::code::{Block, Flow, Function, Inst, Operand, Origin, Part, Reason};
+
+/// Checks the shape of each block, and that each operand has a register which its instruction can encode.
+pub(super) fn check(source: &Function<'_>, function: &Function<'_>) -> Result<(), Violation> {
+    let named = source.values.indices().filter_map(|value| source.register(source.whole(value)));
+    let writable = source.allocatable | named.flat_map(Register::units).collect();
+    for id in function.layout() {
+        let block = &function[id];
+        check_shape(function, block).map_err(|reason| Fault::Shape(reason).at(id, 0))?;
+        for inst in &block.insts {
+            check_operands(function, block, inst, writable).map_err(|fault| fault.at(id, inst.cycle))?;
+        }
+    }
+    Ok(())
+}
+
+fn check_shape(function: &Function<'_>, block: &Block) -> Result<(), &'static str> {
+    if block.successors().any(|next| function.blocks.get(next).is_none()) {
+        return Err("a branch leads to no block");
+    }
+    let Some(cycles) = block.cycles else { return Ok(()) };
+    if !block.insts.is_sorted_by_key(|inst| inst.cycle) || block.insts.last().is_some_and(|inst| inst.cycle >= cycles) {
+        return Err("instructions are out of order, or beyond the end of their block");
+    }
+    let Some(replay) = block.pipelined.as_ref().and_then(|pipelined| pipelined.replay) else { return Ok(()) };
+    let buffer = function.machine.loop_buffer.ok_or("the machine has no loop buffer")?;
+    let (ends, body): (Vec<&Inst>, Vec<&Inst>) = block.insts.iter().partition(|inst| inst.flow == Flow::LoopEnd);
+    let last_packet = block.insts.iter().filter(|inst| inst.cycle + 1 == cycles).count();
+    if replay.interval == 0 || replay.interval > buffer.max_interval.into() || cycles > buffer.max_length.into() {
+        Err("the loop does not fit in the loop buffer")
+    } else if !matches!(ends[..], [end] if end.cycle + 1 == cycles)
+        || last_packet > usize::from(function.machine.issue_width)
+    {
+        Err("the body in the loop buffer is not ended in its last cycle")
+    } else if body.iter().any(|inst| inst.flow != Flow::Continue) {
+        Err("the loop buffer cannot hold a branch, a call or a barrier")
+    } else {
+        Ok(())
+    }
+}
+
+fn check_operands(function: &Function<'_>, block: &Block, inst: &Inst, writable: RegSet) -> Result<(), Fault> {
+    let wrong = |part: Part| Err(Fault::WrongRegister(inst.origin, function.describe(part)));
+    let variant = inst.variants().get(usize::from(inst.variant));
+    if inst.variants.is_some() && variant.is_none_or(|variant| variant.class != inst.class) {
+        return Err(Fault::Shape("an instruction's class is not that of its encoding"));
+    }
+    let units = |register: Register| -> RegSet { register.units().collect() };
+    let registers = |is_chosen: fn(&Operand) -> bool| {
+        let chosen = inst.operands.iter().filter(move |operand| is_chosen(operand));
+        chosen
+            .filter_map(|operand| function.register(operand.part))
+            .fold(RegSet::EMPTY, |all, register| all | units(register))
+    };
+    let mut written = RegSet::EMPTY;
+    for (position, operand) in inst.operands.iter().enumerate() {
+        let Some(register) = function.register(operand.part) else {
+            continue;
+        };
+        let encoded = variant.and_then(|variant| variant.operands.get(position));
+        let (port, class) = encoded.copied().unwrap_or((operand.port, operand.class));
+        let fits = port == operand.port && class.is_none_or(|class| function.machine[class].contains(register));
+        let clashes = operand.role.writes() && !(written & units(register)).is_empty();
+        let is_late = operand.is_early && !(registers(|other| !other.role.writes()) & units(register)).is_empty();
+        // Until the last pass has chosen its variant, an instruction need not fit.
+        if (block.cycles.is_some() && !fits) || clashes || is_late {
+            return wrong(operand.part);
+        }
+        if operand.role.writes() {
+            // Loop control and frames may use registers that are there for just that.
+            let is_privileged = matches!(inst.origin, Origin::Added(Reason::LoopControl | Reason::Frame));
+            if !is_privileged && !(units(register) - writable).is_empty() {
+                return wrong(operand.part);
+            }
+            written |= units(register);
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,232 @@
+//! Checks every path from one anchor to the next.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use rustc_hash::FxHashMap;
+
+use super::execute::{Context, End, Run};
+use super::join::{Arrival, State};
+use super::path::{Halt, Path};
+use super::simulate::Simulation;
+use super::source::{self, Rounds};
+use super::store::{Place, Side, Store};
+use super::terms::{Kind, Terms};
+use super::{Fault, Violation, effects, trips};
+use crate::analysis::Liveness;
+use crate::code::{BlockId, Function, Origin};
+
+/// The most paths through one region.
+const PATHS: usize = 10_000;
+
+/// The two programs.
+pub(super) struct Programs<'a> {
+    source: &'a Function<'a>,
+    result: &'a Function<'a>,
+    /// Only to forget dead values. A mistake in it could refuse a good result, but not pass a bad one.
+    liveness: [Liveness; 2],
+}
+
+/// The blocks of the result from one anchor up to the next ones.
+#[derive(Debug)]
+pub(super) struct Region {
+    pub anchor: BlockId,
+    /// The anchors that it leads to.
+    exits: BTreeSet<BlockId>,
+    /// The sum of its blocks' lengths.
+    length: u64,
+    /// Whether the loop buffer runs a part of it.
+    is_replayed: bool,
+    /// If the anchor is a loop that was pipelined, the trip counts to check are the multiples of its factor from
+    /// `least_trips` to `most_trips`. Otherwise both are 0.
+    least_trips: u32,
+    pub most_trips: u32,
+}
+
+impl Region {
+    fn of(programs: &Programs<'_>, anchor: BlockId) -> Self {
+        let result = programs.result;
+        let mut region =
+            Self { anchor, exits: BTreeSet::new(), length: 0, is_replayed: false, least_trips: 0, most_trips: 0 };
+        let mut copies: FxHashMap<Origin, u32> = FxHashMap::default();
+        let (mut seen, mut pending) = (BTreeSet::from([anchor]), vec![anchor]);
+        let mut is_pipelined = false;
+        while let Some(block) = pending.pop().map(|id| &result[id]) {
+            let cycles = block.cycles.unwrap_or(0);
+            region.length += u64::from(cycles) + 1;
+            if let Some(pipelined) = &block.pipelined {
+                let stages = pipelined.replay.map_or(1, |replay| cycles.div_ceil(replay.interval));
+                let own = block.insts.iter().filter(|inst| matches!(inst.origin, Origin::Source(_)));
+                own.for_each(|inst| *copies.entry(inst.origin).or_default() += stages);
+                (is_pipelined, region.is_replayed) = (true, region.is_replayed || pipelined.replay.is_some());
+            }
+            for next in block.successors() {
+                if result[next].is_anchor {
+                    region.exits.insert(next);
+                } else if seen.insert(next) {
+                    pending.push(next);
+                }
+            }
+        }
+        if is_pipelined {
+            // No more iterations than this can be in progress, or be taken together, so no code can rely on more.
+            let depth = copies.into_values().max().unwrap_or(1);
+            let promise = programs.source[anchor].trips;
+            region.least_trips = promise.min.clamp(1, 2 * depth);
+            region.most_trips =
+                (region.least_trips + depth + 2).max(2 * depth + 1) + 2 * factor(programs.source, anchor) - 2;
+        }
+        region
+    }
+
+    pub fn is_pipelined(&self) -> bool {
+        self.most_trips > 0
+    }
+
+    /// Whether the source leaves the region when it goes from one block to another.
+    pub fn ends_at(&self, from: BlockId, to: BlockId) -> bool {
+        self.exits.contains(&to) && !(self.is_pipelined() && (from, to) == (self.anchor, self.anchor))
+    }
+}
+
+/// What the trip count of the loop at `block` is a multiple of. No code takes more than a few iterations together,
+/// so of a large factor only a small divisor can matter.
+fn factor(source: &Function<'_>, block: BlockId) -> u32 {
+    let promised = source[block].trips.factor.max(1);
+    (1..=24).rev().find(|divisor| promised % divisor == 0).unwrap_or(1)
+}
+
+impl<'a> Programs<'a> {
+    pub fn new(source: &'a Function<'a>, result: &'a Function<'a>) -> Self {
+        Self { source, result, liveness: [Liveness::of(source), Liveness::of(result)] }
+    }
+
+    /// Both programs on entry: each input of the source is what its register holds, unless another has that.
+    pub fn entry(&self, terms: &mut Terms) -> Arrival {
+        let live = self.liveness[0].live_in(Function::ENTRY);
+        let mut claimed: BTreeSet<Place> = live.units().iter().map(Place::Unit).collect();
+        let mut state = State::default();
+        for (&input, &own) in self.source.inputs.iter().zip(&self.result.inputs) {
+            let places =
+                Place::of(self.source, self.source.whole(input)).zip(Place::of(self.result, self.result.whole(own)));
+            for (expected, place) in places {
+                let Place::Lane(value, lane) = expected else { continue };
+                if live.overlaps(crate::code::Part { value, lane, lanes: 1 }) && claimed.insert(place) {
+                    let fresh = Kind::Junk(Side::Source, BlockId::from_raw_unchecked(u32::MAX), claimed.len() as u32);
+                    let term = place.initial(terms).unwrap_or_else(|| terms.node(fresh, &[]));
+                    state.places.extend([((Side::Source, expected), term), ((Side::Result, place), term)]);
+                }
+            }
+        }
+        Arrival { state, canonical: FxHashMap::default() }
+    }
+
+    /// Checks the region at `anchor`, and returns the states in which its paths reach other anchors.
+    pub fn explore(
+        &self,
+        anchor: BlockId,
+        state: &State,
+        terms: &mut Terms,
+    ) -> Result<BTreeMap<BlockId, Vec<Arrival>>, Violation> {
+        if self.source.blocks.get(anchor).is_none() {
+            return Err(Fault::Shape("an added block is marked as an anchor").at(anchor, 0));
+        }
+        let region = Region::of(self, anchor);
+        let mut arrivals: BTreeMap<BlockId, Vec<Arrival>> = BTreeMap::new();
+        let mut paths = vec![(Path::default(), false)];
+        for _ in 0..PATHS {
+            let Some((mut path, has_counters)) = paths.pop() else { return Ok(arrivals) };
+            let mut context = Context { terms, path: &mut path };
+            let mut source = self.start(Side::Source, anchor, state);
+            let outcome = source::run(&mut source, &region, &mut context).and_then(|(end, rounds)| {
+                if region.is_pipelined() && !has_counters {
+                    if rounds.trips < region.least_trips || rounds.trips % factor(self.source, anchor) != 0 {
+                        return Ok(None);
+                    }
+                    let counters = trips::solve(&rounds.tests, state, context.terms);
+                    if !counters.is_empty() {
+                        paths.extend(counters.iter().map(|counters| (context.path.with_counters(counters), true)));
+                        return Ok(None);
+                    }
+                }
+                self.follow(&region, state, source, &end, &rounds, &mut context)
+            });
+            match outcome {
+                Ok(Some((target, arrival))) => arrivals.entry(target).or_default().push(arrival),
+                Ok(None) | Err(Halt::TooManyTrips) => {}
+                Err(Halt::Undecided(term)) => {
+                    paths.extend([true, false].map(|holds| (path.with_fact(term, holds), has_counters)))
+                }
+                Err(Halt::Broken(violation)) => return Err(violation),
+            }
+        }
+        Err(Fault::Shape("there are too many paths between two anchors").at(anchor, 0))
+    }
+
+    fn start(&self, side: Side, anchor: BlockId, state: &State) -> Run<'a> {
+        let own = state.places.iter().filter(|((own, _), _)| *own == side).map(|(&(_, place), &term)| (place, term));
+        let function = if side == Side::Source { self.source } else { self.result };
+        Run::new(function, anchor, Store::new(side, anchor, own))
+    }
+
+    /// Runs the result along the path that `source` took to `end`, and compares the two.
+    fn follow(
+        &self,
+        region: &Region,
+        state: &State,
+        mut source: Run<'a>,
+        end: &End<'a>,
+        rounds: &Rounds,
+        context: &mut Context<'_>,
+    ) -> Result<Option<(BlockId, Arrival)>, Halt> {
+        let anchor = region.anchor;
+        let fuel = 4 * (region.length + 64) * u64::from(rounds.trips + 1);
+        let mut simulate = |is_cut: bool, context: &mut Context<'_>| {
+            let mut result = self.start(Side::Result, anchor, state);
+            let (own_end, underway) =
+                Simulation::new(&mut result, context, &state.underway, fuel, is_cut).run(anchor)?;
+            effects::compare(&source, &result, anchor, context)?;
+            match (end, &own_end) {
+                (&End::Anchor(target), &End::Anchor(own)) if target == own => {
+                    Ok(Some((target, self.arrival(target, [&source, &result], underway, context))))
+                }
+                (End::Exit(expected), End::Exit(exit)) => {
+                    let outcome = effects::compare_exits((&mut source, expected), (&mut result, exit), context);
+                    outcome.map(|()| None).map_err(|fault| Halt::Broken(fault.at(anchor, 0)))
+                }
+                _ => Err(Fault::WrongPath.at(anchor, 0).into()),
+            }
+        };
+        // An interrupt drains the loop buffer and starts it again, which has to work too.
+        let is_cut = region.is_replayed && rounds.trips + 1 == region.most_trips;
+        simulate(is_cut, context)
+    }
+
+    fn arrival(
+        &self,
+        target: BlockId,
+        runs: [&Run<'a>; 2],
+        underway: super::hazards::Underway,
+        context: &mut Context<'_>,
+    ) -> Arrival {
+        let mut arrival =
+            Arrival { state: State { places: BTreeMap::new(), underway }, canonical: FxHashMap::default() };
+        for ((side, run), liveness) in [Side::Source, Side::Result].into_iter().zip(runs).zip(&self.liveness) {
+            let live = liveness.live_in(target);
+            let is_live = |&(place, _): &(Place, _)| match place {
+                Place::Lane(value, lane) => live.overlaps(crate::code::Part { value, lane, lanes: 1 }),
+                _ => true,
+            };
+            arrival
+                .state
+                .places
+                .extend(run.store.contents().filter(is_live).map(|(place, term)| ((side, place), term)));
+        }
+        for term in arrival.state.places.values_mut() {
+            let canonical = context.path.canonical(*term, context.terms);
+            if canonical != *term {
+                arrival.canonical.insert(*term, canonical);
+            }
+        }
+        arrival
+    }
+}
