@@ -4,6 +4,7 @@ mod options;
 mod validate;
 
 pub use options::{Options, Pressure};
+pub(crate) use validate::validate;
 
 use crate::check::Violation;
 use crate::code::Function;

@@ -21,6 +21,16 @@ use crate::code::{BlockId, Function, Inst};
 use crate::graph::latency::Latencies;
 use crate::graph::{Graph, Mode, Node};
 
+/// Gives every instruction of `function` a cycle and its units, and fills delay slots. It leaves registers as they are,
+/// so it suits a compiler that has allocated them already.
+///
+/// # Errors
+///
+/// If the function is malformed.
+pub fn schedule(function: &mut Function<'_>) -> Result<(), crate::Error> {
+    crate::driver::validate(function).map(|()| schedule_function(function))
+}
+
 /// Gives every instruction a cycle and its units, except in blocks that are software-pipelined.
 pub(crate) fn schedule_function(function: &mut Function<'_>) {
     for block in function.layout().collect::<Vec<_>>() {

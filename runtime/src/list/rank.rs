@@ -82,6 +82,8 @@ pub enum Key {
     Latency,
     /// It comes earlier in the source.
     SourceOrder,
+    /// The other ranks higher, but more instructions fit in the cycle if this one goes first.
+    LookAhead,
 }
 
 /// Each key with its width in a [`Rank`].

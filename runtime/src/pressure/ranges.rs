@@ -1,0 +1,160 @@
+//! The live ranges of one block: each from a write, or the block's start, to its last reader in whatever order.
+
+use index_vec::IndexVec;
+
+use super::sets::{Counts, Membership, Sets};
+use crate::analysis::LiveSet;
+use crate::code::Part;
+use crate::graph::{Graph, Node};
+
+index_vec::define_index_type! {
+    /// A live range that ends within its block.
+    pub(crate) struct RangeId = u32;
+}
+
+/// What each instruction of a block does to pressure. Dependences keep this true in any order.
+#[derive(Debug)]
+pub(crate) struct Ranges {
+    /// The number of sets.
+    pub(crate) sets: usize,
+    /// The pressure at the block's start, with the values that only pass through.
+    pub(crate) initial: Counts,
+    /// What each instruction writes that is read later.
+    pub(crate) born: IndexVec<Node, Counts>,
+    weights: IndexVec<RangeId, (Membership, i32)>,
+    readers: Lists<Node>,
+    inputs: Lists<RangeId>,
+}
+
+/// One lane's contents, from one write to the next.
+struct Span {
+    writer: Option<Node>,
+    lane: Part,
+    is_overwritten: bool,
+    last_reader: Option<Node>,
+}
+
+impl Ranges {
+    pub(crate) fn of(graph: &Graph<'_>, sets: &Sets, live_out: LiveSet<'_>) -> Self {
+        let membership = |lane: Part| match graph.function().register(lane) {
+            Some(register) => sets.of_unit(register.first),
+            None => sets.of_value(lane.value),
+        };
+        let at_end = live_out.units().iter().map(|unit| sets.of_unit(unit)).chain(live_out.parts().map(membership));
+        let mut initial = at_end.fold(Counts::default(), |sum, sets| sum + sets.weigh(1));
+        let mut born = index_vec::index_vec![Counts::default(); graph.inst_count()];
+        let (spans, readers_of) = spans(graph);
+        let mut weights = IndexVec::<RangeId, (Membership, i32)>::with_capacity(spans.len());
+        let mut readers: Lists<Node> = Lists { starts: vec![0], items: Vec::with_capacity(readers_of.items.len()) };
+        for (index, span) in spans.iter().enumerate() {
+            let (sets, own) = (membership(span.lane), readers_of.of(index));
+            let outlives = !span.is_overwritten && live_out.overlaps(span.lane);
+            if sets.is_empty() || (own.is_empty() && !outlives) {
+                continue;
+            }
+            if let Some(writer) = span.writer {
+                born[writer] += sets.weigh(1);
+            }
+            initial += sets.weigh(i32::from(span.writer.is_none()) - i32::from(outlives));
+            // Lanes that end together are one range.
+            let previous =
+                weights.len().checked_sub(1).filter(|&last| weights[last].0 == sets && readers.of(last) == own);
+            match previous {
+                _ if outlives => {}
+                Some(last) => weights[last].1 += 1,
+                None => {
+                    weights.push((sets, 1));
+                    readers.items.extend(own);
+                    readers.starts.push(readers.items.len() as u32);
+                }
+            }
+        }
+        let reads =
+            weights.indices().flat_map(|range| readers.of(range.index()).iter().map(move |node| (node.index(), range)));
+        let inputs = Lists::grouping(graph.inst_count(), &reads.collect::<Vec<_>>());
+        Self { sets: sets.count(), initial, born, weights, readers, inputs }
+    }
+
+    pub(crate) fn ids(&self) -> impl ExactSizeIterator<Item = RangeId> + use<> {
+        (0..self.weights.len()).map(RangeId::new)
+    }
+
+    #[inline]
+    pub(crate) fn weight(&self, range: RangeId) -> Counts {
+        let (sets, lanes) = self.weights[range];
+        sets.weigh(lanes)
+    }
+
+    /// The instructions that read `range`, in program order. There is at least one.
+    #[inline]
+    pub(crate) fn readers(&self, range: RangeId) -> &[Node] {
+        self.readers.of(range.index())
+    }
+
+    /// The ranges that `node` reads.
+    #[inline]
+    pub(crate) fn inputs(&self, node: Node) -> &[RangeId] {
+        self.inputs.of(node.index())
+    }
+}
+
+/// Every span of the block, and the readers of each.
+fn spans(graph: &Graph<'_>) -> (Vec<Span>, Lists<Node>) {
+    let mut spans: Vec<Span> = Vec::with_capacity(2 * graph.inst_count());
+    let mut reads = Vec::with_capacity(2 * graph.inst_count());
+    let mut current: Vec<Option<u32>> = vec![None; graph.places().count()];
+    for node in graph.nodes() {
+        let operands = graph.places().operands(node.index(), graph.inst(node));
+        let open = |spans: &mut Vec<Span>, writer, part: Part, lane| {
+            let lane = Part { lane, lanes: 1, ..part };
+            spans.push(Span { writer, lane, is_overwritten: false, last_reader: None });
+            spans.len() as u32 - 1
+        };
+        for (operand, places) in operands.clone().filter(|(operand, _)| operand.role.needs_value()) {
+            for (place, lane) in places.zip(operand.part.range()) {
+                let span = *current[place].get_or_insert_with(|| open(&mut spans, None, operand.part, lane)) as usize;
+                if spans[span].last_reader.replace(node) != Some(node) {
+                    reads.push((span, node));
+                }
+            }
+        }
+        for (operand, places) in operands.filter(|(operand, _)| operand.role.writes()) {
+            for (place, lane) in places.zip(operand.part.range()) {
+                if let Some(old) = current[place].replace(open(&mut spans, Some(node), operand.part, lane)) {
+                    spans[old as usize].is_overwritten = true;
+                }
+            }
+        }
+    }
+    let readers = Lists::grouping(spans.len(), &reads);
+    (spans, readers)
+}
+
+/// Many short lists in one vector.
+#[derive(Debug)]
+struct Lists<T> {
+    starts: Vec<u32>,
+    items: Vec<T>,
+}
+
+impl<T: Copy> Lists<T> {
+    /// `count` lists, from items that each name theirs.
+    fn grouping(count: usize, entries: &[(usize, T)]) -> Self {
+        let mut starts = vec![0; count + 1];
+        entries.iter().for_each(|entry| starts[entry.0] += 1);
+        for list in 1..=count {
+            starts[list] += starts[list - 1];
+        }
+        let mut items: Vec<_> = entries.iter().map(|entry| entry.1).collect();
+        for &(list, item) in entries.iter().rev() {
+            starts[list] -= 1;
+            items[starts[list] as usize] = item;
+        }
+        Self { starts, items }
+    }
+
+    #[inline]
+    fn of(&self, list: usize) -> &[T] {
+        &self.items[self.starts[list] as usize..self.starts[list + 1] as usize]
+    }
+}
