@@ -1,6 +1,6 @@
 //! The tokens of a static [`Automata`].
 
-use pipewright_mdl::{Automata, Automaton, Claim, Condition, Fallback, Need, Lookup, UnitId};
+use pipewright_mdl::{Automata, Automaton, Claim, Condition, Fallback, Mask, Need, Lookup, UnitId};
 use proc_macro2::{Literal, TokenStream};
 use quote::{ToTokens, quote};
 
@@ -42,12 +42,16 @@ fn fallback(Fallback { units, classes, bitsets }: &Fallback) -> TokenStream {
 }
 
 fn claim(Claim { takes, conditions }: &Claim) -> TokenStream {
-    let takes = numbers(takes);
+    let takes = mask(takes);
     let conditions = table(conditions, |Condition { present, patterns }| {
-        let patterns = numbers(patterns);
+        let patterns = table(patterns, mask);
         quote!(::pipewright::__private::Condition { present: #present, patterns: #patterns })
     });
     quote!(::pipewright::__private::Claim { takes: #takes, conditions: #conditions })
+}
+
+fn mask(words: &Mask) -> TokenStream {
+    table(words, |(word, bits)| quote!((#word, #bits)))
 }
 
 fn unit(UnitId(index): &UnitId) -> TokenStream {

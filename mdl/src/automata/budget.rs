@@ -13,8 +13,11 @@ impl Budget {
     pub const ARC: usize = 12;
 
     pub fn spend(&mut self, steps: usize) -> Result<(), OverBudget> {
-        let left = self.0.checked_sub(steps as u64);
-        self.0 = left.unwrap_or(0);
-        left.map(drop).ok_or(OverBudget)
+        if steps as u64 > self.0 {
+            self.0 = 0;
+            return Err(OverBudget);
+        }
+        self.0 -= steps as u64;
+        Ok(())
     }
 }

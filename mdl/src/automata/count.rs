@@ -6,9 +6,13 @@ use super::budget::{Budget, OverBudget};
 use super::collapse::collapsing;
 use super::explore::{self, Graph};
 use super::interner::Interner;
-use super::layout::{Layout, Restricted, restrict};
+use super::layout::Layout;
 use super::minimize::minimize;
-use crate::{Choice, Constraint, Reservation, UnitId, Use};
+use super::view::{ByReservation, Demands, Restricted};
+use crate::{Choice, UnitId, Use};
+
+/// The price of a mask, in the steps of a [`Budget`]. It is high, to bound their memory.
+const MASK_COST: usize = 64;
 
 /// One automaton of a hand-made split. It chooses among alternatives by itself, whether or not that is exact.
 pub(crate) struct Given<'a> {
@@ -23,22 +27,18 @@ pub(crate) struct Given<'a> {
 
 impl Given<'_> {
     /// The states of the minimal automaton.
-    pub fn states(
-        &self,
-        reservations: &[&Reservation],
-        constraints: &[Constraint],
-        budget: &mut Budget,
-    ) -> Result<usize, OverBudget> {
-        let slots = reservations.iter().flat_map(|reservation| reservation.alternatives.iter());
-        budget.spend(slots.map(|alternative| alternative.uses.len() + 1).sum())?;
-        let seen = merge_reordered(restrict(self.units, reservations));
-        let layout = Layout::new(seen.iter(), constraints, self.queried);
-        budget.spend(layout.size(&seen))?;
+    pub fn states(&self, demands: &Demands, budget: &mut Budget) -> Result<usize, OverBudget> {
+        let seen = demands.restrict(self.units);
+        let scanned = seen.iter().flat_map(|&(index, _)| demands.reservations[index].alternatives.iter());
+        budget.spend(scanned.map(|alternative| alternative.uses.len() + Budget::ARC).sum())?;
+        let seen = merge_reordered(seen);
+        let layout = Layout::new(seen.iter(), demands.constraints, self.queried);
+        budget.spend(layout.size(&seen).saturating_mul(MASK_COST))?;
         let bitsets = layout.bitsets(seen.iter().map(|seen| layout.need(seen, self.choice)).collect());
         let (graph, tables) = explore::tables(&bitsets, budget)?;
 
-        budget.spend(self.queried.len() * graph.states * bitsets.lasting.len())?;
-        let holders = |&unit: &UnitId| holders(&tables, &layout.table([Use { cycle: 0, unit }]));
+        budget.spend(self.queried.len() * graph.states)?;
+        let holders = |&unit: &UnitId| holders(&tables, &layout.mask([Use { cycle: 0, unit }]));
         let holders: Vec<_> = self.queried.iter().map(holders).collect();
         if !bitsets.needs.iter().any(|need| need.open) {
             let apart: Vec<_> = holders.iter().map(|holds| states_where(&graph, |table| holds[table])).collect();
@@ -54,19 +54,19 @@ impl Given<'_> {
 }
 
 /// Reservations with the same alternatives are one symbol, with the order of the first.
-fn merge_reordered(seen: Vec<Option<Restricted>>) -> Vec<Restricted> {
+fn merge_reordered(seen: ByReservation<Restricted>) -> Vec<Restricted> {
     let mut known = FxHashSet::default();
     let is_new = |alternatives: &Restricted| {
         let mut sorted = alternatives.clone();
         sorted.sort();
         known.insert(sorted)
     };
-    seen.into_iter().flatten().filter(is_new).collect()
+    seen.into_iter().map(|(_, alternatives)| alternatives).filter(is_new).collect()
 }
 
 /// By table, whether it has a bit of `mask`.
-fn holders(tables: &Interner, mask: &[u64]) -> Vec<bool> {
-    (0..tables.len()).map(|table| tables.get(table).iter().zip(mask).any(|(held, bit)| held & bit != 0)).collect()
+fn holders(tables: &Interner, mask: &[(usize, u64)]) -> Vec<bool> {
+    (0..tables.len()).map(|table| mask.iter().any(|&(word, bit)| tables.get(table)[word] & bit != 0)).collect()
 }
 
 fn states_where(graph: &Graph, test: impl Fn(usize) -> bool) -> Vec<u32> {

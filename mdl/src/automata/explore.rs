@@ -34,19 +34,19 @@ pub(super) fn explore(bitsets: &Bitsets, budget: &mut Budget) -> Result<Graph, O
 pub(super) fn tables(bitsets: &Bitsets, budget: &mut Budget) -> Result<(Graph, Interner), OverBudget> {
     let needs: Vec<(bool, &[Claim])> = bitsets.needs.iter().map(|need| (need.open, &*need.claims)).collect();
     let (needs, words) = (needs.as_slice(), bitsets.lasting.len());
-    let tests = words * needs.iter().map(|(_, claims)| claims.len()).sum::<usize>();
-    let mut scratch = vec![0; 2 * words];
-    let (table, next) = scratch.split_at_mut(words);
+    let tests: usize = needs.iter().flat_map(|(_, claims)| *claims).map(|claim| claim.takes.len().max(1)).sum();
+    let mut table = vec![0; words];
+    let table = table.as_mut_slice();
     let (mut known, mut arcs) = (Interner::new(), Vec::new());
     known.intern(table);
 
     let mut from = 0;
     while (from as usize) < known.len() {
-        let (arcs_before, mut work) = (arcs.len(), tests);
+        let mut work = tests + Budget::ARC + words;
         table.copy_from_slice(known.get(from as usize));
-        next.copy_from_slice(table);
-        bitsets.advance(next);
-        arcs.push(Arc { from, symbol: ADVANCE as u32, to: known.intern(next) });
+        bitsets.advance(table);
+        arcs.push(Arc { from, symbol: ADVANCE as u32, to: known.intern(table) });
+        table.copy_from_slice(known.get(from as usize));
         let mut symbol = 0;
         while symbol < needs.len() {
             let (open, mut claims) = needs[symbol];
@@ -54,15 +54,17 @@ pub(super) fn tables(bitsets: &Bitsets, budget: &mut Budget) -> Result<(Graph, I
             while let [claim, rest @ ..] = claims {
                 claims = rest;
                 if claim.is_free(table) && is_allowed(&claim.conditions, table, &mut work) {
-                    claim.take(table, next);
-                    arcs.push(Arc { from, symbol: symbol as u32, to: known.intern(next) });
+                    budget.spend(Budget::ARC + words)?;
+                    claim.toggle(table);
+                    arcs.push(Arc { from, symbol: symbol as u32, to: known.intern(table) });
+                    claim.toggle(table);
                     if !open {
                         break;
                     }
                 }
             }
         }
-        budget.spend(work + (arcs.len() - arcs_before) * (Budget::ARC + words))?;
+        budget.spend(work)?;
         from += 1;
     }
     Ok((Graph { states: known.len(), symbols: needs.len() + 1, arcs }, known))

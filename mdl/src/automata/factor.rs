@@ -13,9 +13,10 @@ use rustc_hash::FxHashMap;
 
 use super::budget::Budget;
 use super::explore::explore;
-use super::layout::{Restricted, View, restrict};
 use super::part::{Dfa, Part};
-use crate::{Bitsets, Constraint, Reservation, UnitId};
+use super::throttle::Throttles;
+use super::view::{Demands, View};
+use crate::{Bitsets, UnitId};
 
 /// How much work the builder may do, in the steps of a [`Budget`].
 #[derive(Clone, Copy)]
@@ -36,40 +37,35 @@ impl Limits {
 const MAX_THROTTLES: usize = 3;
 
 /// The automata that were built, and the atoms that none of them covers.
-pub(super) fn factor(
-    limits: Limits,
-    atoms: &[Vec<UnitId>],
-    reservations: &[&Reservation],
-    constraints: &[Constraint],
-) -> (Vec<Part>, Vec<View>) {
-    let mut builder = Builder { limits, atoms, reservations, constraints, known: FxHashMap::default(), loads: None };
+pub(super) fn factor(limits: Limits, atoms: &[Vec<UnitId>], demands: &Demands) -> (Vec<Part>, Vec<View>) {
+    let mut builder = Builder { limits, atoms, demands, known: FxHashMap::default(), throttles: None };
     let mut parts: Vec<Part> = Vec::new();
-    let mut pending: Vec<usize> = (0..atoms.len()).collect();
+    let mut covered = vec![false; demands.takers.len()];
     for allowance in limits.rounds {
-        let covered = |parts: &[Part], atom: usize| parts.iter().any(|part| part.units.contains(&atoms[atom][0]));
-        for &atom in &pending {
-            if !covered(&parts, atom)
+        for (atom, units) in atoms.iter().enumerate() {
+            if !covered[units[0].index()]
                 && let Some(part) = builder.smallest(atom, allowance)
             {
-                parts.retain(|other| !other.units.iter().all(|unit| part.units.contains(unit)));
+                if part.units.len() > units.len() {
+                    parts.retain(|other| !other.units.iter().all(|unit| part.units.binary_search(unit).is_ok()));
+                }
+                part.units.iter().for_each(|unit| covered[unit.index()] = true);
                 parts.push(part);
             }
         }
-        pending.retain(|&atom| !covered(&parts, atom));
     }
-    (parts, pending.into_iter().map(|atom| View::new(atoms[atom].clone(), reservations, constraints)).collect())
+    let unbuilt = atoms.iter().filter(|units| !covered[units[0].index()]);
+    (parts, unbuilt.map(|units| demands.view(units.clone())).collect())
 }
 
 struct Builder<'a> {
     /// What is left of them.
     limits: Limits,
     atoms: &'a [Vec<UnitId>],
-    reservations: &'a [&'a Reservation],
-    constraints: &'a [Constraint],
+    demands: &'a Demands<'a>,
     /// Each attempt's DFA, or the allowance that was too small for it. Mirror images meet here.
     known: FxHashMap<Bitsets, Result<Rc<Dfa>, u64>>,
-    /// By atom and reservation, once needed.
-    loads: Option<Vec<Vec<Option<Load>>>>,
+    throttles: Option<Throttles>,
 }
 
 impl Builder<'_> {
@@ -98,7 +94,7 @@ impl Builder<'_> {
     fn attempt(&mut self, group: &[usize], allowance: u64) -> Option<Part> {
         let mut units: Vec<_> = group.iter().flat_map(|&atom| self.atoms[atom].iter().copied()).collect();
         units.sort();
-        let View { units, bitsets, need_of } = View::new(units, self.reservations, self.constraints);
+        let View { units, bitsets, needs } = self.demands.view(units);
         let allowance = allowance.min(self.limits.total);
         let dfa = match self.known.get(&bitsets) {
             Some(Ok(dfa)) => Rc::clone(dfa),
@@ -111,52 +107,10 @@ impl Builder<'_> {
                 dfa?
             }
         };
-        Some(Part::new(units, dfa, &need_of))
+        Some(Part::new(units, dfa, needs))
     }
 
-    /// The atom that most reduces what can be in flight on `group`.
-    ///
-    /// A reservation that books `reach` cycles ahead and can repeat every `interval` leaves `reach / interval` marks
-    /// in a table, and the states are exponential in those. An atom that it holds for longer leaves fewer. One that
-    /// it merely shares, such as an issue slot, helps a little, by keeping different reservations out of one cycle.
     fn throttle(&mut self, group: &[usize]) -> Option<usize> {
-        let loads = self.loads.get_or_insert_with(|| {
-            self.atoms.iter().map(|units| Load::all(&restrict(units, self.reservations))).collect()
-        });
-        let present = |reservation: usize| {
-            let each = group.iter().filter_map(|&atom| loads[atom][reservation]);
-            each.reduce(|a, b| Load { reach: a.reach.max(b.reach), interval: a.interval.max(b.interval) })
-        };
-        let present: Vec<_> = (0..self.reservations.len()).filter_map(|index| Some((index, present(index)?))).collect();
-        let relief = |atom: usize| -> f32 {
-            let shared = present.iter().filter_map(|&(index, own)| Some((own, loads[atom][index]?)));
-            shared
-                .map(|(own, other)| own.reach / own.interval - 0.95 * own.reach / own.interval.max(other.interval))
-                .sum()
-        };
-        let candidates = (0..loads.len()).filter(|atom| !group.contains(atom)).map(|atom| (relief(atom), atom));
-        candidates.filter(|&(relief, _)| relief > 0.0).min_by(|a, b| b.0.total_cmp(&a.0)).map(|(_, atom)| atom)
-    }
-}
-
-/// How one reservation weighs on one atom.
-#[derive(Clone, Copy)]
-struct Load {
-    /// The cycles from the first in which anything takes the atom to the last in which this does.
-    reach: f32,
-    /// Roughly, the cycles between two of these in a steady stream.
-    interval: f32,
-}
-
-impl Load {
-    fn all(seen: &[Option<Restricted>]) -> Vec<Option<Self>> {
-        let first = seen.iter().flatten().flatten().flatten().map(|slot| slot.cycle).min().unwrap_or(0);
-        let load = |alternatives: &Restricted| {
-            let last = alternatives.iter().flatten().map(|slot| slot.cycle).max().unwrap_or(first);
-            let mut cycles: Vec<_> = alternatives[0].iter().map(|slot| slot.cycle).collect();
-            cycles.dedup();
-            Self { reach: f32::from(last - first), interval: cycles.len().max(1) as f32 / alternatives.len() as f32 }
-        };
-        seen.iter().map(|seen| seen.as_ref().map(load)).collect()
+        self.throttles.get_or_insert_with(|| Throttles::new(self.atoms, self.demands)).best(group)
     }
 }

@@ -1,57 +1,9 @@
-//! Turns the reservations on one group of units into [`Bitsets`].
+//! Lays the reservations on one group of units out as [`Bitsets`].
 
 use std::collections::BTreeMap;
 
-use super::distinct;
-use crate::{Bitsets, Choice, Claim, Condition, Constraint, ConstraintKind, Need, Reservation, UnitId, Use};
-
-/// What a machine looks like from one group of units.
-pub(super) struct View {
-    pub units: Vec<UnitId>,
-    /// Its needs are distinct and sorted, so that mirror images are equal.
-    pub bitsets: Bitsets,
-    /// By reservation, its position among the needs; `None` if it takes none of the units.
-    pub need_of: Vec<Option<usize>>,
-}
-
-impl View {
-    /// `units` is sorted.
-    pub fn new(units: Vec<UnitId>, reservations: &[&Reservation], constraints: &[Constraint]) -> Self {
-        let seen = restrict(&units, reservations);
-        let layout = Layout::new(seen.iter().flatten(), constraints, &[]);
-        let need = |(seen, reservation): (&Option<Restricted>, &&Reservation)| {
-            let mut need = layout.need(seen.as_ref()?, reservation.choice);
-            if need.open {
-                need.claims.to_mut().sort();
-            }
-            Some(need)
-        };
-        let each: Vec<_> = seen.iter().zip(reservations).map(need).collect();
-        let mut needs: Vec<_> = each.iter().flatten().collect();
-        needs.sort();
-        needs.dedup();
-        let need_of = each.iter().map(|need| needs.binary_search(&need.as_ref()?).ok()).collect();
-        Self { units, bitsets: layout.bitsets(needs.into_iter().cloned().collect()), need_of }
-    }
-}
-
-/// A reservation's distinct alternatives, without the units of other groups.
-pub(super) type Restricted = Vec<Vec<Use>>;
-
-/// Each reservation as `units` see it, or `None` if they see nothing of it.
-pub(super) fn restrict(units: &[UnitId], reservations: &[&Reservation]) -> Vec<Option<Restricted>> {
-    let mut inside = vec![false; units.last().map_or(0, |last| last.index() + 1)];
-    units.iter().for_each(|unit| inside[unit.index()] = true);
-    let inside = inside.as_slice();
-    let visible = |slot: &&Use| (slot.unit.0 as usize) < inside.len() && inside[slot.unit.0 as usize];
-    let restricted = |reservation: &&Reservation| {
-        let alternatives =
-            || reservation.alternatives.iter().map(|alternative| alternative.uses.iter().filter(visible));
-        alternatives().flatten().next()?;
-        Some(distinct(alternatives().map(|uses| uses.copied().collect())).0)
-    };
-    reservations.iter().map(restricted).collect()
-}
+use super::view::Restricted;
+use crate::{Bitsets, Choice, Claim, Condition, Constraint, ConstraintKind, Mask, Need, UnitId, Use};
 
 /// Which bit of a table stands for which unit in which cycle.
 ///
@@ -100,18 +52,20 @@ impl<'a> Layout<'a> {
         Self { runs, rules, words: bits.div_ceil(64).max(1) }
     }
 
-    /// A bound on the words that the needs for `seen` take.
+    /// A bound on the masks that the needs for `seen` take.
     pub fn size(&self, seen: &[Restricted]) -> usize {
         let patterns = |rules: &Vec<&Constraint>| rules.iter().map(|rule| rule.patterns.len()).sum::<usize>();
         let by_unit: BTreeMap<_, _> = self.rules.iter().map(|(unit, rules)| (unit, patterns(rules))).collect();
-        let tables = |uses: &Vec<Use>| 1 + uses.iter().filter_map(|slot| by_unit.get(&slot.unit)).sum::<usize>();
-        seen.iter().flatten().map(tables).sum::<usize>().saturating_mul(self.words)
+        let masks = |uses: &Vec<Use>| 1 + uses.iter().filter_map(|slot| by_unit.get(&slot.unit)).sum::<usize>();
+        seen.iter().flatten().map(masks).sum()
     }
 
     pub fn bitsets(&self, needs: Vec<Need>) -> Bitsets {
-        let lasting =
-            self.runs.iter().flat_map(|(&unit, run)| (run.first..run.last).map(move |cycle| Use { cycle, unit }));
-        Bitsets { lasting: self.table(lasting).into(), needs: needs.into() }
+        let mut lasting = vec![u64::MAX; self.words];
+        for last in self.runs.values().map(|run| run.bit + usize::from(run.last - run.first)) {
+            lasting[last / 64] &= !(1 << (last % 64));
+        }
+        Bitsets { lasting: lasting.into(), needs: needs.into() }
     }
 
     pub fn need(&self, alternatives: &Restricted, choice: Choice) -> Need {
@@ -119,13 +73,13 @@ impl<'a> Layout<'a> {
         Need { open: choice == Choice::Open && claims.len() > 1, claims: claims.into() }
     }
 
-    /// The table in which `slots` are taken, as far as they have bits.
-    pub fn table(&self, slots: impl IntoIterator<Item = Use>) -> Vec<u64> {
-        let mut table = vec![0; self.words];
+    /// The bits of those `slots` that have one.
+    pub fn mask(&self, slots: impl IntoIterator<Item = Use>) -> Mask {
+        let mut words = BTreeMap::new();
         for bit in slots.into_iter().filter_map(|slot| self.bit(slot)) {
-            table[bit / 64] |= 1 << (bit % 64);
+            *words.entry(bit / 64).or_default() |= 1 << (bit % 64);
         }
-        table
+        words.into_iter().collect()
     }
 
     fn bit(&self, slot: Use) -> Option<usize> {
@@ -140,7 +94,7 @@ impl<'a> Layout<'a> {
             conditions.extend(rules.map(|rule| self.condition(rule, slot.cycle, uses)));
         }
         conditions.retain(|condition| condition.present || !condition.patterns.is_empty());
-        Claim { takes: self.table(uses.iter().copied()).into(), conditions: conditions.into() }
+        Claim { takes: self.mask(uses.iter().copied()), conditions: conditions.into() }
     }
 
     fn condition(&self, rule: &Constraint, cycle: u16, own: &[Use]) -> Condition {
@@ -150,7 +104,7 @@ impl<'a> Layout<'a> {
             let missing = slots.filter(|slot| !(rule.includes_own && own.binary_search(slot).is_ok()));
             // A slot without a bit is never taken, so its pattern never matches.
             if missing.clone().all(|slot| self.bit(slot).is_some()) {
-                patterns.extend(self.table(missing));
+                patterns.push(self.mask(missing));
             }
         }
         Condition { present: rule.kind == ConstraintKind::Presence, patterns: patterns.into() }

@@ -1,6 +1,7 @@
 //! Merges small automata, since a query costs a look-up in each that its class touches.
 
 use std::cmp::Reverse;
+use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use super::distinct;
@@ -13,19 +14,21 @@ use crate::Automata;
 const MAX_GROWTH: usize = 1536;
 /// The most bytes that all merges together may add.
 const MAX_TOTAL_GROWTH: usize = 5 * 1024;
-/// The partners that are tried for each automaton.
+/// The automata that are considered as partners for each.
+const MAX_CANDIDATES: usize = 32;
+/// Those of them that are tried.
 const MAX_PARTNERS: usize = 4;
 /// Automata larger than this are left alone.
 const MAX_BYTES: usize = 16 * 1024;
 
 /// Takes the parts from the smallest up, and merges each with the one that the most reservations also visit.
 pub(super) fn merge(mut parts: Vec<Part>) -> Vec<Part> {
-    parts.retain(|part| part.column_of.iter().any(Option::is_some));
+    parts.retain(|part| !part.columns.is_empty());
     parts.sort_by_key(|part| part.dfa.bytes());
     let mut spare = MAX_TOTAL_GROWTH;
     let mut merged: Vec<Part> = Vec::new();
     for part in parts {
-        let mut partners: Vec<_> = (0..merged.len()).collect();
+        let mut partners: Vec<_> = (merged.len().saturating_sub(MAX_CANDIDATES)..merged.len()).collect();
         partners.retain(|&other| part.dfa.bytes() + merged[other].dfa.bytes() <= MAX_BYTES);
         partners.sort_by_cached_key(|&other| Reverse(shared(&part, &merged[other])));
         let joined = partners.into_iter().take(MAX_PARTNERS).find_map(|other| {
@@ -45,12 +48,18 @@ pub(super) fn merge(mut parts: Vec<Part>) -> Vec<Part> {
 }
 
 fn shared(a: &Part, b: &Part) -> usize {
-    a.column_of.iter().zip(&b.column_of).filter(|(a, b)| a.is_some() && b.is_some()).count()
+    a.columns
+        .iter()
+        .filter(|(reservation, _)| b.columns.binary_search_by_key(reservation, |entry| entry.0).is_ok())
+        .count()
 }
 
 /// The automaton that runs `a` and `b` together, if it takes at most `max_bytes`.
 fn product(a: &Part, b: &Part, max_bytes: usize) -> Option<Part> {
-    let (pairs, need_of) = distinct(a.column_of.iter().copied().zip(b.column_of.iter().copied()));
+    let mut both: BTreeMap<_, _> =
+        a.columns.iter().map(|&(reservation, in_a)| (reservation, (Some(in_a), None))).collect();
+    b.columns.iter().for_each(|&(reservation, in_b)| both.entry(reservation).or_default().1 = Some(in_b));
+    let (pairs, needs) = distinct(both.values().copied());
     let symbols = std::iter::once((Some(ADVANCE), Some(ADVANCE))).chain(pairs);
     let symbols: Vec<_> = symbols.map(|(in_a, in_b)| (column(a, in_a), column(b, in_b))).collect();
     // Minimising a product of minimal automata rarely does better than this.
@@ -78,7 +87,7 @@ fn product(a: &Part, b: &Part, max_bytes: usize) -> Option<Part> {
     let mut units = [a.units.as_slice(), &b.units].concat();
     units.sort();
     units.dedup();
-    Some(Part::new(units, Rc::new(dfa), &need_of.into_iter().map(Some).collect::<Vec<_>>()))
+    Some(Part::new(units, Rc::new(dfa), both.into_keys().zip(needs)))
 }
 
 fn column(part: &Part, column: Option<usize>) -> Vec<u16> {

@@ -19,11 +19,13 @@ mod part;
 mod split;
 #[cfg(test)]
 mod tests;
+mod throttle;
+mod view;
 
 pub use dot::dot;
 
 use self::factor::Limits;
-pub(crate) use self::{budget::Budget, count::Given, split::Ties};
+pub(crate) use self::{budget::Budget, count::Given, split::Ties, view::Demands};
 use crate::{Automata, Constraint, Reservation};
 
 /// The hazard recogniser for a machine with `unit_count` units, whose classes make these reservations.
@@ -35,10 +37,9 @@ pub fn build(unit_count: usize, reservations: &[&Reservation], constraints: &[Co
 
 fn build_within(limits: Limits, unit_count: usize, classes: &[&Reservation], constraints: &[Constraint]) -> Automata {
     let (reservations, reservation_of) = distinct(classes.iter().copied());
-    let atoms = split::atoms(unit_count, &reservations, constraints);
-    let (parts, unbuilt) = factor::factor(limits, &atoms, &reservations, constraints);
-    let parts = merge::merge(parts);
-    pack::pack(&parts, unbuilt, &reservation_of)
+    let demands = Demands::new(unit_count, &reservations, constraints);
+    let (parts, unbuilt) = factor::factor(limits, &split::atoms(&demands), &demands);
+    pack::pack(&merge::merge(parts), unbuilt, &reservation_of)
 }
 
 /// The different items, in order of first appearance, and the position of each item among them.

@@ -4,21 +4,21 @@ use std::rc::Rc;
 
 use super::distinct;
 use super::explore::ADVANCE;
-use super::layout::View;
 use super::part::Part;
+use super::view::View;
 use crate::{Automata, Automaton, Fallback, Lookup};
 
 /// `reservation_of` maps each class to the reservation that `parts` and `unbuilt` know it by.
 pub(super) fn pack(parts: &[Part], unbuilt: Vec<View>, reservation_of: &[usize]) -> Automata {
     let (transitions, starts) = transitions(parts);
     let offset = |part: usize, column: usize| (starts[part] + column * parts[part].dfa.states()) as u32;
-    let route = |&reservation: &usize| -> Vec<Lookup> {
-        let step = |part: usize| {
-            Some(Lookup { automaton: part as u16, column: offset(part, parts[part].column_of[reservation]?) })
-        };
-        (0..parts.len()).filter_map(step).collect()
-    };
-    let (routes, route_of) = distinct(reservation_of.iter().map(route));
+    let mut by_reservation = vec![Vec::new(); reservation_of.len()];
+    for (index, part) in parts.iter().enumerate() {
+        for &(reservation, column) in &part.columns {
+            by_reservation[reservation].push(Lookup { automaton: index as u16, column: offset(index, column) });
+        }
+    }
+    let (routes, route_of) = distinct(reservation_of.iter().map(|&reservation| by_reservation[reservation].as_slice()));
     let ends = routes.iter().scan(0, |end, route| {
         *end += route.len() as u32;
         Some(*end)
@@ -56,6 +56,8 @@ fn transitions(parts: &[Part]) -> (Vec<u8>, Vec<usize>) {
 }
 
 fn fallback(view: View, reservation_of: &[usize]) -> Fallback {
-    let need = |&reservation: &usize| view.need_of[reservation].unwrap_or(view.bitsets.needs.len()) as u16;
+    let mut needs = vec![view.bitsets.needs.len(); reservation_of.len()];
+    view.needs.iter().for_each(|&(reservation, need)| needs[reservation] = need);
+    let need = |&reservation: &usize| needs[reservation] as u16;
     Fallback { classes: reservation_of.iter().map(need).collect(), units: view.units.into(), bitsets: view.bitsets }
 }

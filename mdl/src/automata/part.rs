@@ -5,6 +5,7 @@ use std::rc::Rc;
 use super::distinct;
 use super::explore::{ADVANCE, Graph};
 use super::minimize::minimize;
+use super::view::ByReservation;
 use crate::{Automata, UnitId};
 
 /// A minimal DFA.
@@ -48,14 +49,14 @@ pub(super) struct Part {
     pub units: Vec<UnitId>,
     /// Shared by mirror images.
     pub dfa: Rc<Dfa>,
-    /// By reservation; `None` for one that the DFA ignores.
-    pub column_of: Vec<Option<usize>>,
+    /// For the reservations that the DFA does not ignore.
+    pub columns: ByReservation<usize>,
 }
 
 impl Part {
-    /// `need_of` says, by reservation, which symbol after [`ADVANCE`] issued it in the DFA's graph.
-    pub fn new(units: Vec<UnitId>, dfa: Rc<Dfa>, need_of: &[Option<usize>]) -> Self {
-        let column_of = need_of.iter().map(|&need| dfa.column_of[need? + 1]).collect();
-        Self { units, dfa, column_of }
+    /// `needs` counts the symbols of the DFA's graph from the one after [`ADVANCE`].
+    pub fn new(units: Vec<UnitId>, dfa: Rc<Dfa>, needs: impl IntoIterator<Item = (usize, usize)>) -> Self {
+        let column = |(reservation, need): (usize, usize)| Some((reservation, dfa.column_of[need + 1]?));
+        Self { units, columns: needs.into_iter().filter_map(column).collect(), dfa }
     }
 }

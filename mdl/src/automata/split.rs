@@ -9,18 +9,17 @@ use std::collections::BTreeMap;
 use rustc_hash::FxHashMap;
 
 use super::distinct;
-use crate::{Choice, Constraint, Reservation, UnitId};
+use super::view::Demands;
+use crate::{Choice, Reservation, UnitId};
 
 /// Comparing every pair of units is given up above this many pairs times alternatives; all are tied instead.
 const MAX_COMPARISONS: usize = 1 << 20;
 
 /// The atoms, each sorted, in order of their first unit. Units that nothing takes are left out.
-pub(super) fn atoms(unit_count: usize, reservations: &[&Reservation], constraints: &[Constraint]) -> Vec<Vec<UnitId>> {
-    let mut ties = Ties::new(unit_count);
-    let mut taken = vec![false; unit_count];
-    for reservation in reservations {
-        let uses = reservation.alternatives.iter().flat_map(|alternative| alternative.uses.iter());
-        uses.for_each(|slot| taken[slot.unit.index()] = true);
+pub(super) fn atoms(Demands { reservations, constraints, takers }: &Demands) -> Vec<Vec<UnitId>> {
+    let mut ties = Ties::new(takers.len());
+    let taken: Vec<_> = takers.iter().map(|takers| !takers.is_empty()).collect();
+    for reservation in *reservations {
         for factor in factors(reservation) {
             factor.iter().for_each(|unit| ties.tie(factor[0].index(), unit.index()));
         }

@@ -93,6 +93,13 @@ fn small_automata_are_merged() {
 }
 
 #[test]
+fn thousands_of_independent_units_are_no_trouble() {
+    let automata = machine(2000, &(0..2000).map(|unit| fixed(hold(unit, 3))).collect::<Vec<_>>());
+    assert!(automata.fallbacks.is_empty());
+    assert_eq!((stall(&automata, 1999, 1999), stall(&automata, 0, 1999)), (3, 0));
+}
+
+#[test]
 fn only_an_open_choice_makes_way_for_a_later_instruction() {
     for (choice, wait) in [(Choice::Open, 0), (Choice::FirstFit, 1)] {
         let automata = machine(2, &[any_of(choice, &[&[(0, 0)], &[(1, 0)]]), fixed([(0, 0)])]);
@@ -103,7 +110,7 @@ fn only_an_open_choice_makes_way_for_a_later_instruction() {
 #[test]
 fn independent_choices_are_split_unless_their_order_ties_them() {
     let (ac, ad, bc, bd) = (&[(0, 0), (2, 0)], &[(0, 0), (3, 0)], &[(1, 0), (2, 0)], &[(1, 0), (3, 0)]);
-    let atoms = |reservation: Reservation| split::atoms(4, &[&reservation], &[]).len();
+    let atoms = |reservation: Reservation| split::atoms(&Demands::new(4, &[&reservation], &[])).len();
     assert_eq!(atoms(any_of(Choice::FirstFit, &[ac, ad, bc, bd])), 2);
     assert_eq!(atoms(any_of(Choice::Open, &[ac, bd, ad, bc])), 2);
     assert_eq!(atoms(any_of(Choice::FirstFit, &[ac, bd, ad, bc])), 1);

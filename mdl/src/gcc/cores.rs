@@ -8,8 +8,24 @@ use super::expression::Expression;
 use super::port::{Item, Port};
 use crate::automata::Ties;
 
-/// For each core, the positions in [`Port::items`] of its declarations.
-pub(super) fn cores(port: &Port) -> Vec<Vec<usize>> {
+/// Declarations, by their positions in [`Port::items`].
+pub(super) struct Cores {
+    /// Those of files that take no unit, and so hold on every core.
+    pub common: Vec<usize>,
+    pub each: Vec<Vec<usize>>,
+}
+
+impl Cores {
+    pub fn of(port: &Port) -> Self {
+        let has_units = |items: &Vec<usize>| items.iter().any(|&item| matches!(port.items[item].1, Item::Units(_)));
+        let (each, unitless): (Vec<_>, Vec<_>) = connected(port).into_iter().partition(has_units);
+        let mut common = unitless.concat();
+        common.sort_unstable();
+        if each.is_empty() { Self { common: Vec::new(), each: vec![common] } } else { Self { common, each } }
+    }
+}
+
+fn connected(port: &Port) -> Vec<Vec<usize>> {
     let mut ties = Ties::new(port.files.len());
     for (origin, item) in &port.items {
         mentioned_files(port, item).into_iter().for_each(|file| ties.tie(origin.place.file, file));

@@ -34,7 +34,7 @@ use self::error::Problem;
 pub use self::port::Port;
 pub use self::translate::{Omission, Translation};
 use crate::UnitId;
-use crate::automata::{Budget, Given};
+use crate::automata::{Budget, Demands, Given};
 
 /// For all the automata of a port: several times what the largest of GCC's own needs.
 const AUTOMATA_BUDGET: Budget = Budget(500_000_000);
@@ -70,13 +70,14 @@ impl Port {
     pub fn automata(&self) -> Result<Vec<AutomatonSize>, Error> {
         let reservations: Vec<_> = self.classes.iter().map(|class| &class.reservation).collect();
         let constraints = self.constraints();
+        let demands = Demands::new(self.units.len(), &reservations, &constraints);
         let mut budget = AUTOMATA_BUDGET;
         let size = |automaton: &port::Automaton| {
             let is_queried = |unit: &UnitId| self.units[unit.index()].queried;
             let queried: Vec<_> = automaton.units.iter().copied().filter(is_queried).collect();
             let given =
                 Given { units: &automaton.units, queried: &queried, choice: self.choice, collapse: self.collapse };
-            match given.states(&reservations, &constraints, &mut budget) {
+            match given.states(&demands, &mut budget) {
                 Ok(states) => Ok(AutomatonSize { name: automaton.name.clone(), states }),
                 Err(_) => Err(automaton.place.error(&self.files, Problem::Explodes(automaton.name.clone()))),
             }

@@ -5,7 +5,7 @@ use std::fmt;
 use std::ops::Range;
 use std::path::Path;
 
-use super::cores::cores;
+use super::cores::Cores;
 use super::expand::Definition;
 use super::expression::{Expression, Operator};
 use super::forms::RuleKind;
@@ -65,9 +65,16 @@ pub(super) fn translate(port: &Port) -> Translation {
         writer.omit(Omission::Collapse, 1, "collapse-ndfa. Here, open choices stay open from one cycle to the next.");
     }
     let mut cpus = Unique::default();
-    for items in cores(port) {
-        let name = cpus.name(cpu_name(port, port.items[items[0]].0.place.file), "");
-        writer.cpu(&name, &items);
+    let mut name = |items: &[usize]| cpus.name(cpu_name(port, port.items[items[0]].0.place.file), "");
+    let Cores { common, each } = Cores::of(port);
+    let mut extends = String::new();
+    if !common.is_empty() {
+        let name = name(&common);
+        writer.cpu(&format!("abstract cpu {name}"), &common);
+        extends = format!(" extends {name}");
+    }
+    for items in each {
+        writer.cpu(&format!("cpu {}{extends}", name(&items)), &items);
     }
     writer.out
 }
@@ -95,12 +102,12 @@ struct Writer<'a> {
 }
 
 impl Writer<'_> {
-    fn cpu(&mut self, name: &str, items: &[usize]) {
+    fn cpu(&mut self, heading: &str, items: &[usize]) {
         let port = self.port;
         let items = items.iter().map(|&position| &port.items[position]);
         let class = |item: &Item| if let Item::Class(class) = *item { Some(class) } else { None };
         self.classes = items.clone().filter_map(|(_, item)| class(item)).collect();
-        self.out.text += &format!("\ncpu {name} {{\n");
+        self.out.text += &format!("\n{heading} {{\n");
         self.indent = "    ";
         self.code("allow unused_units, dead_alternatives, dead_classes;");
         let (mut file, mut last_kind) = (None, None);

@@ -45,7 +45,7 @@ pub struct Need {
 #[doc(hidden)]
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Claim {
-    pub takes: Table<u64>,
+    pub takes: Mask,
     pub conditions: Table<Condition>,
 }
 
@@ -55,9 +55,12 @@ pub struct Claim {
 pub struct Condition {
     /// Whether some pattern must be present, rather than none.
     pub present: bool,
-    /// Tables, end to end.
-    pub patterns: Table<u64>,
+    pub patterns: Table<Mask>,
 }
+
+/// Some bits of a table: the positions of the words that have any, and those words.
+#[doc(hidden)]
+pub type Mask = Table<(usize, u64)>;
 
 /// The tables that the open choices so far can lead to, sorted.
 pub(super) type Held = Vec<SmallVec<[u64; 4]>>;
@@ -66,13 +69,12 @@ pub(super) type Held = Vec<SmallVec<[u64; 4]>>;
 impl Claim {
     #[inline]
     pub(crate) fn is_free(&self, table: &[u64]) -> bool {
-        let takes: &[u64] = &self.takes;
-        let mut word = 0;
-        while word < table.len() {
-            if takes[word] & table[word] != 0 {
+        let mut takes: &[_] = &self.takes;
+        while let [(word, bits), rest @ ..] = takes {
+            if table[*word] & *bits != 0 {
                 return false;
             }
-            word += 1;
+            takes = rest;
         }
         true
     }
@@ -81,21 +83,21 @@ impl Claim {
         self.is_free(table) && self.conditions.iter().all(|condition| condition.holds(table))
     }
 
+    /// Takes its units if they are free, and gives them back if it holds them.
     #[inline]
-    pub(crate) fn take(&self, table: &[u64], next: &mut [u64]) {
-        let takes: &[u64] = &self.takes;
-        let mut word = 0;
-        while word < table.len() {
-            next[word] = table[word] | takes[word];
-            word += 1;
+    pub(crate) fn toggle(&self, table: &mut [u64]) {
+        let mut takes: &[_] = &self.takes;
+        while let [(word, bits), rest @ ..] = takes {
+            table[*word] ^= *bits;
+            takes = rest;
         }
     }
 }
 
 impl Condition {
     pub(crate) fn holds(&self, table: &[u64]) -> bool {
-        let matches = |pattern: &[u64]| pattern.iter().zip(table).all(|(wanted, held)| wanted & !held == 0);
-        self.patterns.chunks_exact(table.len()).any(matches) == self.present
+        let matches = |pattern: &Mask| pattern.iter().all(|&(word, bits)| table[word] & bits == bits);
+        self.patterns.iter().any(matches) == self.present
     }
 }
 
@@ -114,10 +116,11 @@ impl Bitsets {
 impl Fallback {
     /// The size of its masks.
     pub fn bytes(&self) -> usize {
-        let words =
-            |claim: &Claim| claim.takes.len() + claim.conditions.iter().map(|c| c.patterns.len()).sum::<usize>();
-        let claims: usize = self.bitsets.needs.iter().flat_map(|need| need.claims.iter()).map(words).sum();
-        size_of_val(&*self.classes) + (self.bitsets.lasting.len() + claims) * size_of::<u64>()
+        let claims = || self.bitsets.needs.iter().flat_map(|need| need.claims.iter());
+        let patterns =
+            claims().flat_map(|claim| claim.conditions.iter()).flat_map(|condition| condition.patterns.iter());
+        let masks: usize = claims().map(|claim| &claim.takes).chain(patterns).map(|mask| size_of_val(&**mask)).sum();
+        size_of_val(&*self.classes) + size_of_val(&*self.bitsets.lasting) + masks
     }
 
     pub(super) fn idle(&self) -> Held {
@@ -136,7 +139,7 @@ impl Fallback {
             let table = std::mem::take(&mut held[index]);
             for claim in need.claims.iter().filter(|claim| claim.fits(&table)).take(followed) {
                 let mut next = table.clone();
-                claim.take(&table, &mut next);
+                claim.toggle(&mut next);
                 held.push(next);
             }
         }
