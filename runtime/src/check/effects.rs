@@ -46,11 +46,11 @@ pub(super) fn compare(
 ) -> Result<(), Violation> {
     let mut found: FxHashMap<Term, usize> = FxHashMap::default();
     for (position, effect) in result.effects.iter().enumerate() {
-        found.insert(context.path.canonical(effect.name, context.terms), position);
+        found.insert(effect.name, position);
     }
     let mut order = Order::default();
     for expected in &source.effects {
-        let Some(position) = found.remove(&context.path.canonical(expected.name, context.terms)) else {
+        let Some(position) = found.remove(&expected.name) else {
             return Err(missing(expected, result, &found, anchor, context));
         };
         let effect = &result.effects[position];

@@ -241,6 +241,10 @@ impl<'a> Run<'a> {
         moment: Moment,
         context: &mut Context<'_>,
     ) -> Option<Term> {
+        let address = address.map(|address| {
+            let address = context.path.canonical(address, context.terms);
+            context.terms.linear(address)
+        });
         let is_constant = |access: &Access| access.space == Space::Constant && !access.is_store;
         let acts = matches!(inst.flow, Flow::Barrier | Flow::Call(_));
         if !acts && inst.memory.as_ref().is_none_or(is_constant) {
@@ -249,7 +253,7 @@ impl<'a> Run<'a> {
         let name = match inst.origin {
             Origin::Source(id) => {
                 let at = address.unwrap_or(Term::ZERO);
-                let seen = self.occurrences.entry((id, context.path.canonical(at, context.terms))).or_default();
+                let seen = self.occurrences.entry((id, at)).or_default();
                 *seen += 1;
                 context.terms.node(Kind::Effect(self.anchor, id, *seen), &[at])
             }

@@ -3,6 +3,8 @@
 //! A term is a node plus an offset, and equal nodes are stored once. So two computations gave the same value if their
 //! terms are equal, and two addresses with one node are a known distance apart.
 
+use std::collections::BTreeMap;
+
 use index_vec::IndexVec;
 use pipewright_mdl::{Operator, RegUnit, wrap};
 use rustc_hash::FxHashMap;
@@ -13,6 +15,9 @@ use crate::code::{BlockId, InstId};
 
 /// The greatest constant that stays a plain number in a function with pipelined loops. See [`Kind::Literal`].
 const SMALL: u64 = 127;
+
+/// The most nodes of an address that are put in order.
+const LINEAR_STEPS: usize = 256;
 
 index_vec::define_index_type! {
     pub(super) struct NodeId = u32;
@@ -155,6 +160,33 @@ impl Terms {
 
     fn commuted(&mut self, operator: Operator, left: Term, right: Term) -> Term {
         self.node(Kind::Apply(operator), &[left.min(right), left.max(right)])
+    }
+
+    /// `address` with its sums and differences in one order, so that `p + 2 × (i + j)` is `(p + 2 × j) + 2 × i`.
+    pub fn linear(&mut self, address: Term) -> Term {
+        let mut factors: BTreeMap<NodeId, i64> = BTreeMap::new();
+        let mut pending = vec![(address.node, 1_i64)];
+        for _ in 0..LINEAR_STEPS {
+            let Some((id, factor)) = pending.pop() else {
+                return factors.into_iter().fold(self.constant(address.offset), |sum, (node, factor)| {
+                    let product = self.apply(Operator::Multiply, Term { node, offset: 0 }, self.constant(factor));
+                    self.apply(Operator::Add, sum, product)
+                });
+            };
+            match (self.nodes[id].kind, &self.nodes[id].children[..]) {
+                (Kind::Apply(Operator::Add), [left, right]) => {
+                    pending.extend([(left.node, factor), (right.node, factor)])
+                }
+                (Kind::Apply(Operator::Subtract), [left, right]) => {
+                    pending.extend([(left.node, factor), (right.node, factor.wrapping_neg())]);
+                }
+                (Kind::Apply(Operator::Multiply), [scale, other]) if scale.as_constant().is_some() => {
+                    pending.push((other.node, factor.wrapping_mul(scale.offset)));
+                }
+                _ => *factors.entry(id).or_default() = factors.get(&id).unwrap_or(&0).wrapping_add(factor),
+            }
+        }
+        address
     }
 
     /// Whether `term` is not zero, looking through comparisons with zero.
