@@ -38,3 +38,6 @@ pub fn prepare(_function: &mut Function<'_>, _lowering: &dyn Lowering) {}
 pub fn pipeline(_function: &mut Function<'_>, _lowering: &dyn Lowering, _settings: &Settings) -> Vec<LoopReport> {
     Vec::new()
 }
+
+/// Overlaps the code round pipelined loops with them. It runs last, when every block has its registers and its cycles.
+pub fn tighten(_function: &mut Function<'_>) {}
