@@ -1,1 +1,74 @@
-//! Register allocation.
+//! Register allocation over register units, for code in the order that the first scheduling pass gave it.
+//!
+//! The decisions are made on a picture of the function, and only the last phase changes the code:
+//!
+//! 1. [`ranges`] cuts each value's life into the *stops* at which it is named and the *gaps* between them.
+//! 2. [`spill`] sends gaps to memory until no point needs more registers than there are.
+//! 3. [`assign`] gives a register to each piece that still hangs together, and cuts a piece that finds none.
+//! 4. [`rewrite`] names the registers, adds the copies, stores and reloads, and drops copies that do nothing.
+//!
+//! [`coalesce`] is a pass of its own, to run before scheduling.
+
+mod assign;
+mod coalesce;
+mod constraints;
+mod landings;
+mod occupancy;
+mod ranges;
+mod recipes;
+mod rewrite;
+mod spill;
+mod stores;
+mod timeline;
+
+pub(crate) use coalesce::coalesce;
+
+use crate::analysis::Liveness;
+use crate::code::Function;
+use crate::{Error, Frame, Lowering};
+use ranges::Ranges;
+
+/// What allocation did to a function.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Allocation {
+    /// What the code needs of the stack frame.
+    pub frame: Frame,
+    /// The stores that it added.
+    pub spills: u32,
+    /// The loads that it added.
+    pub reloads: u32,
+    /// The instructions that it repeated in place of a load.
+    pub recomputations: u32,
+    /// The copies that it added.
+    pub copies: u32,
+    /// The stores and loads, each counted as often as [`Cfg::frequency`](crate::analysis::Cfg::frequency) expects it to run.
+    pub weighted_spills: u64,
+}
+
+/// Gives a register to every value that `function` names, within the constraints of the variants now selected.
+///
+/// Values may be split, so operands, inputs and outputs can name new ones afterwards. If no instruction has a cycle
+/// yet and the hints are a valid allocation, they are followed. After an error the function is of no use.
+pub(crate) fn allocate(function: &mut Function<'_>, lowering: &dyn Lowering) -> Result<Allocation, Error> {
+    let (cfg, landings) = landings::add(function);
+    let ranges = Ranges::of(function, &cfg, &Liveness::with_cfg(function, &cfg));
+    let residence = spill::relieve(function, &ranges);
+    let assignment = assign::assign(function, &ranges, &residence)?;
+    let allocation = rewrite::rewrite(function, &ranges, &assignment, lowering)?;
+    landings::remove_empty(function, &landings);
+    Ok(allocation)
+}
+
+/// Estimates of what each added instruction costs, relative to one another.
+mod price {
+    pub const COPY: u64 = 2;
+    pub const RECOMPUTE: u64 = 3;
+    pub const RELOAD: u64 = 5;
+    pub const STORE: u64 = 4;
+    /// Saving and restoring a preserved register.
+    pub const SAVE: u64 = 4;
+}
+
+#[cfg(test)]
+mod tests;
