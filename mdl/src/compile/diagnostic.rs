@@ -1,0 +1,200 @@
+//! Errors and warnings: how they are collected, and how they are shown.
+
+use std::cell::{Cell, RefCell};
+use std::fmt;
+
+use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
+
+use super::limits::MAX_DIAGNOSTICS;
+use super::sources::{Source, Span};
+
+/// An error or a warning. It prints as rustc's do, with the file, the line and a caret.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Diagnostic {
+    /// Whether it stops the compilation.
+    pub severity: Severity,
+    /// Its first line, without the word for the severity.
+    pub message: String,
+    plain: String,
+    coloured: String,
+}
+
+/// How bad a [`Diagnostic`] is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Severity {
+    /// There is no machine.
+    Error,
+    /// Something is probably not what was meant.
+    Warning,
+}
+
+impl Diagnostic {
+    /// The same text as it prints, in colours for a terminal.
+    pub fn coloured(&self) -> &str {
+        &self.coloured
+    }
+}
+
+impl fmt::Display for Diagnostic {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(&self.plain)
+    }
+}
+
+/// A diagnostic before it is rendered.
+#[derive(Debug)]
+pub(super) struct Problem {
+    severity: Severity,
+    message: String,
+    /// The main place first.
+    labels: Vec<(Span, String)>,
+    notes: Vec<(Level<'static>, String)>,
+}
+
+impl Problem {
+    pub fn error(span: Span, message: impl Into<String>) -> Self {
+        Self { labels: vec![(span, String::new())], ..Self::without_place(message) }
+    }
+
+    pub fn warning(span: Span, message: impl Into<String>) -> Self {
+        Self { severity: Severity::Warning, ..Self::error(span, message) }
+    }
+
+    pub fn without_place(message: impl Into<String>) -> Self {
+        Self { severity: Severity::Error, message: message.into(), labels: Vec::new(), notes: Vec::new() }
+    }
+
+    /// Puts `text` beside the main caret.
+    pub fn label(mut self, text: impl Into<String>) -> Self {
+        match self.labels.first_mut() {
+            Some((_, label)) => *label = text.into(),
+            None => self.notes.push((Level::HELP, text.into())),
+        }
+        self
+    }
+
+    /// Points at a second place.
+    pub fn related(mut self, span: Span, text: impl Into<String>) -> Self {
+        if self.labels.iter().all(|&(other, _)| other != span) {
+            self.labels.push((span, text.into()));
+        }
+        self
+    }
+
+    pub fn note(mut self, text: impl Into<String>) -> Self {
+        self.notes.push((Level::NOTE, text.into()));
+        self
+    }
+
+    pub fn help(mut self, text: impl Into<String>) -> Self {
+        self.notes.push((Level::HELP, text.into()));
+        self
+    }
+
+    /// Offers the one of `known` that `wrong` was probably meant to be, if there is one.
+    pub fn suggest<'k>(self, wrong: &str, known: impl IntoIterator<Item = &'k str>) -> Self {
+        match closest(wrong, known) {
+            Some(right) => self.label(format!("did you mean `{right}`?")),
+            None => self,
+        }
+    }
+
+    pub fn render(self, sources: &[Source]) -> Diagnostic {
+        let level = if self.severity == Severity::Error { Level::ERROR } else { Level::WARNING };
+        let mut group = Group::with_title(level.primary_title(&self.message));
+        let mut files = Vec::new();
+        for (span, _) in &self.labels {
+            if !files.contains(&span.file) {
+                files.push(span.file);
+            }
+        }
+        for file in files {
+            let labels = self.labels.iter().enumerate().filter(|(_, (span, _))| span.file == file);
+            let annotations = labels.map(|(index, (span, text))| {
+                let kind = if index == 0 { AnnotationKind::Primary } else { AnnotationKind::Context };
+                kind.span(span.range()).label((!text.is_empty()).then_some(text.as_str()))
+            });
+            let source = &sources[file];
+            group = group.element(Snippet::source(&source.text).path(&source.name).annotations(annotations));
+        }
+        let report = [group.elements(self.notes.iter().map(|(level, text)| level.clone().message(text)))];
+        let (plain, coloured) = (Renderer::plain().render(&report), Renderer::styled().render(&report));
+        Diagnostic { severity: self.severity, message: self.message.clone(), plain, coloured }
+    }
+}
+
+/// The one of `known` that is nearest to `wrong`, if it is near enough to be a slip.
+pub(super) fn closest<'k>(wrong: &str, known: impl IntoIterator<Item = &'k str>) -> Option<&'k str> {
+    let (lower, tolerance) = (wrong.to_ascii_lowercase(), (wrong.len() + 1) / 3);
+    let near = |name: &&str| *name != wrong && name.len().abs_diff(wrong.len()) <= tolerance && name.len() < 100;
+    let scored = known.into_iter().filter(near).map(|name| (strsim::osa_distance(&lower, &name.to_lowercase()), name));
+    scored.filter(|&(distance, _)| distance <= tolerance).min().map(|(_, name)| name)
+}
+
+/// `a, b or c`
+pub(super) fn either(phrases: &[String]) -> String {
+    match phrases {
+        [init @ .., last] if !init.is_empty() => format!("{} or {last}", init.join(", ")),
+        _ => phrases.concat(),
+    }
+}
+
+/// The first few of `names`, quoted, and a count of the rest.
+pub(super) fn some_of<'n>(names: impl IntoIterator<Item = &'n str>) -> String {
+    const SHOWN: usize = 8;
+    let mut names = names.into_iter();
+    let shown: Vec<_> = names.by_ref().take(SHOWN).map(|name| format!("`{name}`")).collect();
+    match names.count() {
+        0 => shown.join(", "),
+        rest => format!("{} and {rest} more", shown.join(", ")),
+    }
+}
+
+/// Stands for an error that the user has been told about. Whoever gets it gives up without saying more.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Reported;
+
+pub(super) type Outcome<T> = Result<T, Reported>;
+
+/// Collects problems, one for each place: a mistake in a rule is met again with every form that it applies to.
+#[derive(Default)]
+pub(super) struct Reporter {
+    problems: RefCell<Vec<Problem>>,
+    errors: Cell<usize>,
+}
+
+impl Reporter {
+    pub fn report(&self, problem: Problem) -> Reported {
+        let is_error = problem.severity == Severity::Error;
+        self.errors.set(self.errors.get() + usize::from(is_error));
+        let mut problems = self.problems.borrow_mut();
+        let place = |problem: &Problem| (problem.severity, problem.labels.first().map(|&(span, _)| span));
+        let alike = problems.iter().filter(|other| other.severity == problem.severity).count();
+        if alike < MAX_DIAGNOSTICS && problems.iter().all(|other| place(other) != place(&problem)) {
+            problems.push(problem);
+        }
+        Reported
+    }
+
+    pub fn error(&self, span: Span, message: impl Into<String>) -> Reported {
+        self.report(Problem::error(span, message))
+    }
+
+    /// The errors so far, repeats included, so that a phase can tell whether it met any.
+    pub fn errors(&self) -> usize {
+        self.errors.get()
+    }
+
+    /// Whether further errors would go unshown.
+    pub fn is_full(&self) -> bool {
+        self.problems.borrow().iter().filter(|problem| problem.severity == Severity::Error).count() >= MAX_DIAGNOSTICS
+    }
+
+    /// Everything reported, in the order of the text.
+    pub fn finish(self, sources: &[Source]) -> Vec<Diagnostic> {
+        let mut problems = self.problems.into_inner();
+        problems.sort_by_key(|problem| problem.labels.first().map(|&(span, _)| span));
+        problems.into_iter().map(|problem| problem.render(sources)).collect()
+    }
+}
