@@ -15,8 +15,17 @@ pub(super) struct Underway {
     pub uses: BTreeSet<(u64, UnitId)>,
     /// When each register has its result, and has been read for the last time.
     pub busy: BTreeMap<RegUnit, Busy>,
-    /// Whether interrupts are switched off.
-    pub masked: bool,
+    pub interrupts: Interrupts,
+}
+
+/// Whether interrupts can be taken.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(super) enum Interrupts {
+    #[default]
+    On,
+    Off,
+    /// It depends on the path.
+    Either,
 }
 
 /// Until when a register is in use, exclusive.
@@ -30,7 +39,9 @@ impl Underway {
     /// Assumes the worse of two paths.
     pub fn merge(&mut self, other: &Self) {
         self.uses.extend(&other.uses);
-        self.masked &= other.masked;
+        if self.interrupts != other.interrupts {
+            self.interrupts = Interrupts::Either;
+        }
         for (&unit, busy) in &other.busy {
             let own = self.busy.entry(unit).or_default();
             *own = Busy { writing: own.writing.max(busy.writing), reading: own.reading.max(busy.reading) };
