@@ -23,6 +23,8 @@ mod simulate;
 mod source;
 mod store;
 mod terms;
+#[cfg(test)]
+mod tests;
 mod trips;
 mod violation;
 

@@ -7,7 +7,12 @@ use crate::code::{Block, Flow, Replay};
 
 impl<'a> Simulation<'a, '_, '_> {
     /// A block that the loop buffer repeats.
-    pub(super) fn replay(&mut self, block: &'a Block, cycles: u32, Replay { interval, resume }: Replay) -> Result<Next<'a>, Halt> {
+    pub(super) fn replay(
+        &mut self,
+        block: &'a Block,
+        cycles: u32,
+        Replay { interval, resume }: Replay,
+    ) -> Result<Next<'a>, Halt> {
         let Some((_, count)) = self.started.take().filter(|&(started, _)| started + 1 == self.now) else {
             return Err(self.fail(Fault::Shape("the loop buffer is not started in the cycle before its body")).into());
         };
@@ -47,5 +52,4 @@ impl<'a> Simulation<'a, '_, '_> {
         }
         Ok(())
     }
-
 }

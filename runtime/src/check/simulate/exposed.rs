@@ -135,11 +135,9 @@ impl<'a> Simulation<'a, '_, '_> {
             }
         }
     }
-
 }
 
 /// Whether at most one of two guards can be met.
 fn exclude(first: Option<Condition>, second: Option<Condition>) -> bool {
     first.zip(second).is_some_and(|(first, second)| first.term == second.term && first.holds != second.holds)
 }
-

@@ -226,4 +226,3 @@ impl<'a, 's, 'c> Simulation<'a, 's, 'c> {
         fault.at(BlockId::from_raw(self.moment.block), self.moment.cycle)
     }
 }
-

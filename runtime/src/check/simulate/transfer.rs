@@ -50,7 +50,6 @@ impl<'a> Simulation<'a, '_, '_> {
         }
         Ok(destination(inst, operands))
     }
-
 }
 
 /// Whether the operands of `inst` are for a caller or a callee, who reads them once the delay slots have passed.

@@ -1,0 +1,103 @@
+//! One file to schedule: the arguments that say which and how, and the messages that come of it.
+
+use std::path::{Path, PathBuf};
+
+use clap::ValueEnum;
+use pipewright_targets::{Message, Output, Settings};
+
+use crate::failure::{Failure, say};
+use crate::{files, target};
+
+/// The arguments that `schedule` and `explain` share.
+#[derive(Debug, clap::Args)]
+pub struct Job {
+    /// A name from `pipewright targets`, or the path of an .mdl file
+    #[arg(short, long)]
+    target: String,
+    /// ARM assembly or C6000 linear assembly, or - for standard input
+    input: PathBuf,
+    /// How blocks are ordered before allocation
+    #[arg(long, value_enum, ignore_case = true, default_value_t)]
+    pressure: Pressure,
+    /// How loops are software-pipelined
+    #[arg(long, value_enum, ignore_case = true, default_value_t)]
+    pipeline: Pipeline,
+    /// Never switch interrupts off around a loop
+    #[arg(long)]
+    interruptible: bool,
+    /// Promise that memory reached through different pointer arguments does not overlap
+    #[arg(long)]
+    no_alias: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, ValueEnum)]
+enum Pressure {
+    /// Try the others and the input's own order, and improve the winner
+    #[default]
+    Best,
+    /// Pay no heed to registers
+    None,
+    /// Charge for each register above the limit
+    Weighted,
+    /// Charge only for pressure above that of a schedule built to keep it low
+    Model,
+}
+
+#[derive(Clone, Copy, Debug, Default, ValueEnum)]
+enum Pipeline {
+    /// Try both schedulers, and keep the fastest loop, which may be the plain one
+    #[default]
+    Best,
+    /// List-schedule unrolled copies, with backtracking
+    Backtrack,
+    /// Iterative modulo scheduling
+    Iterative,
+    /// Leave every loop plain
+    Off,
+}
+
+impl Job {
+    /// Schedules the input, and prints every message about it.
+    pub fn run(&self) -> Result<Output, Failure> {
+        let machine = target::machine(&self.target)?;
+        let source = files::read(&self.input)?;
+        let outcome = pipewright_targets::schedule(&machine, &source, &self.settings());
+        let messages = outcome.as_ref().map_or_else(|messages| messages, |output| &output.messages);
+        messages.iter().for_each(|message| self.tell(message));
+        outcome.map_err(|_| Failure::Reported)
+    }
+
+    /// What messages call the input.
+    pub fn name(&self) -> &Path {
+        if files::is_standard(&self.input) { Path::new("<stdin>") } else { &self.input }
+    }
+
+    fn settings(&self) -> Settings {
+        let mut settings = Settings::default();
+        settings.options.pressure = match self.pressure {
+            Pressure::Best => pipewright::Pressure::Best,
+            Pressure::None => pipewright::Pressure::None,
+            Pressure::Weighted => pipewright::Pressure::Weighted,
+            Pressure::Model => pipewright::Pressure::Model,
+        };
+        settings.options.pipeline = match self.pipeline {
+            Pipeline::Best => pipewright::Pipeline::Best,
+            Pipeline::Backtrack => pipewright::Pipeline::Backtrack,
+            Pipeline::Iterative => pipewright::Pipeline::Iterative,
+            Pipeline::Off => pipewright::Pipeline::Off,
+        };
+        settings.options.interruptible = self.interruptible;
+        settings.no_alias = self.no_alias;
+        settings.path = Some(self.input.clone()).filter(|path| !files::is_standard(path));
+        settings
+    }
+
+    fn tell(&self, message: &Message) {
+        let file = message.file.as_deref().unwrap_or(self.name()).display();
+        let line = message.line.map(|line| format!(":{line}")).unwrap_or_default();
+        say(format_args!("{file}{line}: {}: {}", message.severity, message.text));
+        if let Some(help) = &message.help {
+            say(format_args!("  help: {help}"));
+        }
+    }
+}
