@@ -17,6 +17,9 @@ pub fn description(target: &str) -> Result<Compilation, Failure> {
         return Ok(compile::shipped(name));
     }
     let path = Path::new(target);
+    if files::is_standard(path) {
+        return Ok(compile::text("<stdin>", &String::from_utf8_lossy(&files::read(path)?)));
+    }
     if path.is_file() || path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("mdl")) {
         return Ok(compile::file(path));
     }

@@ -23,6 +23,7 @@ pub use driver::{Options, Pressure, Schedule, schedule, schedule_with};
 pub use error::Error;
 pub use loops::Pipeline;
 pub use lowering::{Described, Frame, Lowering};
+pub use pipewright_macros::machine;
 pub use pipewright_mdl::{ClassId, Formula, Machine, Operator, PortId, RegClassId, RegSet, RegUnit, Register, UnitId};
 pub use target::Target;
 

@@ -16,7 +16,7 @@ pub struct Isa {
 }
 
 /// One mnemonic, suffixes included.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Mnemonic {
     /// Its spelling.
     pub name: Text,
@@ -25,7 +25,7 @@ pub struct Mnemonic {
 }
 
 /// One way to write an instruction, with its side and every operand case settled.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Form {
     /// The name of the `insn` that it was expanded from.
     pub name: Text,
@@ -48,7 +48,7 @@ pub struct Form {
 }
 
 /// A part of a template.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Piece {
     /// Printed as it is; read without regard to letter case and white space.
     Literal(Text),
@@ -59,7 +59,7 @@ pub enum Piece {
 }
 
 /// An operand of a form.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Field {
     /// Its name, which the timing class knows it by.
     pub port: PortId,
@@ -68,7 +68,7 @@ pub struct Field {
 }
 
 /// What can stand in a [`Field`].
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum FieldKind {
     /// A register of a class.
     Register(RegClassId, Direction),
@@ -101,7 +101,7 @@ pub enum FieldKind {
 }
 
 /// What an instruction does to a register.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Direction {
     /// Reads it.
     In,
@@ -112,7 +112,7 @@ pub enum Direction {
 }
 
 /// An access to memory.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Transfer {
     /// Whether it writes.
     pub is_store: bool,
@@ -123,7 +123,7 @@ pub struct Transfer {
 }
 
 /// A form's effect on control flow.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Control {
     /// None.
     Continue,

@@ -44,7 +44,7 @@ pub struct Machine {
 }
 
 /// What happens when an instruction reads a result that is not ready.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Pipeline {
     /// The hardware waits. Any order is correct, and the schedule decides only the speed.
     Interlocked,
@@ -55,7 +55,7 @@ pub enum Pipeline {
 /// Hardware that is given one iteration of a loop, and starts it again every interval.
 ///
 /// It fills and drains the pipeline itself, holds interrupts until that is safe, and cannot stall.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct LoopBuffer {
     /// The longest initiation interval.
     pub max_interval: u16,
@@ -64,7 +64,7 @@ pub struct LoopBuffer {
 }
 
 /// Names the class to use when a scheduler adds an instruction of its own.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Idiom {
     /// What the instruction is for.
     pub purpose: Purpose,
@@ -75,7 +75,7 @@ pub struct Idiom {
 }
 
 /// The kinds of instruction that a scheduler adds.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Purpose {
     /// Register to register.
     Copy,

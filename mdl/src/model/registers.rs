@@ -21,7 +21,7 @@ pub struct Registers {
 }
 
 /// A register file. Banks share no unit, and pressure is counted for each.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Bank {
     /// Its name, with the side's label appended if it exists once per side.
     pub name: Text,
@@ -34,7 +34,7 @@ pub struct Bank {
 }
 
 /// A set of registers of one width.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct RegClass {
     /// Its name, with the side's label appended if it is one side's part of a class.
     pub name: Text,
@@ -58,7 +58,7 @@ pub struct Register {
 }
 
 /// How assembly text spells a register.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct RegisterName {
     /// The spelling; letter case does not matter in assembly text.
     pub name: Text,

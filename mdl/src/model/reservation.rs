@@ -3,7 +3,7 @@
 use super::{Table, Text, UnitId};
 
 /// A resource that one instruction at a time can hold.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Unit {
     /// Its name, with the side's label appended if it exists once per side.
     pub name: Text,
@@ -50,7 +50,7 @@ pub struct Use {
 /// A condition on taking `unit`, tested in each cycle in which an incoming instruction takes it.
 ///
 /// An exclusion between two units is an absence in each direction.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Constraint {
     /// The unit being taken.
     pub unit: UnitId,
@@ -63,7 +63,7 @@ pub struct Constraint {
 }
 
 /// The sense of a [`Constraint`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum ConstraintKind {
     /// Some pattern must match.
     Presence,

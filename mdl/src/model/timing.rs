@@ -3,7 +3,7 @@
 use super::{ClassId, Machine, PortId, Reservation, Table, Text};
 
 /// Instructions that take the same units and move their operands at the same times.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Class {
     /// Its name, with the side and the operand cases that it was expanded for.
     pub name: Text,
@@ -37,7 +37,7 @@ pub struct Timing {
 }
 
 /// An exception to the latency that stages give.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Bypass {
     /// The producer's operand; `None` for any.
     pub from: Option<PortId>,
@@ -48,7 +48,7 @@ pub struct Bypass {
 }
 
 /// What a [`Bypass`] does to a latency.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Adjustment {
     /// Replaces it.
     Fixed(u16),

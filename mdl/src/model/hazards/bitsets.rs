@@ -10,7 +10,7 @@ use crate::{ClassId, Table, UnitId};
 const MAX_OPEN_TABLES: usize = 1024;
 
 /// A group of units that has no DFA.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Fallback {
     /// The units that it watches.
     pub units: Table<UnitId>,

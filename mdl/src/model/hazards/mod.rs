@@ -31,7 +31,7 @@ pub struct Automata {
 }
 
 /// The minimal DFA for a group of units. State 0 is the empty pipeline.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Automaton {
     /// The units that it watches. One that keeps several automata small appears in each.
     pub units: Table<UnitId>,

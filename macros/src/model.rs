@@ -1,0 +1,97 @@
+//! The shape of each type of the model, from which it is written as a [`Constant`].
+//!
+//! Each shape is used as a pattern, so one that lacks a field or a variant does not compile.
+
+use pipewright_mdl::*;
+use proc_macro2::TokenStream;
+use quote::quote;
+
+use crate::constant::{Constant, Pool};
+
+/// Implements [`Constant`] from a type's patterns.
+macro_rules! shapes {
+    ($($ty:ident = $($($path:ident)::+ $(($($item:ident),*))? $({ $($field:ident),* })?)|+;)*) => {$(
+        impl Constant for $ty {
+            fn ty() -> TokenStream {
+                quote!($ty)
+            }
+
+            #[allow(unused_variables, reason = "an enum without fields names no table")]
+            fn tokens(&self, pool: &mut Pool) -> TokenStream {
+                match self {$(
+                    $($path)::+ $(($($item),*))? $({ $($field),* })? => {
+                        $($(let $item = $item.tokens(pool);)*)?
+                        $($(let $field = $field.tokens(pool);)*)?
+                        quote!($($path)::+ $(($(#$item),*))? $({ $($field: #$field),* })?)
+                    }
+                )+}
+            }
+        }
+    )*};
+}
+
+shapes! {
+    Machine = Machine {
+        name, doc, pipeline, issue_width, sides, word_bits, read_limit, loop_buffer,
+        units, constraints, classes, ports, bypasses, idioms, registers, isa, automata
+    };
+    Pipeline = Pipeline::Interlocked | Pipeline::Exposed;
+    LoopBuffer = LoopBuffer { max_interval, max_length };
+    Idiom = Idiom { purpose, registers, class };
+    Purpose = Purpose::Copy | Purpose::Spill | Purpose::Reload | Purpose::Arithmetic | Purpose::Branch
+        | Purpose::LoopStart | Purpose::LoopEnd;
+
+    UnitId = UnitId(index);
+    ClassId = ClassId(index);
+    PortId = PortId(index);
+    RegClassId = RegClassId(index);
+    RegUnit = RegUnit(index);
+    Side = Side(index);
+    FormId = FormId(index);
+
+    Unit = Unit { name, spelling, doc };
+    Reservation = Reservation { choice, alternatives };
+    Choice = Choice::FirstFit | Choice::Open;
+    Alternative = Alternative { uses };
+    Use = Use { cycle, unit };
+    Constraint = Constraint { unit, kind, includes_own, patterns };
+    ConstraintKind = ConstraintKind::Presence | ConstraintKind::Absence;
+
+    Class = Class { name, doc, reservation, default, ports, delay_slots, bypasses };
+    Timing = Timing { read, last_read, first_ready, ready };
+    Bypass = Bypass { from, to, latency };
+    Adjustment = Adjustment::Fixed(cycles) | Adjustment::Stall(cycles);
+
+    Registers = Registers { banks, classes, names, reserved };
+    Bank = Bank { name, units, unit_bits, side };
+    RegClass = RegClass { name, doc, lanes, starts, by_side };
+    Register = Register { first, lanes };
+    RegisterName = RegisterName { name, register };
+    RegSet = RegSet(words);
+
+    Isa = Isa { families, mnemonics, forms, guards };
+    Mnemonic = Mnemonic { name, forms };
+    Form = Form { name, class, template, fields, results, memory, control, swaps, tags };
+    Piece = Piece::Literal(text) | Piece::Field(position) | Piece::Unit;
+    Field = Field { port, kind };
+    FieldKind = FieldKind::Register(class, direction) | FieldKind::Implied(register, direction)
+        | FieldKind::List { class, direction, length, stride } | FieldKind::Number { min, max, step }
+        | FieldKind::Expression | FieldKind::Word(words);
+    Direction = Direction::In | Direction::Out | Direction::InOut;
+    Transfer = Transfer { is_store, address, bytes };
+    Control = Control::Continue | Control::Branch { target, condition } | Control::Call(target) | Control::Barrier;
+    Formula = Formula { steps };
+    Step = Step::Operand(position) | Step::Constant(number) | Step::Apply(operator);
+    Operator = Operator::Add | Operator::Subtract | Operator::Multiply | Operator::And | Operator::Or
+        | Operator::ShiftLeft | Operator::ShiftRight | Operator::ShiftRightUnsigned
+        | Operator::Equal | Operator::Less | Operator::LessUnsigned;
+
+    Automata = Automata { parts, fallbacks, routes, bounds, steps, transitions };
+    Automaton = Automaton { units, states, bytes, advance };
+    Lookup = Lookup { automaton, column };
+    Fallback = Fallback { units, classes, bitsets };
+    Bitsets = Bitsets { lasting, needs };
+    Need = Need { open, claims };
+    Claim = Claim { takes, conditions };
+    Condition = Condition { present, patterns };
+}
