@@ -19,7 +19,7 @@ mod search;
 mod sides;
 mod target;
 
-pub use driver::{Options, Pressure, Schedule, schedule, schedule_with};
+pub use driver::{BlockReport, Options, Pressure, RegisterReport, Schedule, Strategy, schedule, schedule_with};
 pub use error::Error;
 pub use loops::Pipeline;
 pub use lowering::{Described, Frame, Lowering};

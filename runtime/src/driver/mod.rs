@@ -1,15 +1,25 @@
 //! Runs the phases, and keeps the best checked result.
 
+mod candidate;
 mod options;
+mod portfolio;
+mod report;
+#[cfg(test)]
+mod tests;
 mod validate;
 
+use std::borrow::Cow;
+
 pub use options::{Options, Pressure};
+pub use report::{BlockReport, RegisterReport, Strategy};
 pub(crate) use validate::validate;
 
-use crate::check::Violation;
+use crate::analysis::{Cfg, Liveness, split_webs};
+use crate::check::{Violation, check};
 use crate::code::Function;
-use crate::loops::LoopReport;
-use crate::{Described, Error, Frame, Lowering};
+use crate::loops::{self, LoopReport, Pipeline};
+use crate::{Described, Error, Frame, Lowering, allocate};
+use candidate::Candidate;
 
 /// A checked result.
 #[derive(Clone, Debug)]
@@ -19,6 +29,10 @@ pub struct Schedule<'m> {
     pub function: Function<'m>,
     /// What the code needs of the stack frame.
     pub frame: Frame,
+    /// How the order of its blocks was found.
+    pub strategy: Strategy,
+    /// The cycles and the registers of each block, in the order of the code.
+    pub blocks: Vec<BlockReport>,
     /// What became of each innermost loop.
     pub loops: Vec<LoopReport>,
     /// Why the checker refused other candidates. Each is a fault in Pipewright or in the [`Lowering`].
@@ -41,9 +55,109 @@ pub fn schedule<'m>(function: &Function<'m>, options: &Options) -> Result<Schedu
 /// If the function is malformed, or cannot be given registers.
 pub fn schedule_with<'m>(
     function: &Function<'m>,
-    _options: &Options,
-    _lowering: &dyn Lowering,
+    options: &Options,
+    lowering: &dyn Lowering,
 ) -> Result<Schedule<'m>, Error> {
-    validate::validate(function)?;
-    Err(Error::NotProvided("an allocator"))
+    validate(function)?;
+    let source = with_all_inputs(function);
+    let mut driver = Driver { options, lowering, refused: Vec::new() };
+
+    let mut plain = Function::clone(&source);
+    split_webs(&mut plain);
+    let as_written = (options.pressure == Pressure::Best).then(|| plain.clone());
+    allocate::coalesce(&mut plain);
+
+    let mut reports = Vec::new();
+    let mut winner = None;
+    if !Cfg::of(&plain).loops().is_empty() {
+        (winner, reports) = driver.with_loops_pipelined(&source, &plain);
+    }
+    let Candidate { function, frame, strategy, .. } = match winner {
+        Some(winner) => winner,
+        None => driver.best_checked(&source, plain, as_written)?,
+    };
+    let blocks = report::blocks(&source, &function);
+    Ok(Schedule { function, frame, strategy, blocks, loops: reports, refused: driver.refused })
+}
+
+/// `function`, with every value that it reads before writing among its inputs.
+fn with_all_inputs<'a, 'm>(function: &'a Function<'m>) -> Cow<'a, Function<'m>> {
+    let mut declared = function.inputs.clone();
+    declared.sort_unstable();
+    let mut complete = Cow::Borrowed(function);
+    for value in Liveness::of(function).live_in(Function::ENTRY).values() {
+        if declared.binary_search(&value).is_err() {
+            complete.to_mut().inputs.push(value);
+        }
+    }
+    complete
+}
+
+struct Driver<'a> {
+    options: &'a Options,
+    lowering: &'a dyn Lowering,
+    refused: Vec<Violation>,
+}
+
+impl Driver<'_> {
+    /// The best result in which some loop is pipelined or reshaped, if there is one, and what became of each loop.
+    fn with_loops_pipelined<'m>(
+        &mut self,
+        source: &Function<'m>,
+        plain: &Function<'m>,
+    ) -> (Option<Candidate<'m>>, Vec<LoopReport>) {
+        let settings = loops::Settings { algorithm: self.options.pipeline, interruptible: self.options.interruptible };
+        let mut reshaped = None;
+        if settings.algorithm != Pipeline::Off {
+            let mut prepared = plain.clone();
+            loops::prepare(&mut prepared, self.lowering);
+            reshaped = self.passes(source, &prepared).then_some(prepared);
+        }
+        let mut pipelined = reshaped.as_ref().unwrap_or(plain).clone();
+        let mut reports = loops::pipeline(&mut pipelined, self.lowering, &settings);
+        let reference = reshaped.as_ref().unwrap_or(source);
+
+        if reports.iter().any(|report| report.outcome.is_ok()) {
+            if let Some(winner) = self.attempt(reference, pipelined) {
+                return (Some(winner), reports);
+            }
+            reports.iter_mut().for_each(abandon);
+        }
+        let reshaped = reshaped.filter(|prepared| prepared.layout().ne(plain.layout()));
+        (reshaped.and_then(|prepared| self.attempt(&prepared, prepared.clone())), reports)
+    }
+
+    /// Like [`Self::best_checked`], where there is something to fall back on.
+    fn attempt<'m>(&mut self, reference: &Function<'m>, function: Function<'m>) -> Option<Candidate<'m>> {
+        let candidates = portfolio::candidates(function, None, self.options, self.lowering).ok()?;
+        candidates.into_iter().find(|candidate| self.passes(reference, &candidate.function))
+    }
+
+    /// The cheapest candidate for `function` that the checker finds equal to `reference`.
+    fn best_checked<'m>(
+        &mut self,
+        reference: &Function<'m>,
+        function: Function<'m>,
+        as_written: Option<Function<'m>>,
+    ) -> Result<Candidate<'m>, Error> {
+        let candidates = portfolio::candidates(function, as_written, self.options, self.lowering)?;
+        let winner = candidates.into_iter().find(|candidate| self.passes(reference, &candidate.function));
+        winner.ok_or_else(|| self.refused.pop().map_or(Error::NotProvided("a candidate"), Error::Refused))
+    }
+
+    /// Runs the checker, and keeps its objection unless that is a repeat.
+    fn passes(&mut self, reference: &Function<'_>, result: &Function<'_>) -> bool {
+        let Err(violation) = check(reference, result) else { return true };
+        if !self.refused.contains(&violation) {
+            self.refused.push(violation);
+        }
+        false
+    }
+}
+
+/// Records that a loop stays plain after all, because the function round its kernel could not be completed.
+fn abandon(report: &mut LoopReport) {
+    if report.outcome.is_ok() {
+        report.outcome = Err(loops::Refusal { obstacle: loops::Obstacle::Off, inst: None });
+    }
 }

@@ -3,7 +3,7 @@
 use crate::loops::Pipeline;
 
 /// How to schedule. The default tries every algorithm and keeps the best result.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Options {
     /// How blocks are ordered before allocation.
@@ -12,6 +12,14 @@ pub struct Options {
     pub pipeline: Pipeline,
     /// Whether interrupts must stay on around every loop.
     pub interruptible: bool,
+    /// How long [`Pressure::Best`] searches, as a percentage of the default. With 0 it only compares the algorithms.
+    pub effort: u16,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self { pressure: Pressure::default(), pipeline: Pipeline::default(), interruptible: false, effort: 100 }
+    }
 }
 
 /// How blocks are ordered before allocation.

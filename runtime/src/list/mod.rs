@@ -17,6 +17,8 @@ pub use rank::Key;
 pub(crate) use rank::{Candidate, CriticalPath, Hazards, Heuristic};
 pub(crate) use scheduler::{Failure, Limits, Scheduler, Timetable};
 
+use pipewright_mdl::Machine;
+
 use crate::code::{BlockId, Function, Inst};
 use crate::graph::latency::Latencies;
 use crate::graph::{Graph, Mode, Node};
@@ -41,17 +43,34 @@ pub(crate) fn schedule_function(function: &mut Function<'_>) {
     }
 }
 
+/// Whether an order is all that a schedule is on `machine`: it waits for operands, and has no delay slots.
+pub(crate) fn can_keep_order(machine: &Machine) -> bool {
+    !machine.is_exposed() && machine.classes.iter().all(|class| class.delay_slots == 0)
+}
+
+/// Like [`schedule_function`], but moves nothing. The machine [must allow that](can_keep_order).
+pub(crate) fn time_function(function: &mut Function<'_>) {
+    for block in function.layout().collect::<Vec<_>>() {
+        if function[block].pipelined.is_none() {
+            time_block(function, block);
+        }
+    }
+}
+
+/// Gives the instructions of `block` their cycles and units, in the order that they have.
+pub(crate) fn time_block(function: &mut Function<'_>, block: BlockId) {
+    let timetable = Scheduler::new(&Graph::of(function, &function[block].insts)).keep_order();
+    commit(function, block, &timetable);
+}
+
 /// Rewrites `block` to follow `timetable`.
 pub(crate) fn commit(function: &mut Function<'_>, block: BlockId, timetable: &Timetable) {
     let machine = function.machine;
     let block = &mut function[block];
-    for (inst, &cycle) in block.insts.iter_mut().zip(&timetable.cycles) {
-        inst.cycle = cycle;
-    }
     for &(node, variant) in &timetable.variants {
         block.insts[node.index()].select(variant.into());
     }
-    permute(&mut block.insts, &timetable.order);
+    arrange(&mut block.insts, &timetable.order, &timetable.cycles.raw);
 
     let issues: Vec<_> = block.insts.iter().map(|inst| (inst.class, inst.cycle)).collect();
     // The automata accepted these, so some choice fits. Should they be wrong, the checker says where.
@@ -62,8 +81,9 @@ pub(crate) fn commit(function: &mut Function<'_>, block: BlockId, timetable: &Ti
     block.cycles = Some(block.insts.iter().map(|inst| inst.cycle + latencies.span(inst)).max().unwrap_or(0));
 }
 
-/// Puts `insts` in `order`, which names each of them once.
-pub(crate) fn permute(insts: &mut [Inst], order: &[Node]) {
+/// Gives `insts` their `cycles`, and then puts them in `order`, which names each of them once.
+pub(crate) fn arrange(insts: &mut [Inst], order: &[Node], cycles: &[u32]) {
+    insts.iter_mut().zip(cycles).for_each(|(inst, &cycle)| inst.cycle = cycle);
     let mut targets = vec![0; order.len()];
     order.iter().enumerate().for_each(|(target, node)| targets[node.index()] = target);
     for position in 0..targets.len() {

@@ -47,6 +47,19 @@ impl Heuristic for CriticalPath {
     }
 }
 
+/// Prefers what comes first.
+pub(super) struct SourceOrder;
+
+impl Heuristic for SourceOrder {
+    fn hazards(&self) -> Hazards {
+        Hazards::Prune
+    }
+
+    fn position(&self, node: Node) -> Option<u32> {
+        Some(node.raw())
+    }
+}
+
 /// An instruction that could be chosen.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Candidate {

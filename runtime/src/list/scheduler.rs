@@ -6,7 +6,7 @@ use smallvec::SmallVec;
 use super::lookahead;
 use super::packet::{Admission, Packet};
 use super::pairs::Pairs;
-use super::rank::{Candidate, Hazards, Heuristic, Key, Rank};
+use super::rank::{Candidate, Hazards, Heuristic, Key, Rank, SourceOrder};
 use super::ready::Ready;
 use crate::graph::latency::Latencies;
 use crate::graph::{Graph, Kind, Mode, Node, Pair};
@@ -107,6 +107,12 @@ impl<'a> Scheduler<'a> {
         let outcome = self.fill_cycles(heuristic);
         debug_assert_eq!(outcome, Ok(()));
         self.timetable()
+    }
+
+    /// Issues the instructions of a graph without pairs in the order that they have, each as soon as it can.
+    pub(crate) fn keep_order(mut self) -> Timetable {
+        self.ready = Ready::new(1);
+        self.complete(&mut SourceOrder)
     }
 
     /// Schedules the graph within the limits.

@@ -6,6 +6,7 @@
 //!
 //! A [`Planner`] orders single blocks and allocates nothing, which is all that a compiler with its own allocator needs.
 
+mod census;
 mod live;
 mod model;
 mod none;
@@ -18,9 +19,11 @@ mod trace;
 mod weighted;
 
 use std::cell::OnceCell;
+use std::fmt;
 
 use index_vec::IndexVec;
 
+pub(crate) use census::Census;
 pub use trace::Choice;
 
 use crate::Error;
@@ -41,6 +44,16 @@ pub enum Algorithm {
     Weighted,
     /// Charges only for pressure above that of a schedule built to keep it low.
     Model,
+}
+
+impl fmt::Display for Algorithm {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.write_str(match self {
+            Self::None => "none",
+            Self::Weighted => "weighted",
+            Self::Model => "model",
+        })
+    }
 }
 
 /// An order for one block, which computes what the block does.
@@ -148,6 +161,6 @@ pub(crate) fn reorder(function: &mut Function<'_>, algorithm: Algorithm) {
     let blocks = function.layout().filter(|&block| function[block].pipelined.is_none());
     let plans: Vec<_> = blocks.map(|block| (block, planner.plan(block, algorithm))).collect();
     for (block, plan) in plans {
-        list::permute(&mut function[block].insts, &plan.order);
+        list::arrange(&mut function[block].insts, &plan.order, &plan.cycles.raw);
     }
 }

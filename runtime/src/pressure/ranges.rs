@@ -19,6 +19,8 @@ pub(crate) struct Ranges {
     pub(crate) sets: usize,
     /// The pressure at the block's start, with the values that only pass through.
     pub(crate) initial: Counts,
+    /// The part of that which the block reads.
+    pub(crate) needed: Counts,
     /// What each instruction writes that is read later.
     pub(crate) born: IndexVec<Node, Counts>,
     weights: IndexVec<RangeId, (Membership, i32)>,
@@ -42,6 +44,7 @@ impl Ranges {
         };
         let at_end = live_out.units().iter().map(|unit| sets.of_unit(unit)).chain(live_out.parts().map(membership));
         let mut initial = at_end.fold(Counts::default(), |sum, sets| sum + sets.weigh(1));
+        let mut needed = Counts::default();
         let mut born = index_vec::index_vec![Counts::default(); graph.inst_count()];
         let (spans, readers_of) = spans(graph);
         let mut weights = IndexVec::<RangeId, (Membership, i32)>::with_capacity(spans.len());
@@ -52,9 +55,7 @@ impl Ranges {
             if sets.is_empty() || (own.is_empty() && !outlives) {
                 continue;
             }
-            if let Some(writer) = span.writer {
-                born[writer] += sets.weigh(1);
-            }
+            *span.writer.map_or(&mut needed, |writer| &mut born[writer]) += sets.weigh(1);
             initial += sets.weigh(i32::from(span.writer.is_none()) - i32::from(outlives));
             // Lanes that end together are one range.
             let previous =
@@ -72,7 +73,7 @@ impl Ranges {
         let reads =
             weights.indices().flat_map(|range| readers.of(range.index()).iter().map(move |node| (node.index(), range)));
         let inputs = Lists::grouping(graph.inst_count(), &reads.collect::<Vec<_>>());
-        Self { sets: sets.count(), initial, born, weights, readers, inputs }
+        Self { sets: sets.count(), initial, needed, born, weights, readers, inputs }
     }
 
     pub(crate) fn ids(&self) -> impl ExactSizeIterator<Item = RangeId> + use<> {

@@ -1,0 +1,68 @@
+//! The phases that take a function from an order to its final form.
+
+use super::Strategy;
+use crate::code::Function;
+use crate::pressure::{self, Algorithm};
+use crate::search::{self, Cost, Effort};
+use crate::{Error, Frame, Lowering, allocate, list, loops};
+
+/// A complete result that has not been checked.
+#[derive(Clone)]
+pub(super) struct Candidate<'m> {
+    pub(super) function: Function<'m>,
+    pub(super) frame: Frame,
+    pub(super) strategy: Strategy,
+    /// The expected time of one call, once it is [priced](Self::priced).
+    pub(super) cost: Cost,
+}
+
+impl<'m> Candidate<'m> {
+    /// `function` as `algorithm` orders it, allocated and scheduled.
+    pub(super) fn by_algorithm(
+        mut function: Function<'m>,
+        algorithm: Algorithm,
+        lowering: &dyn Lowering,
+    ) -> Result<Self, Error> {
+        pressure::reorder(&mut function, algorithm);
+        let strategy = Strategy { algorithm: Some(algorithm), is_searched: false };
+        Ok(Self::allocated(function, strategy, lowering)?.scheduled())
+    }
+
+    /// `function` in the order that it has, with its registers and its frame.
+    pub(super) fn allocated(
+        mut function: Function<'m>,
+        strategy: Strategy,
+        lowering: &dyn Lowering,
+    ) -> Result<Self, Error> {
+        let frame = allocate::allocate(&mut function, lowering)?.frame;
+        if !lowering.frame(&mut function, &frame) {
+            return Err(Error::NotProvided("a stack frame"));
+        }
+        Ok(Self { function, frame, strategy, cost: 0 })
+    }
+
+    /// Runs the ordinary list scheduler.
+    pub(super) fn scheduled(mut self) -> Self {
+        list::schedule_function(&mut self.function);
+        loops::tighten(&mut self.function);
+        self
+    }
+
+    /// Gives the instructions their cycles without moving any.
+    pub(super) fn timed(mut self) -> Self {
+        list::time_function(&mut self.function);
+        loops::tighten(&mut self.function);
+        self
+    }
+
+    /// Improves the schedule by local search, within the registers that it has.
+    pub(super) fn polished(mut self, effort: Effort) -> Self {
+        search::improve_schedule(&mut self.function, effort);
+        self.strategy.is_searched = true;
+        self.priced()
+    }
+
+    pub(super) fn priced(self) -> Self {
+        Self { cost: search::estimate(&self.function), ..self }
+    }
+}

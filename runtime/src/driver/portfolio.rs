@@ -1,0 +1,113 @@
+//! The candidates among which the driver chooses.
+//!
+//! No heuristic wins on every block, and none of them sees the spills that it causes. So run them all to the end,
+//! and count the cycles of what comes out. Then search from the winner: before allocation, with registers valued
+//! cheaply and dearly in turn, since only allocation shows which was right, and after it, where the count is exact.
+
+use super::candidate::Candidate;
+use super::{Options, Pressure, Strategy};
+use crate::code::Function;
+use crate::pressure::{self, Algorithm};
+use crate::search::{self, Effort, Thrift, knob};
+use crate::{Error, Lowering, list, sides};
+
+const ALGORITHMS: [Algorithm; 3] = [Algorithm::Model, Algorithm::Weighted, Algorithm::None];
+
+/// The input's own order.
+const AS_WRITTEN: Strategy = Strategy { algorithm: None, is_searched: false };
+
+/// One search before allocation for each of these.
+const THRIFTS: [Thrift; 4] = [Thrift::new(3, 0), Thrift::new(1, 0), Thrift::new(6, 1), Thrift::new(2, 1)];
+
+/// At least one candidate for `function`, the cheapest first. `as_written` is the same with the input's own copies.
+pub(super) fn candidates<'m>(
+    mut function: Function<'m>,
+    as_written: Option<Function<'m>>,
+    options: &Options,
+    lowering: &dyn Lowering,
+) -> Result<Vec<Candidate<'m>>, Error> {
+    sides::assign(&mut function, lowering)?;
+    let algorithm = match options.pressure {
+        Pressure::Best => return best(&function, as_written, options, lowering),
+        Pressure::None => Algorithm::None,
+        Pressure::Weighted => Algorithm::Weighted,
+        Pressure::Model => Algorithm::Model,
+    };
+    Ok(vec![Candidate::by_algorithm(function, algorithm, lowering)?])
+}
+
+fn best<'m>(
+    function: &Function<'m>,
+    as_written: Option<Function<'m>>,
+    options: &Options,
+    lowering: &dyn Lowering,
+) -> Result<Vec<Candidate<'m>>, Error> {
+    let mut field = Field::default();
+    let own = match as_written {
+        Some(mut own) => sides::assign(&mut own, lowering).map(|()| own),
+        None => Ok(function.clone()),
+    };
+    field.enter_both_ways(own.and_then(|own| Candidate::allocated(own, AS_WRITTEN, lowering)));
+    for algorithm in ALGORITHMS {
+        field.enter(Candidate::by_algorithm(function.clone(), algorithm, lowering));
+    }
+    if options.effort > 0 {
+        search(&mut field, function, options.effort, lowering);
+    }
+    field.ranking()
+}
+
+fn search<'m>(field: &mut Field<'m>, function: &Function<'m>, percent: u16, lowering: &dyn Lowering) {
+    let effort = |per_inst: i64, seed: u64| {
+        let per_inst = per_inst as u64 * u64::from(percent) / 100;
+        Effort { per_inst, total: per_inst * 400, seed: seed + knob("SEED", 0) as u64 }
+    };
+    let algorithm = field.candidates.first().map_or(Some(Algorithm::Model), |leader| leader.strategy.algorithm);
+    let mut start = function.clone();
+    algorithm.into_iter().for_each(|algorithm| pressure::reorder(&mut start, algorithm));
+    for (seed, thrift) in (1..).zip(THRIFTS) {
+        let mut ordered = start.clone();
+        search::improve_order(&mut ordered, thrift, effort(knob("PRE", 10_000), seed));
+        field.enter_both_ways(Candidate::allocated(ordered, Strategy { algorithm, is_searched: true }, lowering));
+    }
+    if list::can_keep_order(function.machine) {
+        let finalists: Vec<_> = field.candidates.iter().take(knob("FINALISTS", 3) as usize).cloned().collect();
+        finalists.into_iter().for_each(|finalist| field.insert(finalist.polished(effort(knob("POST", 10_000), 0))));
+    }
+}
+
+/// The candidates so far, the cheapest first, and among equals the earliest.
+#[derive(Default)]
+struct Field<'m> {
+    candidates: Vec<Candidate<'m>>,
+    /// Why the first that failed did.
+    error: Option<Error>,
+}
+
+impl<'m> Field<'m> {
+    fn insert(&mut self, candidate: Candidate<'m>) {
+        self.candidates.insert(self.candidates.partition_point(|other| other.cost <= candidate.cost), candidate);
+    }
+
+    fn enter(&mut self, outcome: Result<Candidate<'m>, Error>) {
+        match outcome {
+            Ok(candidate) => self.insert(candidate.priced()),
+            Err(error) => self.error = self.error.take().or(Some(error)),
+        }
+    }
+
+    /// Enters a function that has its registers, in the order that it has or list-scheduled, whichever is cheaper.
+    fn enter_both_ways(&mut self, outcome: Result<Candidate<'m>, Error>) {
+        match outcome {
+            Ok(candidate) if list::can_keep_order(candidate.function.machine) => {
+                let (kept, moved) = (candidate.clone().timed().priced(), candidate.scheduled().priced());
+                self.insert(if moved.cost < kept.cost { moved } else { kept });
+            }
+            _ => self.enter(outcome.map(Candidate::scheduled)),
+        }
+    }
+
+    fn ranking(self) -> Result<Vec<Candidate<'m>>, Error> {
+        self.error.filter(|_| self.candidates.is_empty()).map_or(Ok(self.candidates), Err)
+    }
+}

@@ -1,0 +1,102 @@
+//! The machine's automata and its issue slots as one table, filled in as it is needed.
+//!
+//! The product of all the automata is far too large to build, but one block meets only a few of its states, and a
+//! search meets them millions of times.
+
+use pipewright_mdl::{ClassId, Machine, Occupancy};
+use rustc_hash::FxHashMap;
+
+/// The units and issue slots that are taken, by number. Zero is an empty pipeline.
+pub(super) type State = u32;
+
+const UNKNOWN: State = State::MAX;
+
+/// Past this many table entries a search stops.
+const MAX_ENTRIES: usize = 1 << 22;
+
+pub(super) struct Clock<'m> {
+    machine: &'m Machine,
+    classes: Vec<ClassId>,
+    states: Vec<(Occupancy, u8)>,
+    numbers: FxHashMap<(Occupancy, u8), State>,
+    /// For each state, that of the next cycle.
+    advances: Vec<State>,
+    /// For each state and class, the cycles until it can issue, and the state once it has.
+    issues: Vec<(u32, State)>,
+}
+
+impl<'m> Clock<'m> {
+    /// A clock for instructions of `classes`, which are named by their positions there from now on.
+    pub(super) fn new(machine: &'m Machine, classes: Vec<ClassId>) -> Self {
+        let (states, numbers, advances, issues) = Default::default();
+        let mut clock = Self { machine, classes, states, numbers, advances, issues };
+        clock.number((machine.automata.idle(), 0));
+        clock
+    }
+
+    /// Issues `class` after `wait` cycles or as soon as it can. Gives the cycles that pass, and the new state.
+    #[inline]
+    pub(super) fn issue(&mut self, mut state: State, wait: u32, class: u16) -> (u32, State) {
+        for _ in 0..wait {
+            state = self.advance(state);
+            if state == 0 {
+                break;
+            }
+        }
+        let entry = state as usize * self.classes.len() + usize::from(class);
+        if self.issues[entry].1 == UNKNOWN {
+            self.issues[entry] = self.find_issue(state, self.classes[usize::from(class)]);
+        }
+        (wait + self.issues[entry].0, self.issues[entry].1)
+    }
+
+    /// The issue slots that are taken in `state`.
+    pub(super) fn slots(&self, state: State) -> u8 {
+        self.states[state as usize].1
+    }
+
+    pub(super) fn is_full(&self) -> bool {
+        self.issues.len() > MAX_ENTRIES
+    }
+
+    /// The states that it has met.
+    pub(super) fn size(&self) -> usize {
+        self.states.len()
+    }
+
+    #[inline]
+    fn advance(&mut self, state: State) -> State {
+        if self.advances[state as usize] == UNKNOWN {
+            self.advances[state as usize] = self.find_advance(state);
+        }
+        self.advances[state as usize]
+    }
+
+    #[cold]
+    fn find_advance(&mut self, state: State) -> State {
+        let mut occupancy = self.states[state as usize].0.clone();
+        self.machine.automata.advance(&mut occupancy);
+        self.number((occupancy, 0))
+    }
+
+    #[cold]
+    fn find_issue(&mut self, mut state: State, class: ClassId) -> (u32, State) {
+        let mut wait = 0;
+        loop {
+            let (mut occupancy, slots) = self.states[state as usize].clone();
+            if (slots < self.machine.issue_width && self.machine.automata.issue(&mut occupancy, class)) || state == 0 {
+                return (wait, self.number((occupancy, slots + 1)));
+            }
+            (state, wait) = (self.advance(state), wait + 1);
+        }
+    }
+
+    fn number(&mut self, state: (Occupancy, u8)) -> State {
+        *self.numbers.entry(state).or_insert_with_key(|state| {
+            self.states.push(state.clone());
+            self.advances.push(UNKNOWN);
+            self.issues.extend(std::iter::repeat_n((0, UNKNOWN), self.classes.len()));
+            self.states.len() as State - 1
+        })
+    }
+}

@@ -1,0 +1,250 @@
+//! When each instruction of a sequence issues, on a machine that takes them in order.
+//!
+//! After a change only the cycles that it disturbs are run again: once the pipeline is in the state that it was in
+//! before, and every result on its way is as far along, the rest merely shifts. A loop is followed by the start of its
+//! next trip, and its cost is the distance between the two.
+
+use std::ops::Range;
+
+use index_vec::IndexVec;
+
+use super::clock::{Clock, State};
+use super::{CYCLE, Cost};
+use crate::code::{Function, Inst};
+use crate::graph::latency::Latencies;
+use crate::graph::{Graph, Mode, Node};
+
+/// The cycles of a loop's second trip that are run, at most. By then it has mostly settled.
+const OVERLAP: u32 = 10;
+
+/// What the timing of one instruction depends on.
+#[derive(Clone)]
+struct Timing {
+    /// Its part of [`Timeline::waits`].
+    waits: Range<u32>,
+    /// The cycles after its issue for which it can hold up another, or the end of its block.
+    reach: u32,
+    class: u16,
+}
+
+/// The pipeline just after an instruction has issued.
+#[derive(Clone, Copy, Default)]
+struct Moment {
+    cycle: u32,
+    state: State,
+    /// The first cycle on which nothing so far has a bearing.
+    horizon: u32,
+}
+
+pub(super) struct Timeline<'m> {
+    clock: Clock<'m>,
+    /// The number of instructions in one trip. Node `n + trip` is `n` in the next.
+    trip: usize,
+    timings: IndexVec<Node, Timing>,
+    /// Predecessors with their latencies, except where order is enough.
+    waits: Vec<(Node, u32)>,
+    cycles: IndexVec<Node, u32>,
+    /// The moment before the first instruction, and after each.
+    moments: Vec<Moment>,
+    /// The moments that the last trial changed, which start after position `trial_start`.
+    trial: Vec<Moment>,
+    trial_start: usize,
+    /// How much later the trial makes the rest.
+    shift: i32,
+    /// What an issue slot counts for.
+    slot: Cost,
+    is_exposed: bool,
+    /// The instructions that have been run.
+    steps: u64,
+}
+
+impl<'m> Timeline<'m> {
+    /// The timeline of `body`, in the order that it has.
+    pub(super) fn new(function: &Function<'m>, body: &[Inst], is_loop: bool) -> Self {
+        let mut timeline = Self::prepare(function, body, 1 + usize::from(is_loop));
+        let carried = timeline.timings.raw[body.len()..].iter().flat_map(|timing| timeline.waits_of(timing));
+        let longest = carried.filter(|wait| wait.0.index() < body.len()).map(|wait| wait.1).max().unwrap_or(0);
+        let overlap = (longest.min(OVERLAP) + 2) as usize * usize::from(function.machine.issue_width.clamp(1, 8));
+        timeline.start(if is_loop { overlap.min(body.len()) } else { 0 });
+        timeline
+    }
+
+    /// The same, with all of a loop's second trip.
+    pub(super) fn exact(function: &Function<'m>, body: &[Inst], is_loop: bool) -> Self {
+        let mut timeline = Self::prepare(function, body, 1 + usize::from(is_loop));
+        timeline.start(if is_loop { body.len() } else { 0 });
+        timeline
+    }
+
+    fn prepare(function: &Function<'m>, body: &[Inst], copies: usize) -> Self {
+        let machine = function.machine;
+        let graph = Graph::unrolled(function, body, copies, Mode::Sequence);
+        let latencies = Latencies::new(machine, Mode::Sequence);
+        let mut classes: Vec<_> = body.iter().map(|inst| inst.class).collect();
+        classes.sort_unstable();
+        classes.dedup();
+        let mut waits = Vec::new();
+        let timing = |node: Node| {
+            let (inst, start) = (graph.inst(node), waits.len() as u32);
+            // A branch issues early enough for its delay slots to cover the end of the block.
+            let is_hidden = inst.is_terminator() && machine.is_exposed();
+            let edges = graph.predecessors(node).iter().filter(|edge| edge.latency > 0 && !is_hidden);
+            waits.extend(edges.map(|edge| (edge.node, edge.latency)));
+            let span = if machine.is_exposed() && !is_hidden { latencies.span(inst) } else { 0 };
+            let reach = graph.successors(node).iter().map(|edge| edge.latency).fold(span, u32::max);
+            Timing {
+                waits: start..waits.len() as u32,
+                reach,
+                class: classes.partition_point(|&it| it < inst.class) as u16,
+            }
+        };
+        let timings: IndexVec<_, _> = graph.nodes().map(timing).collect();
+        Self {
+            clock: Clock::new(machine, classes),
+            trip: body.len(),
+            cycles: index_vec::index_vec![0; timings.len()],
+            timings,
+            waits,
+            moments: vec![Moment::default()],
+            trial: Vec::new(),
+            trial_start: 0,
+            shift: 0,
+            slot: CYCLE / Cost::from(machine.issue_width.max(1)),
+            is_exposed: machine.is_exposed(),
+            steps: 0,
+        }
+    }
+
+    /// Runs one trip, and `overlap` instructions of the next.
+    fn start(&mut self, overlap: usize) {
+        for position in 0..self.trip + overlap {
+            let moment = self.run(self.moments[position], Node::new(position));
+            self.moments.push(moment);
+        }
+    }
+
+    /// The time that the sequence takes, or one trip of a loop.
+    pub(super) fn cost(&self) -> Cost {
+        self.cost_by(|index| self.moments[index])
+    }
+
+    /// The part of an [exact](Self::exact) timeline's cost that is spent at `positions`.
+    pub(super) fn time_of(&self, positions: Range<usize>) -> Cost {
+        let last_trip = &self.moments[self.moments.len() - 1 - self.trip..];
+        if self.moments.len() - 1 == self.trip {
+            let end = last_trip[positions.end];
+            return CYCLE
+                * Cost::from(if self.is_exposed { end.horizon } else { end.cycle + u32::from(self.trip > 0) });
+        }
+        self.time(last_trip[positions.end]) - self.time(last_trip[positions.start])
+    }
+
+    /// The cycle of each instruction in a first trip that follows `order`. No attempt can come after this.
+    pub(super) fn cycles_of(mut self, order: &[Node]) -> Vec<u32> {
+        order.iter().fold(Moment::default(), |moment, &node| self.run(moment, node));
+        self.cycles.raw
+    }
+
+    /// The work done so far, or `None` if no more can be.
+    pub(super) fn steps(&self) -> Option<u64> {
+        const STEPS_PER_STATE: u64 = 100;
+        (!self.clock.is_full()).then(|| self.steps + STEPS_PER_STATE * self.clock.size() as u64)
+    }
+
+    /// The cost of `order`, which differs from the last that was accepted only within `window`. It must be followed
+    /// by [`Self::accept`] or [`Self::reject`].
+    pub(super) fn attempt(&mut self, order: &[Node], window: Range<usize>) -> Cost {
+        let length = self.moments.len() - 1;
+        let last_change = if window.start + self.trip < length { length } else { window.end };
+        let mut moment = self.moments[window.start];
+        // The horizons, new and old, of everything that has not shifted as the latest instruction has.
+        let mut unsettled = (0, 0);
+        self.trial.clear();
+        self.trial_start = window.start;
+        for position in window.start..length {
+            let (before, old) = (moment, self.moments[position + 1]);
+            moment = self.run(before, self.node_at(order, position));
+            self.trial.push(moment);
+            let shift = moment.cycle.wrapping_sub(old.cycle) as i32;
+            if position < last_change {
+                unsettled = (moment.horizon, old.horizon);
+            } else if shift != self.shift {
+                unsettled = (before.horizon, self.moments[position].horizon);
+            }
+            self.shift = shift;
+            let has_settled = moment.state == old.state && unsettled.0 <= moment.cycle && unsettled.1 <= old.cycle;
+            if position + 1 >= last_change && has_settled {
+                break;
+            }
+        }
+        self.steps += self.trial.len() as u64;
+        self.cost_by(|index| match index.checked_sub(self.trial_start + 1) {
+            None => self.moments[index],
+            Some(offset) => self.trial.get(offset).copied().unwrap_or_else(|| self.shifted(self.moments[index])),
+        })
+    }
+
+    /// Makes `order`, which was attempted last, the present one.
+    pub(super) fn accept(&mut self, order: &[Node]) {
+        let end = self.trial_start + self.trial.len();
+        self.moments[self.trial_start + 1..=end].copy_from_slice(&self.trial);
+        if self.shift != 0 {
+            for position in end..self.moments.len() - 1 {
+                let (node, moment) = (self.node_at(order, position), self.shifted(self.moments[position + 1]));
+                (self.cycles[node], self.moments[position + 1]) = (moment.cycle, moment);
+            }
+            self.steps += (self.moments.len() - end) as u64 / 4;
+        }
+    }
+
+    /// Forgets the last attempt. `order` is the present one again.
+    pub(super) fn reject(&mut self, order: &[Node]) {
+        for position in self.trial_start..self.trial_start + self.trial.len() {
+            let node = self.node_at(order, position);
+            self.cycles[node] = self.moments[position + 1].cycle;
+        }
+    }
+
+    #[inline]
+    fn run(&mut self, before: Moment, node: Node) -> Moment {
+        let timing = &self.timings[node];
+        let arrivals = self.waits_of(timing).iter().map(|&(from, latency)| self.cycles[from].saturating_add(latency));
+        let wait = arrivals.fold(before.cycle, u32::max) - before.cycle;
+        let (passed, state) = self.clock.issue(before.state, wait, timing.class);
+        let cycle = before.cycle.saturating_add(passed);
+        self.cycles[node] = cycle;
+        Moment { cycle, state, horizon: before.horizon.max(cycle.saturating_add(timing.reach)) }
+    }
+
+    #[inline]
+    fn waits_of(&self, timing: &Timing) -> &[(Node, u32)] {
+        &self.waits[timing.waits.start as usize..timing.waits.end as usize]
+    }
+
+    #[inline]
+    fn node_at(&self, order: &[Node], position: usize) -> Node {
+        order.get(position).copied().unwrap_or_else(|| order[position - self.trip] + self.trip)
+    }
+
+    fn shifted(&self, moment: Moment) -> Moment {
+        let later = |cycle: u32| cycle.wrapping_add_signed(self.shift);
+        Moment { cycle: later(moment.cycle), horizon: later(moment.horizon), ..moment }
+    }
+
+    /// Issue slots count as parts of a cycle, which tells apart orders that are otherwise level.
+    #[inline]
+    fn time(&self, at: Moment) -> Cost {
+        CYCLE * Cost::from(at.cycle) + self.slot * Cost::from(self.clock.slots(at.state))
+    }
+
+    #[inline]
+    fn cost_by(&self, moment: impl Fn(usize) -> Moment) -> Cost {
+        let length = self.moments.len() - 1;
+        let end = moment(length);
+        if self.is_exposed {
+            CYCLE * Cost::from(end.horizon)
+        } else {
+            self.time(end) - self.time(moment(length - self.trip))
+        }
+    }
+}
