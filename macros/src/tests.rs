@@ -41,3 +41,15 @@ fn a_toy_machine_expands_to_a_target() {
     let expansion = expand(&syn::parse_quote!(text = #text), Path::new(""));
     insta::assert_snapshot!(prettyplease::unparse(&syn::parse2(expansion).unwrap()));
 }
+
+#[test]
+fn the_file_and_its_imports_are_watched_even_when_they_have_errors() {
+    let folder = tempfile::tempdir().unwrap();
+    let files = [("core.mdl", "import \"units.mdl\";  cpu toy extends units { }"), ("units.mdl", "abstract cpu {")];
+    files.iter().for_each(|(name, text)| std::fs::write(folder.path().join(name), text).unwrap());
+    let expansion = expand(&syn::parse_quote!("core.mdl"), folder.path()).to_string();
+    for (name, _) in files {
+        let path = folder.path().join(name).canonicalize().unwrap().display().to_string();
+        assert!(expansion.contains(&quote!(include_bytes!(#path)).to_string()), "{expansion}");
+    }
+}

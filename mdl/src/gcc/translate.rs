@@ -92,6 +92,16 @@ fn cpu_name(port: &Port, file: usize) -> String {
     }
 }
 
+/// The words of `text`, but with units that are taken together kept together, as far as they fill half a line.
+fn unbroken(text: &str) -> impl Iterator<Item = &str> {
+    let mut start = 0;
+    let spaces = text.match_indices(' ').map(|(position, _)| position);
+    spaces.chain([text.len()]).filter_map(move |end| {
+        let is_inside_sum = text[..end].ends_with(" +") || text[end..].starts_with(" + ");
+        (!is_inside_sum || end - start > WIDTH / 2).then(|| &text[std::mem::replace(&mut start, end + 1)..end])
+    })
+}
+
 struct Writer<'a> {
     port: &'a Port,
     names: Names,
@@ -236,8 +246,8 @@ impl Writer<'_> {
                 };
                 let operands = operands.iter().map(|operand| self.expression(operand, Some(*operator), together));
                 let text = operands.collect::<Vec<_>>().join(sign);
-                // A choice inside a sequence needs no parentheses, but nobody reads it correctly without them.
-                let unclear = outer.is_some() && *operator == Operator::Either;
+                // Where a choice meets another operator, nobody reads it correctly without parentheses.
+                let unclear = outer.is_some_and(|outer| [outer, *operator].contains(&Operator::Either));
                 if outer > Some(*operator) || unclear { format!("({text})") } else { text }
             }
         }
@@ -259,7 +269,7 @@ impl Writer<'_> {
     /// Writes `text`, broken at spaces. Its first line starts with `first`, and the others with `rest`.
     fn wrap(&mut self, first: &str, rest: &str, text: &str) {
         let mut line = format!("{}{first}", self.indent);
-        for (index, word) in text.split(' ').enumerate() {
+        for (index, word) in unbroken(text).enumerate() {
             if index > 0 && line.len() + 1 + word.len() > WIDTH {
                 self.end_line(&line);
                 line = format!("{}{rest}", self.indent);

@@ -1,0 +1,3 @@
+pipewright::machine!("ambiguous_forms.mdl");
+
+fn main() {}

@@ -1,0 +1,3 @@
+pipewright::machine!("cyclic_definition.mdl");
+
+fn main() {}

@@ -1,0 +1,3 @@
+pipewright::machine!("cyclic_import.mdl");
+
+fn main() {}

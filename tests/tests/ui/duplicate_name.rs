@@ -1,0 +1,3 @@
+pipewright::machine!("duplicate_name.mdl");
+
+fn main() {}

@@ -1,0 +1,3 @@
+pipewright::machine!("failed_expectation.mdl");
+
+fn main() {}

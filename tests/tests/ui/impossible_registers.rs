@@ -1,0 +1,3 @@
+pipewright::machine!("impossible_registers.mdl");
+
+fn main() {}

@@ -1,0 +1,3 @@
+pipewright::machine!("never_issues.mdl");
+
+fn main() {}

@@ -1,0 +1,3 @@
+pipewright::machine!(toy.mdl);
+
+fn main() {}

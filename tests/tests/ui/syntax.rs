@@ -1,0 +1,3 @@
+pipewright::machine!("syntax.mdl");
+
+fn main() {}

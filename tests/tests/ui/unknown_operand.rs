@@ -1,0 +1,3 @@
+pipewright::machine!("unknown_operand.mdl");
+
+fn main() {}

@@ -1,0 +1,3 @@
+pipewright::machine!(shipped = "cortex-a7");
+
+fn main() {}

@@ -1,0 +1,3 @@
+pipewright::machine!("untimed_instruction.mdl");
+
+fn main() {}
