@@ -9,6 +9,8 @@ pub mod check;
 pub mod code;
 mod driver;
 mod error;
+#[cfg(test)]
+mod fixtures;
 pub mod graph;
 pub mod list;
 pub mod loops;
