@@ -1,10 +1,145 @@
-//! The c6x dialect.
+//! The C6X dialect: TI's linear assembly in, scheduled GNU assembly out.
+//!
+//! ```text
+//! source ─ text ─► lines ─ outline ─► procedures ─ read ─► functions ─ schedule ─► write ─► assembly
+//! ```
+//!
+//! [`select`] finds the encodings of an instruction, both for [`read`] and for the [`lowering`] that the scheduler uses.
 
-use pipewright::Machine;
+mod abi;
+mod lowering;
+mod outline;
+mod read;
+mod select;
+#[cfg(test)]
+mod tests;
+mod text;
+mod write;
 
-use crate::{Message, Output, Settings};
+use pipewright::{Error, Machine, Options, Pipeline, RegSet, Schedule, schedule_with};
+
+use self::abi::Abi;
+use self::outline::{Outline, Procedure};
+use self::read::{Reach, Routine};
+use crate::dialect::in_parallel;
+use crate::{Message, Output, Settings, Severity};
+
+/// The most errors reported for one file. Later ones tend to follow from these.
+const MAX_ERRORS: usize = 20;
+
+/// What every phase knows about the file.
+struct Context<'c> {
+    machine: &'c Machine,
+    abi: Abi,
+    outline: Outline<'c>,
+    settings: &'c Settings,
+}
+
+impl Context<'_> {
+    /// The registers in which a pointer may wrap.
+    fn circular(&self) -> RegSet {
+        if self.outline.wraps { self.abi.circular } else { RegSet::EMPTY }
+    }
+}
 
 /// Schedules a file, given as [`crate::text::decode`] returns it.
-pub(crate) fn schedule(_machine: &Machine, _source: &str, _settings: &Settings) -> Result<Output, Vec<Message>> {
-    Err(Vec::new())
+pub(crate) fn schedule(machine: &Machine, source: &str, settings: &Settings) -> Result<Output, Vec<Message>> {
+    let mut messages = Vec::new();
+    let text = translate(machine, source, settings, &mut messages).map_err(|message| messages.push(message));
+    messages.sort_by(|one, other| (&one.file, one.line).cmp(&(&other.file, other.line)));
+    messages.dedup();
+    let mut errors = 0;
+    messages.retain(|message| {
+        errors += usize::from(message.severity == Severity::Error);
+        errors <= MAX_ERRORS
+    });
+    match text {
+        Ok(Some(text)) if errors == 0 => Ok(Output { text: crate::text::encode(&text), messages }),
+        _ => Err(messages),
+    }
+}
+
+/// The output, unless `messages` say why a procedure has none.
+fn translate(
+    machine: &Machine,
+    source: &str,
+    settings: &Settings,
+    messages: &mut Vec<Message>,
+) -> Result<Option<String>, Message> {
+    let abi = Abi::of(machine).ok_or_else(|| error(format!("`{}` lacks the registers of the C6000", machine.name)))?;
+    outline::refuse_arm(source)?;
+    let lines = text::expand(source, settings.path.as_deref(), messages)?;
+    let context = Context { machine, abi, outline: Outline::of(&lines)?, settings };
+    let procedures: Vec<_> = context.outline.procedures.iter().enumerate().collect();
+    let results = in_parallel(&procedures, |&(number, procedure)| {
+        let mut messages = Vec::new();
+        (translate_procedure(&context, number, procedure, &mut messages), messages)
+    });
+    let (texts, said): (Vec<_>, Vec<_>) = results.into_iter().unzip();
+    messages.extend(said.into_iter().flatten());
+    let is_complete = texts.iter().all(Option::is_some);
+    let text = write::file(&context, texts.into_iter().map(Option::unwrap_or_default), messages);
+    Ok(is_complete.then_some(text))
+}
+
+/// Schedules one procedure.
+///
+/// Two rules can only be tested on the result: that each `BDEC` reaches its label, and that circular pointers are used
+/// in their own registers. If one is broken, it starts again and takes less freedom.
+fn translate_procedure(
+    context: &Context<'_>,
+    number: usize,
+    procedure: &Procedure<'_>,
+    messages: &mut Vec<Message>,
+) -> Option<String> {
+    let (mut options, mut reach) = (context.settings.options, Reach::Short);
+    // DINT and RINT do not nest.
+    options.interruptible |= context.outline.masks_interrupts;
+    loop {
+        messages.clear();
+        let routine = read::procedure(context, procedure, reach, messages)?;
+        let schedule = run(&routine, &options, messages)?;
+        match routine.displaced_pointer(&schedule.function) {
+            Some(_) if options.pipeline != Pipeline::Off => options.pipeline = Pipeline::Off,
+            Some(at) => {
+                let message =
+                    error("this access cannot keep its pointer in a register that wraps as the source's does");
+                messages.push(at.place(message.with_help("give its other operands the pointer's side, with `.map`")));
+                return None;
+            }
+            None if reach == Reach::Short && !write::is_in_reach(&schedule.function) => reach = Reach::Long,
+            None => return Some(write::procedure(number, &routine, &schedule, messages)),
+        }
+    }
+}
+
+fn run<'c>(routine: &Routine<'c>, options: &Options, messages: &mut Vec<Message>) -> Option<Schedule<'c>> {
+    let head = &routine.procedure.head.at;
+    let error = match schedule_with(&routine.function, options, &routine.lowering) {
+        Ok(schedule) => {
+            messages.extend(Message::refusals(head.line, &schedule).map(|message| head.move_here(message)));
+            return Some(schedule);
+        }
+        Err(error) => error,
+    };
+    let mut message = Message::failure(Severity::Error, head.line, &error);
+    if let (Error::NoEncoding(origin), false) = (&error, error.is_internal())
+        && let Some(line) = routine.line(*origin)
+    {
+        message =
+            line.at.place(self::error(format!("no unit can do `{line}` with its registers where they are fixed")));
+        messages.push(message.with_help("take away a `.map`, or copy an operand to the other side"));
+        return None;
+    }
+    if routine.lowering.stack.is_none() && !error.is_internal() {
+        message =
+            message.with_help("a procedure that names B15 gets no stack frame: use fewer variables, or no `.call`");
+    }
+    messages.push(head.move_here(message));
+    None
+}
+
+/// An error that has no place yet.
+fn error(text: impl AsRef<str>) -> Message {
+    Message::new(Severity::Error, text)
 }

@@ -1,0 +1,219 @@
+//! The instructions that scheduling adds: copies, spills, loop control and the frame.
+//!
+//! B15 points at a free word, and the word above it belongs to the callee's arguments. So a frame is, upwards from
+//! the new B15: those eight bytes, the spill area, and the saved registers.
+
+use pipewright::code::{BlockId, Flow, Function, Guard, Inst, Origin, Part, Reason, Role, Space, Test};
+use pipewright::{Formula, Frame, Lowering, Operator, RegSet, Register};
+use pipewright_mdl::Step;
+
+use super::abi::Abi;
+use super::select::{self, Address, Arg, Offset, Selector, Update};
+use crate::instruction;
+
+/// Where the spill area starts, in bytes above B15.
+const SPILL_AREA: u32 = 8;
+
+/// The [`Lowering`] of one procedure.
+pub(super) struct Code<'a> {
+    pub abi: &'a Abi,
+    pub selector: Selector,
+    /// B15; `None` if the procedure uses it itself, and so can have no frame.
+    pub stack: Option<Part>,
+}
+
+impl Code<'_> {
+    /// Moves `part` to or from the frame, `offset` bytes above B15.
+    fn transfer(&self, function: &Function<'_>, is_store: bool, part: Part, offset: u32) -> Option<Vec<Inst>> {
+        let (data, address) = (Arg::Register(part), Arg::Address(Address::at(self.stack?, offset.into())));
+        let (mnemonic, args) = match (is_store, part.lanes) {
+            (true, 1) => ("stw", [data, address]),
+            (true, _) => ("stdw", [data, address]),
+            (false, 1) => ("ldw", [address, data]),
+            (false, _) => ("lddw", [address, data]),
+        };
+        match self.selector.encode(function, mnemonic, &args) {
+            Some(mut inst) => {
+                inst.memory.as_mut()?.space = Space::Frame;
+                Some(vec![inst])
+            }
+            // Only single words reach far.
+            None if part.lanes > 1 => {
+                let word = |(half, at)| self.transfer(function, is_store, half, at);
+                Some(select::halves(part).zip([offset, offset + 4]).map(word).collect::<Option<Vec<_>>>()?.concat())
+            }
+            None => None,
+        }
+    }
+
+    /// The instructions that make the frame, and those that remove it.
+    fn entry_and_exit(&self, function: &mut Function<'_>, spill_bytes: u32, saved: RegSet) -> Option<[Vec<Inst>; 2]> {
+        let (mut stores, mut loads) = (Vec::new(), Vec::new());
+        let mut end = SPILL_AREA + spill_bytes.next_multiple_of(8);
+        for register in self.paired(function, saved) {
+            let part = self.abi.fixed(function, register);
+            stores.extend(self.transfer(function, true, part, end)?);
+            loads.extend(self.transfer(function, false, part, end)?);
+            end += 4 * u32::from(register.lanes);
+        }
+        let (size, stack) = (i64::from(end.next_multiple_of(8)), Arg::Register(self.stack?));
+        let mut step = |bytes| {
+            self.selector.select(function, "add", &[stack.clone(), Arg::Number(bytes), stack.clone()], |_, _| None)
+        };
+        stores.insert(0, step(-size)?);
+        loads.push(step(size)?);
+        stores.iter_mut().chain(&mut loads).for_each(|inst| inst.origin = Origin::Added(Reason::Frame));
+        Some([stores, loads])
+    }
+
+    /// `units` as registers: first the pairs, which one instruction can save, and then the rest.
+    fn paired(&self, function: &Function<'_>, units: RegSet) -> Vec<Register> {
+        let starts = function.machine[self.abi.pair].starts & units & units.shifted_down(1);
+        let pairs = starts.iter().map(|first| Register { first, lanes: 2 });
+        let singles = units - pairs.clone().flat_map(Register::units).collect();
+        pairs.chain(singles.iter().map(|first| Register { first, lanes: 1 })).collect()
+    }
+
+    fn with_flow(&self, function: &Function<'_>, mnemonic: &str, args: &[Arg], flow: Flow) -> Option<Inst> {
+        let mut inst = self.selector.encode(function, mnemonic, args)?;
+        inst.flow = flow;
+        Some(inst)
+    }
+}
+
+impl Lowering for Code<'_> {
+    fn copy(&self, function: &Function<'_>, to: Part, from: Part) -> Option<Vec<Inst>> {
+        self.selector.copy(function, to, from)
+    }
+
+    fn delayed_copy(&self, function: &Function<'_>, to: Part, from: Part) -> Option<Inst> {
+        self.selector.encode(function, "mvd", &[Arg::Register(from), Arg::Register(to)])
+    }
+
+    fn spill(&self, function: &Function<'_>, from: Part, offset: u32) -> Option<Vec<Inst>> {
+        self.transfer(function, true, from, SPILL_AREA + offset)
+    }
+
+    fn reload(&self, function: &Function<'_>, to: Part, offset: u32) -> Option<Vec<Inst>> {
+        self.transfer(function, false, to, SPILL_AREA + offset)
+    }
+
+    fn compute(&self, function: &mut Function<'_>, to: Part, formula: &Formula, inputs: &[Part]) -> Option<Vec<Inst>> {
+        let arg = |step: Step| match step {
+            Step::Operand(position) => inputs.get(usize::from(position)).copied().map(Arg::Register),
+            Step::Constant(number) => Some(Arg::Number(pipewright_mdl::wrap(number, 32))),
+            Step::Apply(_) => None,
+        };
+        if let Some(number) = formula.as_sum(32).and_then(|sum| sum.as_constant()) {
+            return self.selector.constant(function, to, number);
+        }
+        let (operator, args) = match *formula.steps {
+            [Step::Operand(position)] => return self.copy(function, to, *inputs.get(usize::from(position))?),
+            [left, right, Step::Apply(operator)] => (operator, [arg(left)?, arg(right)?, Arg::Register(to)]),
+            _ => return None,
+        };
+        let mut insts = Vec::new();
+        let inst = self.selector.select(function, mnemonic(operator), &args, |function, number| {
+            let part = self.abi.variable(function, 1);
+            insts.extend(self.selector.constant(function, part, number)?);
+            Some(part)
+        })?;
+        inst.results.first()?;
+        insts.push(inst);
+        Some(insts)
+    }
+
+    fn readdress(&self, function: &Function<'_>, access: &Inst, base: Part, offset: i64, step: i64) -> Option<Inst> {
+        let machine = function.machine;
+        let memory = access.memory.as_ref().filter(|memory| memory.address.is_some())?;
+        let (update, bytes) = match (offset, step) {
+            (_, 0) => (Update::Never, offset),
+            (0, _) => (Update::After, step),
+            _ if offset == step => (Update::Before, step),
+            _ => return None,
+        };
+        let position = |inst: &Inst| {
+            let mut unguarded = inst.operands.iter().enumerate().filter(|(_, operand)| operand.role != Role::Guard);
+            if memory.is_store { unguarded.next() } else { unguarded.next_back() }.map(|(position, _)| position)
+        };
+        let data = access.operands[position(access)?];
+        let mut args = [Arg::Address(Address { base, update, offset: Offset::Bytes(bytes) }), Arg::Register(data.part)];
+        if memory.is_store {
+            args.reverse();
+        }
+        let mnemonic = &machine.isa.mnemonics[usize::from(instruction::statement(access)?.mnemonic)].name;
+        let mut inst = self.selector.encode(function, mnemonic, &args)?;
+        if let Some((guard, predicate)) = access.guard.zip(access.operands.iter().find(|own| own.role == Role::Guard)) {
+            inst = select::guarded(function, &inst, guard, predicate.part)?;
+        }
+        let at = position(&inst)?;
+        inst.operands[at].role = data.role;
+        inst.memory.as_mut()?.space = memory.space;
+        inst.origin = access.origin;
+        Some(inst)
+    }
+
+    fn branch(&self, function: &Function<'_>, target: BlockId) -> Option<Inst> {
+        self.with_flow(function, "b", &[Arg::Symbol("label".into())], Flow::Branch { target, condition: None })
+    }
+
+    fn guard(&self, function: &Function<'_>, inst: &Inst, guard: Guard, predicate: Part) -> Option<Inst> {
+        select::guarded(function, inst, guard, predicate).filter(|_| guard.test == Test::NonZero)
+    }
+
+    fn start_loop(&self, function: &mut Function<'_>, count: Part) -> Option<Vec<Inst>> {
+        let counter = self.abi.fixed(function, self.abi.count.1);
+        let set = self.selector.encode(function, "mvc", &[Arg::Register(count), Arg::Register(counter)])?;
+        // The writer fills in the interval.
+        let mut start =
+            instruction::build(function.machine, &select::read(function, "sploop", &[Arg::Number(1)]), |_| counter)?;
+        start.flow = Flow::LoopStart;
+        Some(vec![set, start])
+    }
+
+    fn end_loop(&self, function: &Function<'_>) -> Option<Inst> {
+        self.with_flow(function, "spkernel", &[Arg::Number(0), Arg::Number(0)], Flow::LoopEnd)
+    }
+
+    /// SPKERNEL has six bits, which the stage shares with the cycle.
+    fn max_resume(&self, interval: u32) -> u32 {
+        (64 / interval.next_power_of_two() * interval).saturating_sub(1)
+    }
+
+    fn interrupts(&self, function: &Function<'_>, enabled: bool) -> Option<Inst> {
+        self.with_flow(function, if enabled { "rint" } else { "dint" }, &[], Flow::Interrupts { enabled })
+    }
+
+    fn frame(&self, function: &mut Function<'_>, frame: &Frame) -> bool {
+        let saved = frame.saved & self.abi.preserved;
+        if saved.is_empty() && frame.spill_bytes == 0 {
+            return true;
+        }
+        let Some([entry, exit]) = self.entry_and_exit(function, frame.spill_bytes, saved) else { return false };
+        for id in function.layout().collect::<Vec<_>>() {
+            let block = &mut function[id];
+            let runs_off = (block.next.is_none() && block.falls_through()).then_some(block.insts.len());
+            if let Some(at) = block.insts.iter().position(|inst| inst.flow == Flow::Return).or(runs_off) {
+                block.insts.splice(at..at, exit.iter().cloned());
+            }
+        }
+        function[Function::ENTRY].insts.splice(..0, entry);
+        true
+    }
+}
+
+fn mnemonic(operator: Operator) -> &'static str {
+    match operator {
+        Operator::Add => "add",
+        Operator::Subtract => "sub",
+        Operator::Multiply => "mpy32",
+        Operator::And => "and",
+        Operator::Or => "or",
+        Operator::ShiftLeft => "shl",
+        Operator::ShiftRight => "shr",
+        Operator::ShiftRightUnsigned => "shru",
+        Operator::Equal => "cmpeq",
+        Operator::Less => "cmplt",
+        Operator::LessUnsigned => "cmpltu",
+    }
+}

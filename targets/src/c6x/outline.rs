@@ -1,0 +1,108 @@
+//! A file as its procedures and the lines between them.
+
+use rustc_hash::FxHashSet;
+
+use super::error;
+use super::text::Line;
+use crate::Message;
+
+/// A `.cproc`, which is a C function, or a `.proc`, which is a region of one.
+pub(super) struct Procedure<'l> {
+    pub head: &'l Line,
+    pub body: &'l [Line],
+    pub end: &'l Line,
+}
+
+impl Procedure<'_> {
+    pub fn is_function(&self) -> bool {
+        self.head.keyword() == ".cproc"
+    }
+
+    pub fn calls(&self) -> bool {
+        self.body.iter().any(|line| line.word.eq_ignore_ascii_case(".call"))
+    }
+
+    /// Its lines, from the head to the end.
+    pub fn lines(&self) -> impl Iterator<Item = &Line> {
+        [self.head].into_iter().chain(self.body).chain([self.end])
+    }
+}
+
+/// Each of `procedures` follows the stretch of `outside` at the same position, and one more stretch ends the file.
+pub(super) struct Outline<'l> {
+    pub outside: Vec<Vec<&'l Line>>,
+    pub procedures: Vec<Procedure<'l>>,
+    /// The names that the file defines outside its procedures, imports or exports.
+    pub symbols: FxHashSet<&'l str>,
+    /// The names that it imports or exports.
+    pub globals: FxHashSet<&'l str>,
+    /// Whether it makes any pointer circular.
+    pub wraps: bool,
+    /// Whether it switches interrupts off.
+    pub masks_interrupts: bool,
+}
+
+impl<'l> Outline<'l> {
+    pub fn of(lines: &'l [Line]) -> Result<Self, Message> {
+        let wraps = |line: &Line| match &*line.keyword() {
+            "mvc" => line.list().last().is_some_and(|to| to.eq_ignore_ascii_case("amr")),
+            keyword => keyword == ".circ",
+        };
+        let globals: FxHashSet<_> = lines.iter().filter(|line| line.is_linkage()).flat_map(Line::list).collect();
+        let mut outline = Self {
+            outside: Vec::new(),
+            procedures: Vec::new(),
+            symbols: globals.clone(),
+            globals,
+            wraps: lines.iter().any(wraps),
+            masks_interrupts: lines.iter().any(|line| line.keyword() == "dint"),
+        };
+        let (mut start, mut open): (usize, Option<&Line>) = (0, None);
+        for (index, line) in lines.iter().enumerate() {
+            let keyword = line.keyword();
+            if open.is_none() || keyword == ".usect" {
+                outline.symbols.insert(&line.label);
+            }
+            if matches!(&*keyword, ".bss" | ".comm" | ".common" | ".lcomm") {
+                outline.symbols.extend(line.list().first());
+            }
+            match (&*keyword, open) {
+                (".cproc" | ".proc", None) => {
+                    outline.outside.push(lines[start..index].iter().collect());
+                    (start, open) = (index + 1, Some(line));
+                }
+                (".endproc", Some(head)) => {
+                    outline.procedures.push(Procedure { head, body: &lines[start..index], end: line });
+                    (start, open) = (index + 1, None);
+                }
+                (".cproc" | ".proc", Some(_)) => break,
+                (_, Some(_)) if line.stands_apart() => {
+                    outline.outside.last_mut().into_iter().for_each(|before| before.push(line))
+                }
+                (".endproc", None) => return Err(line.at.place(error("this `.endproc` has no `.cproc` or `.proc`"))),
+                _ => {}
+            }
+        }
+        if let Some(head) = open {
+            let message = error(format!("this `{}` has no `.endproc`", head.word));
+            return Err(head.at.place(message.with_help("add one, or see whether the file was cut short")));
+        }
+        outline.outside.push(lines[start..].iter().collect());
+        Ok(outline)
+    }
+}
+
+/// Refuses what is plainly assembly for ARM, which would otherwise get an error on every line.
+pub(super) fn refuse_arm(source: &str) -> Result<(), Message> {
+    let is_arm = |text: &str| {
+        let words: Vec<_> = text.split_ascii_whitespace().take(2).map(str::to_ascii_lowercase).collect();
+        let [first, second] = [0, 1].map(|position| words.get(position).map_or("", String::as_str));
+        matches!(first, ".syntax" | ".arm" | ".thumb" | ".thumb_func" | ".fpu" | ".eabi_attribute")
+            || (first == ".arch" && second.starts_with("arm"))
+            || (first, second) == ("bx", "lr")
+            || (matches!(first, "push" | "pop") && second.starts_with("{r"))
+    };
+    let Some(index) = source.lines().position(is_arm) else { return Ok(()) };
+    Err(Message::error(index + 1, "this is assembly for ARM, and the target is a C6X")
+        .with_help("use `--target cortex-a8` or `--target cortex-a9`"))
+}

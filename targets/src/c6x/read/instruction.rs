@@ -1,0 +1,228 @@
+//! One line with a mnemonic. Where no unit takes its operands as they are, it becomes several instructions.
+
+use pipewright::code::{Inst, Part};
+use pipewright_mdl::{Control, wrap};
+
+use super::control::{self, Predicate};
+use super::{Reader, memory};
+use crate::c6x::error;
+use crate::c6x::select::{self, Address, Arg, Offset, Update};
+use crate::c6x::text::names;
+use crate::{Message, Severity};
+
+impl Reader<'_, '_> {
+    pub(super) fn instruction(&mut self) -> Result<(), Message> {
+        let (line, machine) = (self.line, self.context.machine);
+        let mnemonic = line.keyword();
+        if !line.unit.is_empty() {
+            self.ignore_hint("units and sides");
+        }
+        if line.parallel.is_empty() {
+            self.parallel.clear();
+        }
+        let predicate = self.predicate()?;
+        if control::is_branch(&mnemonic) {
+            return self.branch(&mnemonic, predicate);
+        }
+        self.refuse_manual(&mnemonic)?;
+        let (size, mut args) = (select::access_size(machine, &mnemonic), Vec::new());
+        let (operands, reference) = memory::split_reference(&line.operands);
+        for text in crate::c6x::text::split_list(&operands) {
+            let arg = self.operand(text, size)?;
+            args.push(if mnemonic == "mvc" { arg } else { self.known(arg)? });
+        }
+        self.promises.current = reference;
+        match (&*mnemonic, &args[..]) {
+            // Linear assembly has no delay slots to wait for.
+            ("nop", _) => Ok(()),
+            ("mv", [constant @ (Arg::Number(_) | Arg::Symbol(_)), Arg::Register(to)]) if to.lanes == 1 => {
+                self.load_constant(constant, *to, predicate)
+            }
+            ("mvk" | "mvkl", [Arg::Number(number), to]) => {
+                let low = wrap(*number, 16);
+                if mnemonic == "mvk" && low != *number {
+                    let message =
+                        Message::new(Severity::Warning, format!("`MVK` keeps 16 bits, so {number} becomes {low}"));
+                    self.say(message.with_help("use `MVKL` and `MVKH` for a whole word"));
+                }
+                self.emit("mvk", &[Arg::Number(low), to.clone()], predicate)
+            }
+            // The linker refuses an address that does not fit in `MVK`.
+            ("mvk", [Arg::Symbol(symbol), _]) if !symbol.starts_with('$') => self.emit("mvkl", &args, predicate),
+            _ => self.emit(&mnemonic, &args, predicate),
+        }
+    }
+
+    /// Refuses a mnemonic that the core lacks, or that only makes sense in scheduled code.
+    fn refuse_manual(&self, mnemonic: &str) -> Result<(), Message> {
+        let machine = self.context.machine;
+        let word = &self.line.word;
+        if matches!(mnemonic, "call" | "callp" | "callnop" | "ret" | "retnop") {
+            return Err(error(format!("a procedure cannot hold `{word}`")).with_help("use `.call` and `.return`"));
+        }
+        let sets_count =
+            mnemonic == "mvc" && names(&self.line.operands).iter().any(|own| own.eq_ignore_ascii_case("ilc"));
+        let is_loop = ["sploop", "spkernel", "spmask"].iter().any(|start| mnemonic.starts_with(start));
+        if sets_count
+            || is_loop
+            || select::require(machine, self.line)?.iter().all(|&form| machine[form].has_tag("manual"))
+        {
+            return Err(error(format!("`{}` belongs in scheduled code", self.line))
+                .with_help("write a plain loop or `.call`, or move the code outside the procedure"));
+        }
+        Ok(())
+    }
+
+    /// `arg`, if the file declares every symbol in it. Otherwise it is most likely a variable that was not declared.
+    pub(super) fn known(&self, arg: Arg) -> Result<Arg, Message> {
+        let (Arg::Symbol(text) | Arg::Address(Address { offset: Offset::Symbol(text), .. })) = &arg else {
+            return Ok(arg);
+        };
+        let is_known =
+            |name: &String| self.context.outline.symbols.contains(&**name) || text.contains(&format!("{name}("));
+        match names(text).into_iter().find(|name| !is_known(name)) {
+            None => Ok(arg),
+            Some(name) if self.labels.is_defined(&name) => {
+                Err(error(format!("the label `{name}` has no address to take"))
+                    .with_help("scheduling moves code across the labels in a procedure; only branch to them"))
+            }
+            Some(name) => Err(select::undeclared(&name)),
+        }
+    }
+
+    /// Sets `to` to a number or to the value of a symbol.
+    pub(super) fn load_constant(
+        &mut self,
+        constant: &Arg,
+        to: Part,
+        predicate: Option<Predicate>,
+    ) -> Result<(), Message> {
+        // The first of two steps must not change the predicate.
+        let word = if predicate.is_some() { self.variable(1) } else { to };
+        if let Arg::Number(number) = *constant {
+            self.push_all(self.selector.constant(&self.function, word, number))?;
+        } else {
+            let args = [constant.clone(), Arg::Register(word)];
+            ["mvkl", "mvkh"].into_iter().try_for_each(|half| self.emit(half, &args, None))?;
+        }
+        if word == to { Ok(()) } else { self.emit("mv", &[Arg::Register(word), Arg::Register(to)], predicate) }
+    }
+
+    /// Adds the instruction, with whatever its operands need around it.
+    pub(super) fn emit(&mut self, mnemonic: &str, args: &[Arg], predicate: Option<Predicate>) -> Result<(), Message> {
+        // Registers that are no pair go through one. So does a load into its own pointer, which is written twice.
+        let (mut args, mut stand_ins) = (args.to_vec(), Vec::new());
+        if let [Arg::Address(Address { base, update: Update::Before | Update::After, .. }), Arg::Register(to)] =
+            args[..]
+            && let (Some(pointer), data) = (Some(self.function.register(base)), self.function.register(to))
+            && (base.overlaps(to)
+                || pointer.zip(data).is_some_and(|(one, other)| other.units().any(|unit| unit == one.first)))
+        {
+            let data = self.variable(to.lanes);
+            stand_ins.extend(select::halves(data).zip(select::halves(to)));
+            args[1] = Arg::Register(data);
+        }
+        for arg in &mut args {
+            if let Arg::Halves(high, low) = *arg {
+                let pair = self.variable(2);
+                stand_ins.extend(select::halves(pair).zip([low, high]));
+                *arg = Arg::Register(pair);
+            }
+        }
+        let (inst, step) = match self.select(mnemonic, &args) {
+            Ok(inst) => (inst, None),
+            Err(message) => self.with_plain_address(mnemonic, args, predicate).ok_or(message)??,
+        };
+        let mut inst = self.guarded(inst, predicate)?;
+        self.promises.apply(&mut inst);
+        self.refuse_race(&inst)?;
+        let stand_ins_of = |operands: Vec<Part>| -> Vec<(Part, Part)> {
+            stand_ins.iter().copied().filter(|&(own, _)| operands.iter().any(|part| part.overlaps(own))).collect()
+        };
+        let read = stand_ins_of(inst.inputs().map(|operand| operand.part).collect());
+        let written = stand_ins_of(inst.outputs().map(|operand| operand.part).collect());
+        read.into_iter().try_for_each(|(stand_in, part)| self.copy(stand_in, part))?;
+        self.push(inst);
+        if let Some((base, moved)) = step {
+            self.copy(base, moved)?;
+        }
+        written.into_iter().try_for_each(|(stand_in, part)| self.copy(part, stand_in))
+    }
+
+    /// The instruction, after any that put its constants in registers.
+    pub(super) fn select(&mut self, mnemonic: &str, args: &[Arg]) -> Result<Inst, Message> {
+        self.open_block();
+        let (selector, abi, block, mut before) = (self.selector, &self.context.abi, self.block, Vec::new());
+        let known = &mut self.constants.0;
+        let inst = selector.select(&mut self.function, mnemonic, args, |function, number| {
+            if !known.contains_key(&(block, number)) {
+                let part = abi.variable(function, 1);
+                before.extend(selector.constant(function, part, number)?);
+                known.insert((block, number), part);
+            }
+            known.get(&(block, number)).copied()
+        });
+        self.push_all(Some(before))?;
+        inst.ok_or_else(|| self.no_form(mnemonic))
+    }
+
+    /// An access with an offset in bytes that it cannot scale, after the addition that does the work instead.
+    /// With it comes the copy that updates its pointer afterwards. `None` if the offset is not the trouble.
+    #[expect(clippy::type_complexity)]
+    fn with_plain_address(
+        &mut self,
+        mnemonic: &str,
+        mut args: Vec<Arg>,
+        predicate: Option<Predicate>,
+    ) -> Option<Result<(Inst, Option<(Part, Part)>), Message>> {
+        let address = args.iter_mut().find_map(|arg| if let Arg::Address(own) = arg { Some(own) } else { None })?;
+        let Address { base, update, .. } = *address;
+        let (operation, amount) = match address.offset {
+            _ if self.function.register(base).is_some_and(|own| self.context.circular().contains(own.first)) => {
+                return None;
+            }
+            Offset::Bytes(bytes) => ("add", Arg::Number(bytes)),
+            Offset::Index { index, is_scaled: false, is_negative } => {
+                (if is_negative { "sub" } else { "add" }, Arg::Register(index))
+            }
+            _ => return None,
+        };
+        let moved = self.variable(1);
+        *address = Address::at(if update == Update::After { base } else { moved }, 0);
+        let inst = self.select(mnemonic, &args).ok()?;
+        let predicate = predicate.filter(|_| update != Update::Never);
+        let copied = if predicate.is_some() { self.copy(moved, base) } else { Ok(()) };
+        let sum =
+            copied.and_then(|()| self.emit(operation, &[Arg::Register(base), amount, Arg::Register(moved)], predicate));
+        Some(sum.map(|()| (inst, (update != Update::Never).then_some((base, moved)))))
+    }
+
+    /// Refuses `||` where running in parallel and running in order differ.
+    fn refuse_race(&mut self, inst: &Inst) -> Result<(), Message> {
+        let predicate = |inst: &Inst| Some((inst.guard?.negated, inst.operands.last()?.part));
+        let is_race = |earlier: &Inst| {
+            let writes = |part: Part| earlier.outputs().any(|operand| operand.part.overlaps(part));
+            let exclude = predicate(earlier)
+                .zip(predicate(inst))
+                .is_some_and(|((one, part), (other, same))| one != other && part == same && !writes(part));
+            !exclude
+                && inst.inputs().any(|operand| operand.role != pipewright::code::Role::Merge && writes(operand.part))
+        };
+        if !self.line.parallel.is_empty() && self.parallel.iter().rev().take(8).any(is_race) {
+            return Err(error("this instruction reads what the one in parallel with it writes").with_help(
+                "a procedure runs in order: take away the `||`, and use a second variable for the old value",
+            ));
+        }
+        self.parallel.push(inst.clone());
+        Ok(())
+    }
+
+    pub(super) fn no_form(&self, mnemonic: &str) -> Message {
+        let machine = self.context.machine;
+        let forms = select::forms(machine, mnemonic).unwrap_or_default().iter();
+        let usual =
+            forms.filter(|&&form| !machine[form].has_tag("manual") || machine[form].control != Control::Continue);
+        error(format!("`{}` has no form with the operands `{}`", self.line.word, self.line.list().join(", ")))
+            .with_help(select::usage(machine, usual.copied()))
+    }
+}

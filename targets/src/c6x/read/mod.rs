@@ -1,0 +1,266 @@
+//! From a procedure of linear assembly to a [`Function`].
+
+mod constants;
+mod control;
+mod convention;
+mod instruction;
+mod memory;
+mod names;
+
+use pipewright::code::{BlockId, Function, Inst, Origin, Part, Value};
+use pipewright::{RegSet, Register};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use self::constants::Constants;
+use self::control::Labels;
+use self::memory::Promises;
+use self::names::{Lookup, Names};
+use super::lowering::Code;
+use super::outline::Procedure;
+use super::select::{self, Arg, Selector};
+use super::text::{Line, Location};
+use super::{Context, error};
+use crate::{Message, Severity};
+
+/// How far a `BDEC` may have to branch.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Reach {
+    /// Within its ten bits.
+    Short,
+    /// Any distance, so it becomes a comparison, a subtraction and a `B`.
+    Long,
+}
+
+/// A procedure as a function, and what ties that to the source.
+pub(super) struct Routine<'c> {
+    pub procedure: &'c Procedure<'c>,
+    pub function: Function<'c>,
+    pub lowering: Code<'c>,
+    /// The line of each instruction, by its id.
+    lines: Vec<&'c Line>,
+    /// The name of each variable; for a pair, `high:low`.
+    pub variables: FxHashMap<Value, String>,
+    /// The line with the label of each block that has one.
+    pub labels: FxHashMap<BlockId, &'c Line>,
+    /// The registers in which a pointer may wrap.
+    circular: RegSet,
+}
+
+impl<'c> Routine<'c> {
+    pub fn line(&self, origin: Origin) -> Option<&'c Line> {
+        if let Origin::Source(id) = origin { self.lines.get(id.index()).copied() } else { None }
+    }
+
+    /// Where an instruction of `result` would wrap its pointer unlike the source's.
+    pub fn displaced_pointer(&self, result: &Function<'_>) -> Option<&'c Location> {
+        let pointer = |function: &Function<'_>, inst: &Inst| circular_base(function, inst, self.circular);
+        let wrapping = self.function.insts().filter_map(|inst| Some((inst.origin, pointer(&self.function, inst)?)));
+        let wanted: FxHashMap<Origin, Register> = wrapping.collect();
+        let wrong = result.insts().find(|inst| pointer(result, inst) != wanted.get(&inst.origin).copied())?;
+        Some(&self.line(wrong.origin).unwrap_or(self.procedure.head).at)
+    }
+}
+
+/// The register of the pointer that `inst` computes an address from, if it is among `circular`.
+fn circular_base(function: &Function<'_>, inst: &Inst, circular: RegSet) -> Option<Register> {
+    if circular.is_empty() {
+        return None;
+    }
+    function.register(select::base(function.machine, inst)?).filter(|register| circular.contains(register.first))
+}
+
+/// Reads `procedure`; `None` if `messages` got an error.
+pub(super) fn procedure<'c>(
+    context: &'c Context<'c>,
+    procedure: &'c Procedure<'c>,
+    reach: Reach,
+    messages: &mut Vec<Message>,
+) -> Option<Routine<'c>> {
+    let mut reader = Reader::new(context, procedure, reach, messages);
+    for line in procedure.body {
+        reader.attempt(line, Reader::statement);
+    }
+    reader.attempt(procedure.end, Reader::finish);
+    reader.has_no_error()?;
+    reader.attempt(procedure.head, Reader::enter);
+    reader.has_no_error()?;
+    Some(reader.into_routine())
+}
+
+struct Reader<'c, 'r> {
+    context: &'c Context<'c>,
+    procedure: &'c Procedure<'c>,
+    reach: Reach,
+    selector: Selector,
+    function: Function<'c>,
+    names: Names<'c>,
+    labels: Labels<'c>,
+    promises: Promises<'c>,
+    constants: Constants,
+    /// What holds the return address.
+    link: Part,
+    stack: Part,
+    /// The line being read, and the block that it goes in.
+    line: &'c Line,
+    block: BlockId,
+    lines: Vec<&'c Line>,
+    /// The instructions that `||` joins the next one to.
+    parallel: Vec<Inst>,
+    /// What has been said, so that a mistake or a habit on many lines gets one message.
+    said: FxHashSet<String>,
+    messages: &'r mut Vec<Message>,
+}
+
+impl<'c, 'r> Reader<'c, 'r> {
+    fn new(
+        context: &'c Context<'c>,
+        procedure: &'c Procedure<'c>,
+        reach: Reach,
+        messages: &'r mut Vec<Message>,
+    ) -> Self {
+        let (abi, mut function) = (&context.abi, Function::new(context.machine));
+        let names = Names::of(context, procedure, &mut function, messages);
+        let promises = Promises::of(procedure, &mut function, messages);
+        let link = match procedure.calls() || names.pinned(&function).contains_key(&abi.link) {
+            true => abi.variable(&mut function, 1),
+            false => abi.fixed(&mut function, abi.link),
+        };
+        Self {
+            context,
+            procedure,
+            reach,
+            selector: Selector { wraps: context.outline.wraps },
+            stack: abi.fixed(&mut function, abi.stack),
+            function,
+            names,
+            labels: Labels::of(context, procedure, messages),
+            promises,
+            constants: Constants::default(),
+            link,
+            line: procedure.head,
+            block: Function::ENTRY,
+            lines: Vec::new(),
+            parallel: Vec::new(),
+            said: FxHashSet::default(),
+            messages,
+        }
+    }
+
+    fn attempt(&mut self, line: &'c Line, read: fn(&mut Self) -> Result<(), Message>) {
+        self.line = line;
+        if let Err(message) = read(self) {
+            self.say(message);
+        }
+    }
+
+    fn say(&mut self, message: Message) {
+        if self.said.insert(message.text.clone()) {
+            self.messages.push(self.line.at.place(message));
+        }
+    }
+
+    fn ignore_hint(&mut self, what: &str) {
+        self.say(Message::new(Severity::Note, format!("{what} are hints, and ignored in this procedure")));
+    }
+
+    fn has_no_error(&self) -> Option<()> {
+        self.messages.iter().all(|message| message.severity != Severity::Error).then_some(())
+    }
+
+    fn statement(&mut self) -> Result<(), Message> {
+        let line = self.line;
+        if line.stands_apart() {
+            return Ok(());
+        }
+        self.label();
+        let keyword = line.keyword();
+        if line.is_directive() && !line.guard.is_empty() && !matches!(&*keyword, ".call" | ".return") {
+            return Err(error(format!("`{keyword}` cannot have a predicate")));
+        }
+        match &*keyword {
+            _ if line.is_instruction() => return self.instruction(),
+            ".trip" => return self.trip(),
+            ".call" => return self.call(),
+            ".return" => return self.return_directive(),
+            ".rega" | ".regb" => self.ignore_hint("the sides of `.rega` and `.regb`"),
+            ".mptr" => self.ignore_hint("the memory banks of `.mptr`"),
+            ".align" => self.ignore_hint("alignments"),
+            // `Names` and `Promises` have read these.
+            "" | ".reg" | ".map" | ".circ" | ".pref" | ".reserve" | ".no_mdep" | ".mdep" | ".volatile" => {}
+            _ => {
+                return Err(error(format!("`{}` cannot stand in a procedure", line.word))
+                    .with_help("move it outside, or look for a misspelling"));
+            }
+        }
+        Ok(())
+    }
+
+    /// Reads one operand of an instruction whose accesses are of `size` bytes.
+    fn operand(&mut self, text: &str, size: i64) -> Result<Arg, Message> {
+        Arg::parse(text, size, &mut Lookup { names: &self.names, abi: &self.context.abi, function: &mut self.function })
+    }
+
+    fn variable(&mut self, lanes: u8) -> Part {
+        self.context.abi.variable(&mut self.function, lanes)
+    }
+
+    /// Adds `inst` as a part of the line being read.
+    fn push(&mut self, mut inst: Inst) {
+        self.open_block();
+        let circular = self.context.circular();
+        let is_circular = |part| self.function.register(part).is_some_and(|own| circular.contains(own.first));
+        // No formula says where a circular pointer goes, and no copy of it can stand in for it.
+        if circular_base(&self.function, &inst, circular).is_some()
+            || inst.as_copy().is_some_and(|(to, from)| is_circular(to) || is_circular(from))
+        {
+            inst.results.clear();
+            inst.memory.iter_mut().for_each(|access| access.address = None);
+        }
+        self.function.push(inst);
+        self.lines.push(self.line);
+    }
+
+    /// Adds instructions that every C6X has, unless its description was changed.
+    fn push_all(&mut self, insts: Option<impl IntoIterator<Item = Inst>>) -> Result<(), Message> {
+        let lacks = || error(format!("`{}` lacks an instruction that this line needs", self.context.machine.name));
+        insts.ok_or_else(lacks)?.into_iter().for_each(|inst| self.push(inst));
+        Ok(())
+    }
+
+    fn copy(&mut self, to: Part, from: Part) -> Result<(), Message> {
+        if self.function.register(to).is_some_and(|register| self.function.register(from) == Some(register)) {
+            return Ok(());
+        }
+        self.push_all(self.selector.copy(&self.function, to, from))
+    }
+
+    fn into_routine(mut self) -> Routine<'c> {
+        let (abi, function) = (&self.context.abi, &mut self.function);
+        self.constants.hoist(function);
+        function.allocatable = function.allocatable - self.names.reserved - self.context.circular();
+        if self.procedure.is_function() {
+            function.preserved = abi.preserved;
+        } else {
+            // The code around a region saves nothing, and may well count on its return address.
+            function.allocatable = function.allocatable - abi.preserved - abi.link.units().collect();
+        }
+        let mut names: Vec<_> = self.names.all().collect();
+        names.sort_by_key(|(_, part)| std::cmp::Reverse(part.lane));
+        let mut variables: FxHashMap<Value, String> = FxHashMap::default();
+        for (name, part) in names {
+            let separator = if function[part.value].lanes > 1 { ":" } else { "/" };
+            variables.entry(part.value).and_modify(|own| own.extend([separator, name])).or_insert_with(|| name.into());
+        }
+        variables.insert(self.link.value, "the return address".into());
+        let stack = (!self.names.pinned(function).contains_key(&abi.stack)).then_some(self.stack);
+        Routine {
+            procedure: self.procedure,
+            function: self.function,
+            lowering: Code { abi, selector: self.selector, stack },
+            lines: self.lines,
+            variables,
+            labels: self.labels.into_lines(),
+            circular: self.context.circular(),
+        }
+    }
+}

@@ -1,0 +1,167 @@
+//! A scheduled function as packets, with NOPs for the cycles in between.
+
+use pipewright::Schedule;
+use pipewright::code::{Block, BlockId, Flow, Function, Inst, Replay, Role};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::{Listing, remarks};
+use crate::c6x::read::Routine;
+use crate::{Message, instruction};
+
+/// The most cycles that one NOP waits.
+const MAX_WAIT: u32 = 9;
+/// How many words a `BDEC` or `BPOS` reaches either way, less a fetch packet, from whose start it counts.
+const SHORT_REACH: usize = 512 - 8;
+
+/// The text of the procedure that is the `number`th of its file, without its label.
+pub(in crate::c6x) fn procedure(
+    number: usize,
+    routine: &Routine<'_>,
+    schedule: &Schedule<'_>,
+    messages: &mut Vec<Message>,
+) -> String {
+    let function = &schedule.function;
+    let targets: FxHashSet<BlockId> = function.insts().filter_map(target).collect();
+    let loops: FxHashMap<_, _> = schedule.loops.iter().map(|report| (report.block, report)).collect();
+    let mut writer = Writer { number, routine, function, out: Listing::default(), calls: 0 };
+    for id in function.layout() {
+        if let Some(report) = loops.get(&id) {
+            remarks::on_loop(routine, report, messages).iter().for_each(|line| writer.out.comment(line));
+        }
+        if targets.contains(&id) {
+            writer.out.label(&writer.label(id));
+        }
+        writer.block(&function[id]);
+    }
+    let name = &routine.procedure.head.label;
+    if routine.procedure.is_function() && !name.is_empty() {
+        writer.out.directive(format!(".type {name}, @function"));
+        writer.out.directive(format!(".size {name}, . - {name}"));
+    }
+    writer.out.0
+}
+
+/// Whether each branch with a test of its own is near enough to its label.
+pub(in crate::c6x) fn is_in_reach(function: &Function<'_>) -> bool {
+    let (mut words, mut starts, mut branches) = (0, FxHashMap::default(), Vec::new());
+    for id in function.layout() {
+        starts.insert(id, words);
+        for step in steps(&function[id]) {
+            let Step::Packet(packet) = step else {
+                words += 1;
+                continue;
+            };
+            for inst in packet {
+                if let Flow::Branch { target, condition: Some(_) } = inst.flow {
+                    branches.push((words, target));
+                }
+                words += 1 + usize::from(matches!(inst.flow, Flow::Call(_)));
+            }
+        }
+    }
+    branches.iter().all(|(from, to)| starts.get(to).is_none_or(|start: &usize| start.abs_diff(*from) < SHORT_REACH))
+}
+
+fn target(inst: &Inst) -> Option<BlockId> {
+    if let Flow::Branch { target, .. } = inst.flow { Some(target) } else { None }
+}
+
+/// What one execute packet holds.
+enum Step<'f> {
+    Packet(&'f [Inst]),
+    Wait(u32),
+}
+
+fn steps(block: &Block) -> Vec<Step<'_>> {
+    let waits =
+        |cycles: u32| (0..cycles).step_by(MAX_WAIT as usize).map(move |done| Step::Wait(MAX_WAIT.min(cycles - done)));
+    let (mut steps, mut now) = (Vec::new(), 0);
+    for packet in block.insts.chunk_by(|one, other| one.cycle == other.cycle) {
+        let idle = packet[0].cycle.saturating_sub(now);
+        // SPKERNEL must not directly follow a NOP of several cycles.
+        let last = u32::from(idle > 1 && packet.iter().any(|inst| inst.flow == Flow::LoopEnd));
+        steps.extend(waits(idle - last).chain(waits(last)).chain([Step::Packet(packet)]));
+        now = packet[0].cycle + 1;
+    }
+    steps.extend(waits(block.cycles.unwrap_or(0).saturating_sub(now)));
+    steps
+}
+
+struct Writer<'w> {
+    number: usize,
+    routine: &'w Routine<'w>,
+    function: &'w Function<'w>,
+    out: Listing,
+    /// The calls through a register so far, each of which needs a label to return to.
+    calls: usize,
+}
+
+impl Writer<'_> {
+    /// A label that stays out of the object file, and that no other procedure has.
+    fn label(&self, block: BlockId) -> String {
+        match self.routine.labels.get(&block) {
+            Some(line) => format!(".L{}_{}", self.number, line.label),
+            None => format!(".L{}_{}", self.number, block.index()),
+        }
+    }
+
+    fn block(&mut self, block: &Block) {
+        for step in steps(block) {
+            match step {
+                Step::Wait(cycles) => self.out.instruction("", "", "nop", &cycles.to_string(), ""),
+                Step::Packet(packet) => self.packet(block, packet),
+            }
+        }
+    }
+
+    fn packet(&mut self, block: &Block, packet: &[Inst]) {
+        let mut members: Vec<&Inst> = packet.iter().collect();
+        members.sort_by_key(|inst| !matches!(inst.flow, Flow::LoopStart | Flow::LoopEnd));
+        let mut calls_register = false;
+        for (position, inst) in members.into_iter().enumerate() {
+            let (mnemonic, operands) = self.statement(block, inst);
+            let bars = if position == 0 { "" } else { "||" };
+            let comment = remarks::on_instruction(self.routine, self.function, inst);
+            self.out.instruction(bars, &self.guard(inst), mnemonic, &operands, &comment);
+            calls_register |= mnemonic == "call";
+        }
+        // The scheduler sees a call as one cycle. CALLP waits out its delay slots by itself, and CALL needs this.
+        if calls_register {
+            self.calls += 1;
+            let back = format!(".L{}.return{}", self.number, self.calls);
+            self.out.instruction("", "", "addkpc", &format!(".s2 {back}, B3, 4"), "");
+            self.out.label(&back);
+        }
+    }
+
+    fn guard(&self, inst: &Inst) -> String {
+        let predicate = inst.operands.iter().find(|operand| operand.role == Role::Guard);
+        let name =
+            predicate.and_then(|operand| self.function.machine.registers.name(self.function.register(operand.part)?));
+        let negation = if inst.guard.is_some_and(|guard| guard.negated) { "!" } else { "" };
+        name.map(|name| format!("{negation}{name}")).unwrap_or_default()
+    }
+
+    /// The mnemonic of `inst` and the rest of its text, with the fields filled in that depend on the layout.
+    fn statement<'m>(&self, block: &Block, inst: &Inst) -> (&'m str, String)
+    where
+        Self: 'm,
+    {
+        let Some(mut statement) = instruction::statement(inst).cloned() else { return ("?", String::new()) };
+        let replay = |block: &Block| block.pipelined.as_ref()?.replay;
+        let fields: Vec<String> =
+            match (&inst.flow, replay(block), block.next.and_then(|next| replay(&self.function[next]))) {
+                (&Flow::Branch { target, .. }, ..) => vec![self.label(target)],
+                (Flow::LoopStart, _, Some(Replay { interval, .. })) => vec![interval.to_string()],
+                (Flow::LoopEnd, Some(Replay { interval, resume }), _) => {
+                    vec![(resume / interval).to_string(), (resume % interval).to_string()]
+                }
+                _ => Vec::new(),
+            };
+        for (argument, text) in statement.arguments.iter_mut().zip(fields) {
+            *argument = pipewright_mdl::Argument::Expression(pipewright_mdl::Expression { text, value: None });
+        }
+        let mnemonic = &self.function.machine.isa.mnemonics[usize::from(statement.mnemonic)].name;
+        (mnemonic, instruction::print(self.function, inst, &statement))
+    }
+}
