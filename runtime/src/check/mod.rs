@@ -31,6 +31,7 @@ mod violation;
 use std::collections::{BTreeMap, BTreeSet};
 
 use index_vec::IndexVec;
+pub(crate) use terms::SMALL;
 pub use violation::{Fault, Violation};
 
 use self::join::{Arrival, State};

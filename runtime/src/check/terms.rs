@@ -14,7 +14,7 @@ use super::store::Side;
 use crate::code::{BlockId, InstId};
 
 /// The greatest constant that stays a plain number in a function with pipelined loops. See [`Kind::Literal`].
-const SMALL: u64 = 127;
+pub(crate) const SMALL: u64 = 127;
 
 /// The most nodes of an address that are put in order.
 const LINEAR_STEPS: usize = 256;

@@ -158,6 +158,6 @@ impl Driver<'_> {
 /// Records that a loop stays plain after all, because the function round its kernel could not be completed.
 fn abandon(report: &mut LoopReport) {
     if report.outcome.is_ok() {
-        report.outcome = Err(loops::Refusal { obstacle: loops::Obstacle::Off, inst: None });
+        report.outcome = Err(loops::Obstacle::Abandoned.into());
     }
 }

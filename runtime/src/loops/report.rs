@@ -1,7 +1,8 @@
 //! What became of each loop, and why.
 
 use super::Pipeline;
-use crate::code::{BlockId, InstId};
+use crate::code::{BlockId, Inst, InstId, Origin, Trips};
+use crate::modulo;
 
 /// What became of one innermost loop.
 #[derive(Clone, Debug)]
@@ -9,8 +10,26 @@ use crate::code::{BlockId, InstId};
 pub struct LoopReport {
     /// The block at its head, in the input and in the result.
     pub block: BlockId,
+    /// What was promised about its trip count.
+    pub trips: Trips,
     /// How it was pipelined, or why not.
     pub outcome: Result<Overlap, Refusal>,
+    /// The search that gave its kernel, or else the last one made; `None` if it came to none.
+    pub search: Option<Search>,
+}
+
+/// One search for a kernel.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Search {
+    /// The bounds, and the intervals tried.
+    pub report: modulo::Report,
+    /// Where each instruction of the body came from. The report names them by position.
+    pub body: Vec<Origin>,
+    /// The iterations of the input that the body makes.
+    pub iterations: u32,
+    /// The cycles that one iteration is expected to take if the loop is not pipelined.
+    pub plain_cycles: u32,
 }
 
 /// The shape of a pipelined loop.
@@ -33,6 +52,10 @@ pub struct Overlap {
     pub is_buffered: bool,
     /// Whether interrupts are off while it runs.
     pub masks_interrupts: bool,
+    /// How many intervals pass before the kernel uses the same registers again.
+    pub unroll: u32,
+    /// The least trip count that reaches the kernel. A plain loop takes any that are lower.
+    pub least_trips: u32,
 }
 
 /// Why a loop stays plain. It displays as a clause, such as `it contains a call`.
@@ -46,6 +69,18 @@ pub struct Refusal {
     pub inst: Option<InstId>,
 }
 
+impl Refusal {
+    pub(super) fn at(obstacle: Obstacle, inst: &Inst) -> Self {
+        Self { obstacle, inst: if let Origin::Source(id) = inst.origin { Some(id) } else { None } }
+    }
+}
+
+impl From<Obstacle> for Refusal {
+    fn from(obstacle: Obstacle) -> Self {
+        Self { obstacle, inst: None }
+    }
+}
+
 /// What keeps a loop from being pipelined.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
@@ -56,14 +91,61 @@ pub enum Obstacle {
     /// A call.
     #[error("it contains a call")]
     Call,
+    /// A barrier.
+    #[error("it contains an instruction that nothing may move across")]
+    Barrier,
+    /// A branch other than the one that closes it.
+    #[error("it contains a branch that cannot become predicates")]
+    Branch,
+    /// Its exit is neither counted nor decided by a predicate that other instructions can be put under.
+    #[error("its trip count is not known when it starts")]
+    Uncounted,
+    /// Its exit depends on its data, and this instruction cannot be kept from running once too often.
+    #[error("its exit depends on its data, and an instruction that must not run again cannot have a predicate")]
+    Unguardable,
+    /// The machine lacks an instruction that counts a loop, enters it or leaves it.
+    #[error("the machine provides no instructions to control a pipelined loop")]
+    Control,
+    /// An instruction that the modulo scheduler cannot place.
+    #[error("an instruction has no encoding that suits its registers")]
+    Encoding,
+    /// Nothing is left once its counter is taken away.
+    #[error("it does nothing but count")]
+    Empty,
+    /// Its body has more instructions than this.
+    #[error("it has more than {0} instructions")]
+    TooLarge(usize),
+    /// Iterations wait for each other through this access.
+    #[error("an access may depend on the iteration before, so overlapping them gains nothing")]
+    Memory,
+    /// Iterations wait for each other through this instruction.
+    #[error("each iteration needs a late result of the one before, so overlapping them gains nothing")]
+    Recurrence,
+    /// A kernel would need more registers than there are.
+    #[error("overlapping iterations needs more registers than there are")]
+    Registers,
+    /// It runs too few times, or keeps its units busy as it is.
+    #[error("the plain loop is as fast")]
+    NoGain,
+    /// It had a kernel, but the rest of the function could not be allocated or proved right with it.
+    #[error("the function round its kernel could not be completed")]
+    Abandoned,
 }
 
 impl Obstacle {
     /// What the author could change, as a clause.
     pub fn remedy(self) -> Option<&'static str> {
-        match self {
-            Self::Off => None,
-            Self::Call => Some("write the callee's code in the loop"),
-        }
+        Some(match self {
+            Self::Off | Self::Empty | Self::NoGain | Self::Abandoned => return None,
+            Self::Call => "write the callee's code in the loop",
+            Self::Barrier => "move that instruction out of the loop",
+            Self::Branch => "use predicates, and leave the loop at one place",
+            Self::Uncounted | Self::Unguardable => "end the loop by a counter with a constant step",
+            Self::Control => "give the description `provides` lines for a copy, arithmetic and a branch",
+            Self::Encoding => "name variables in place of machine registers",
+            Self::TooLarge(_) | Self::Registers => "split it into smaller loops",
+            Self::Memory => "promise that the accesses do not overlap, if that is so",
+            Self::Recurrence => "shorten that chain, or interleave independent ones",
+        })
     }
 }

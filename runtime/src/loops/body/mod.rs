@@ -1,0 +1,102 @@
+//! What the modulo scheduler is given: the body of a loop without its control, and the forms that it can be put in.
+
+mod control;
+mod pointers;
+mod speculate;
+
+pub(super) use control::{count_down, test};
+use rustc_hash::FxHashSet;
+
+use super::affine::Place;
+use super::builder::Builder;
+use super::site::Site;
+use crate::code::{Function, Inst, Origin, Part, Value};
+use crate::modulo::Order;
+
+/// The instructions that a kernel repeats, and those that they need before and after the loop.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Body {
+    pub setup: Vec<Inst>,
+    pub insts: Vec<Inst>,
+    pub finish: Vec<Inst>,
+    /// The values that `insts` write, and that are read afterwards.
+    pub live_out: Vec<Value>,
+    /// The iterations of the input that `insts` make.
+    pub iterations: u32,
+    /// All dependences through memory, if they can no longer be told from the addresses.
+    pub memory: Option<Vec<Order>>,
+    /// The register that counts the repeats, if the last of `insts` is a branch that closes the loop by it.
+    pub countdown: Option<Part>,
+}
+
+impl Body {
+    /// One iteration of a counted loop, without its branch and whatever only served that.
+    pub fn counted(builder: &mut Builder<'_, '_>, site: &Site) -> Option<Self> {
+        let bits = builder.function.machine.word_bits;
+        let mut body =
+            Self { insts: site.body.clone(), live_out: site.live_out.clone(), iterations: 1, ..Self::default() };
+        // A branch that counts does so only when it is taken. Here every iteration does, and the last is undone.
+        for (position, operand) in site.branch.operands.iter().enumerate().filter(|(_, own)| own.role.writes()) {
+            let (source, step) = site.branch.result(position)?.as_sum(bits)?.as_offset()?;
+            if site.branch.operands.get(usize::from(source))?.part != operand.part {
+                return None;
+            }
+            builder.advance(operand.part, step)?;
+            body.insts.extend(builder.take().into_iter().map(|inst| Inst { origin: site.branch.origin, ..inst }));
+            if site.live_out.contains(&operand.part.value) {
+                builder.advance(operand.part, step.wrapping_neg())?;
+                body.finish.append(&mut builder.insts);
+            }
+        }
+        body.prune(builder.function);
+        Some(body)
+    }
+
+    /// This body `times` over, with nothing to do afterwards. If more iterations follow, `carried` is read by them.
+    pub fn repeated(&self, times: u32, carried: &[Value]) -> Self {
+        let is_kept = |value: &&Value| {
+            let writes = |inst: &Inst| inst.outputs().any(|output| output.part.value == **value);
+            !self.live_out.contains(value) && self.insts.iter().any(writes)
+        };
+        Self {
+            insts: (0..times).flat_map(|_| self.insts.iter().cloned()).collect(),
+            live_out: self.live_out.iter().chain(carried.iter().filter(is_kept)).copied().collect(),
+            iterations: times,
+            ..Self::default()
+        }
+    }
+
+    pub fn origins(&self) -> Vec<Origin> {
+        self.insts.iter().map(|inst| inst.origin).collect()
+    }
+
+    fn prune(&mut self, function: &Function<'_>) {
+        let wanted = self.live_out.iter().map(|&value| function.whole(value));
+        prune(function, &mut self.insts, wanted, Inst::is_pure);
+    }
+}
+
+/// Removes from the loop `insts` those that `may_go`, and on which neither the others nor the `wanted` parts depend.
+pub(super) fn prune(
+    function: &Function<'_>,
+    insts: &mut Vec<Inst>,
+    wanted: impl Iterator<Item = Part>,
+    may_go: impl Fn(&Inst) -> bool,
+) {
+    let places = |part| Place::of(function, part);
+    let mut needed: FxHashSet<Place> = wanted.flat_map(places).collect();
+    let stays = |inst: &Inst, needed: &FxHashSet<Place>| {
+        !may_go(inst) || inst.outputs().flat_map(|output| places(output.part)).any(|place| needed.contains(&place))
+    };
+    loop {
+        let before = needed.len();
+        for inst in insts.iter().rev() {
+            if stays(inst, &needed) {
+                needed.extend(inst.inputs().flat_map(|input| places(input.part)));
+            }
+        }
+        if needed.len() == before {
+            return insts.retain(|inst| stays(inst, &needed));
+        }
+    }
+}

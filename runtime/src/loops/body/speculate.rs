@@ -1,0 +1,53 @@
+//! Loops whose exit depends on their data.
+//!
+//! An iteration has to start before the one before it knows whether the loop goes on. So a flag says whether it is
+//! still running, and whatever could be seen from outside is put under that flag: every access, since nothing may be
+//! read that the source does not read, and every write to a value that lives on. An iteration too many is then harmless.
+
+use super::Body;
+use crate::code::{Flow, Function, Inst, Part};
+use crate::loops::affine::Place;
+use crate::loops::builder::{Builder, Word};
+use crate::loops::predicate::Predicate;
+use crate::loops::site::Site;
+use crate::loops::{Obstacle, Refusal};
+
+impl Body {
+    /// The body of `site`, closed by a branch that has no target yet, and safe to run on after the last iteration.
+    pub fn speculative(builder: &mut Builder<'_, '_>, site: &Site) -> Result<Self, Refusal> {
+        let uncounted = Refusal::at(Obstacle::Uncounted, &site.branch);
+        let is_plain = matches!(site.branch.flow, Flow::Branch { condition: None, .. });
+        let can_guard = builder.function.machine.isa.guards.is_some();
+        let goes_on = Predicate::of(&site.branch).filter(|_| is_plain && can_guard).ok_or(uncounted)?;
+        let running = Predicate::non_zero(builder.temporary(goes_on.part));
+
+        builder.assign(running.part, Word::Number(1)).ok_or(uncounted)?;
+        // A guarded write needs an old value to keep, even if the first iteration is sure to replace it.
+        for &value in site.live_out.iter().filter(|value| !site.carried.contains(value)) {
+            for lane in builder.function.whole(value).range() {
+                builder.assign(Part { value, lane, lanes: 1 }, Word::Number(0)).ok_or(uncounted)?;
+            }
+        }
+        let setup = builder.take();
+
+        for inst in &site.body {
+            let seen = seen_outputs(builder.function, site, inst);
+            if inst.is_pure() && seen.is_empty() {
+                builder.insts.push(inst.clone());
+            } else {
+                let guarded = builder.push_under(inst, running, |part| seen.contains(&part));
+                guarded.ok_or(Refusal::at(Obstacle::Unguardable, inst))?;
+            }
+        }
+        builder.when(running, |builder| builder.set_flag(running.part, goes_on)).ok_or(uncounted)?;
+        builder.branch(Function::ENTRY, Some(running)).ok_or(uncounted)?;
+        Ok(Self { setup, insts: builder.take(), live_out: site.live_out.clone(), iterations: 1, ..Self::default() })
+    }
+}
+
+/// The results of `inst` that may be read after the loop.
+fn seen_outputs(function: &Function<'_>, site: &Site, inst: &Inst) -> Vec<Part> {
+    let lives_on =
+        |&part: &Part| site.live_out.iter().any(|&value| Place::is_shared(function, function.whole(value), part));
+    inst.outputs().map(|output| output.part).filter(lives_on).collect()
+}

@@ -1,0 +1,225 @@
+//! Writes the blocks of a pipelined loop.
+//!
+//! ```text
+//! head:   the trip count; to `rest` if it is too low for the kernel
+//!         the set-up, and copies into the kernel's values
+//!         the kernel: in the loop buffer, or between a prologue and an epilogue
+//!         copies out of the kernel's values; to `done` unless iterations are left over
+//! rest:   a plain loop
+//! done:
+//! ```
+//!
+//! Whatever the trip count is known not to need is left out. The blocks are written aside, and replace the loop only
+//! once all of them are complete.
+
+mod buffered;
+mod explicit;
+mod stitch;
+
+use pipewright_mdl::Operator;
+pub(super) use stitch::{Seam, stitch};
+
+use super::body::{count_down, test};
+use super::builder::{Builder, Word};
+use super::plan::{Choice, Counting, Form, Geometry, Plan};
+use super::site::Site;
+use super::{Overlap, Pipeline};
+use crate::code::{Block, BlockId, Inst, Part, Pipelined, Reason, Trips, Value};
+use crate::modulo::{Algorithm, Kernel, Move};
+
+/// Replaces the loop at `site`. Nothing changes if the machine lacks an instruction.
+pub(super) fn emit(builder: Builder<'_, '_>, site: &Site, plan: &Plan) -> Option<(Overlap, Seam)> {
+    let Choice { body, kernel, form, algorithm, .. } = &plan.choice;
+    let mut writer = Writer { builder, site, choice: &plan.choice, chain: Vec::new(), open: None, exits: Vec::new() };
+    let division = plan.counting.as_ref().map(|counting| Division::of(&writer, counting));
+    let kernel_block = match plan.counting.as_ref().zip(division) {
+        Some((counting, division)) => writer.counted(counting, division)?,
+        None => {
+            let kernel = writer.pipeline(None)?;
+            writer.close_exit();
+            kernel
+        }
+    };
+    let overlap = Overlap {
+        algorithm: if *algorithm == Algorithm::Backtrack { Pipeline::Backtrack } else { Pipeline::Iterative },
+        kernel: kernel_block,
+        interval: kernel.interval,
+        iterations: body.iterations,
+        stages: kernel.stages(),
+        copies: kernel.positions.iter().filter(|position| position.is_none()).count() as u32,
+        is_buffered: *form == Form::Buffered,
+        masks_interrupts: *form == Form::Masked,
+        unroll: kernel.unroll() as u32,
+        least_trips: division.map_or(1, |division| division.least.max(body.iterations)),
+    };
+    Some((overlap, writer.commit()))
+}
+
+/// How the iterations of a counted loop are shared between its kernel and a plain loop.
+#[derive(Clone, Copy)]
+struct Division {
+    /// The least trip count that the kernel can take.
+    least: u32,
+    /// Whether the count may be lower.
+    may_be_short: bool,
+    /// Whether it may be no multiple of the iterations that the kernel takes together.
+    may_leave_some: bool,
+}
+
+impl Division {
+    fn of(writer: &Writer<'_, '_>, counting: &Counting) -> Self {
+        let Choice { body, kernel, form, .. } = writer.choice;
+        let rounds = match form {
+            Form::Buffered => u32::from(!can_run_no_round(kernel, writer.site)),
+            _ => Geometry::of(writer.builder.function.machine, kernel).prologue + 1,
+        };
+        let (least, Trips { min, factor, .. }) = (rounds * body.iterations, counting.trips);
+        let min = min.max(1).checked_next_multiple_of(factor).unwrap_or(min);
+        Self { least, may_be_short: min < least, may_leave_some: factor.max(1) % body.iterations != 0 }
+    }
+}
+
+/// Whether the copies out of `kernel` undo those into it, for every value that an iteration needs.
+fn can_run_no_round(kernel: &Kernel, site: &Site) -> bool {
+    let lane = |part: Part, lane: u8| (part.value, part.lane + lane);
+    let lanes = |own: &Move| (0..own.to.lanes).map(|at| (lane(own.from, at), lane(own.to, at))).collect::<Vec<_>>();
+    let entered: Vec<_> = kernel.entry.iter().flat_map(lanes).collect();
+    let is_fresh = |value: Value| site.live_out.contains(&value) && !site.carried.contains(&value);
+    kernel.exits.iter().flatten().flat_map(lanes).all(|(from, to)| is_fresh(to.0) || entered.contains(&(to, from)))
+}
+
+/// Adds blocks one after another. The builder holds the instructions of the last.
+struct Writer<'a, 'm> {
+    builder: Builder<'a, 'm>,
+    site: &'a Site,
+    choice: &'a Choice,
+    /// The finished blocks, in order. The first stands for the head.
+    chain: Vec<BlockId>,
+    /// The id of the block that is being written, if something branches to it.
+    open: Option<BlockId>,
+    /// The blocks that run directly after an epilogue or the loop buffer.
+    exits: Vec<BlockId>,
+}
+
+impl Writer<'_, '_> {
+    /// Writes a counted loop, and returns the block of its kernel.
+    fn counted(&mut self, counting: &Counting, division: Division) -> Option<BlockId> {
+        let Division { least, may_be_short, may_leave_some } = division;
+        let (times, like) = (self.choice.body.iterations, self.site.counter.as_ref()?.register);
+        let (rest, count) = (self.reserve(), counting.count);
+        self.builder.insts.extend_from_slice(&counting.insts);
+
+        let left = self.builder.temporary(like);
+        if may_be_short {
+            self.builder.assign(left, count)?;
+            let is_short = test(&mut self.builder, Operator::LessUnsigned, count, i64::from(least).into())?;
+            self.builder.branch(rest, Some(is_short))?;
+            self.close();
+        }
+        if may_leave_some {
+            self.builder.compute(left, Operator::And, count, i64::from(times - 1).into())?;
+        }
+        let rounds = self.builder.divide_exactly(count, times)?;
+        let kernel = self.pipeline(Some((rounds, like)))?;
+        if may_be_short || may_leave_some {
+            let after = self.builder.function[self.site.head].next.filter(|_| counting.single.finish.is_empty());
+            let done = after.unwrap_or_else(|| self.reserve());
+            if !may_leave_some {
+                self.builder.branch(done, None)?;
+            } else if matches!(count, Word::Register(_)) {
+                let is_done = test(&mut self.builder, Operator::Equal, left.into(), Word::Number(0))?;
+                self.builder.branch(done, Some(is_done))?;
+            }
+            self.close_exit();
+
+            let most = least.max(times) - 1;
+            self.builder.insts.extend_from_slice(&counting.single.insts);
+            if most > 1 {
+                count_down(&mut self.builder, left, rest, false)?;
+            }
+            self.open = Some(rest);
+            self.close();
+            self.builder.function[rest].trips.max = Some(most);
+            if after.is_some() {
+                return Some(kernel);
+            }
+            self.open = Some(done);
+        }
+        self.builder.insts.extend_from_slice(&counting.single.finish);
+        self.close_exit();
+        Some(kernel)
+    }
+
+    /// Writes the set-up and the kernel, which runs `rounds` times if it is counted, and returns the kernel's block.
+    /// The block that is open afterwards has the loop's values back.
+    fn pipeline(&mut self, rounds: Option<(Word, Part)>) -> Option<BlockId> {
+        let Choice { body, form, .. } = self.choice;
+        self.builder.insts.extend_from_slice(&body.setup);
+        let kernel = match form {
+            Form::Buffered => self.buffered(rounds?),
+            Form::Masked | Form::Open => self.explicit(rounds.map(|(rounds, _)| rounds)),
+        }?;
+        self.builder.insts.extend_from_slice(&body.finish);
+        let trips = self.site.trips;
+        let max = trips.max.map(|max| max.div_ceil(body.iterations));
+        self.builder.function[kernel].trips = Trips { min: (trips.min / body.iterations).max(1), max, factor: 1 };
+        Some(kernel)
+    }
+
+    fn copy(&mut self, moves: &[Move]) -> Option<()> {
+        self.builder.reason = Reason::Copy;
+        moves.iter().try_for_each(|own| self.builder.assign(own.to, own.from.into()))?;
+        self.builder.reason = Reason::LoopControl;
+        Some(())
+    }
+
+    /// The id of a block that is yet to be written.
+    fn reserve(&mut self) -> BlockId {
+        self.builder.function.blocks.push(Block::default())
+    }
+
+    /// Ends the open block.
+    fn close(&mut self) -> BlockId {
+        let block = self.open.take().unwrap_or_else(|| self.reserve());
+        self.builder.function[block].insts = self.builder.take();
+        self.chain.push(block);
+        block
+    }
+
+    fn close_exit(&mut self) {
+        let block = self.close();
+        self.exits.push(block);
+    }
+
+    /// Adds a block that is scheduled already. The first of a loop needs only `inputs`; the others, all of its values.
+    fn scheduled(&mut self, insts: Vec<Inst>, cycles: u32, is_first: bool) -> BlockId {
+        let values = self.choice.kernel.values.clone();
+        let is_fixed = |value: &&Value| self.builder.function[**value].register.is_some();
+        let entered = self.choice.kernel.entry.iter().map(|own| own.to.value);
+        let pipelined = match is_first {
+            true => Pipelined {
+                reads: entered.chain(values.iter().filter(is_fixed).copied()).collect(),
+                writes: values,
+                replay: None,
+            },
+            false => Pipelined { reads: values.clone(), writes: values, replay: None },
+        };
+        self.builder.insts = insts;
+        let id = self.close();
+        let block = &mut self.builder.function[id];
+        (block.cycles, block.pipelined) = (Some(cycles), Some(Box::new(pipelined)));
+        id
+    }
+
+    /// Puts the blocks in place of the loop.
+    fn commit(self) -> Seam {
+        let (function, head) = (self.builder.function, self.site.head);
+        function[head].insts = std::mem::take(&mut function[self.chain[0]].insts);
+        let mut next = function[head].next;
+        for &block in self.chain[1..].iter().rev() {
+            function[block].next = next.replace(block);
+        }
+        function[head].next = next;
+        Seam { preheader: self.site.preheader, head, exits: self.exits }
+    }
+}

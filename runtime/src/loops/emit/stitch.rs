@@ -1,0 +1,80 @@
+//! Joins the code round pipelined loops with its neighbours, so that each run of it is scheduled as one block.
+
+use crate::analysis::Cfg;
+use crate::code::{BlockId, Flow, Function, Inst};
+
+/// The most instructions in a returning block that is duplicated to save a jump to it.
+const MAX_DUPLICATED: usize = 12;
+
+/// Where a pipelined loop meets the rest of its function.
+pub(in crate::loops) struct Seam {
+    /// The block before it that can take its set-up.
+    pub preheader: Option<BlockId>,
+    pub head: BlockId,
+    /// Its blocks that are not scheduled yet and lead out of it, in order.
+    pub exits: Vec<BlockId>,
+}
+
+pub(in crate::loops) fn stitch(function: &mut Function<'_>, seams: Vec<Seam>) {
+    seams.iter().for_each(|seam| hoist(function, seam));
+    // The checker relates a loop's set-up to its counter only if both start from one anchor.
+    let kept: Vec<BlockId> = seams.iter().flat_map(|seam| seam.preheader.into_iter().chain([seam.head])).collect();
+    for &exit in seams.iter().flat_map(|seam| seam.exits.iter().rev()) {
+        let cfg = Cfg::of(function);
+        let &[next] = cfg.successors(exit) else { continue };
+        if kept.contains(&next) || function[next].pipelined.is_some() {
+            continue;
+        }
+        let jumps = function[exit].insts.last().is_some_and(Inst::is_terminator);
+        if !jumps && cfg.predecessors(next) == [exit] {
+            merge(function, &cfg, exit, next);
+        } else if only_returns(&function[next].insts) {
+            let tail = function[next].insts.clone();
+            let insts = &mut function[exit].insts;
+            insts.truncate(insts.len() - usize::from(jumps));
+            insts.extend(tail);
+            function[next].is_anchor = false;
+        }
+    }
+}
+
+/// Moves the set-up to the end of the block before. It writes only new values, so it may pass a branch there.
+fn hoist(function: &mut Function<'_>, seam: &Seam) {
+    let Some(preheader) = seam.preheader else { return };
+    let is_harmless = |inst: &&Inst| {
+        let mut written =
+            inst.outputs().filter_map(|output| function.register(output.part)).flat_map(|own| own.units());
+        inst.is_pure() && written.all(|unit| !function.allocatable.contains(unit))
+    };
+    let count = function[seam.head].insts.iter().take_while(is_harmless).count();
+    let setup: Vec<Inst> = function[seam.head].insts.drain(..count).collect();
+    let insts = &mut function[preheader].insts;
+    let end = insts.len() - usize::from(insts.last().is_some_and(Inst::is_terminator));
+    insts.splice(end..end, setup);
+}
+
+/// Puts the instructions of `exit`, which falls into `next` and is the only way there, at the start of that block.
+fn merge(function: &mut Function<'_>, cfg: &Cfg, exit: BlockId, next: BlockId) {
+    let insts = std::mem::take(&mut function[exit].insts);
+    function[next].insts.splice(..0, insts);
+    function[next].is_anchor = false;
+    for &before in cfg.predecessors(exit) {
+        for inst in &mut function[before].insts {
+            if let Flow::Branch { target, .. } = &mut inst.flow
+                && *target == exit
+            {
+                *target = next;
+            }
+        }
+    }
+    let before = function.layout().find(|&block| function[block].next == Some(exit));
+    before.into_iter().for_each(|before| function[before].next = Some(next));
+}
+
+fn only_returns(insts: &[Inst]) -> bool {
+    let Some((last, others)) = insts.split_last() else { return false };
+    last.flow == Flow::Return
+        && last.guard.is_none()
+        && others.len() < MAX_DUPLICATED
+        && others.iter().all(|inst| inst.flow == Flow::Continue)
+}

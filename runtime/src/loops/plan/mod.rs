@@ -1,0 +1,247 @@
+//! Chooses how to pipeline a loop: which form of its body, which scheduler, and what runs the kernel.
+//!
+//! The choices are tried from the cheapest in code and set-up to the dearest. A later one is asked only for intervals
+//! that would beat the best so far, so a loop that reaches its bound at once costs one search.
+
+mod cost;
+mod form;
+
+pub(super) use form::{Form, Geometry};
+
+use super::body::Body;
+use super::builder::{Builder, Word};
+use super::site::Site;
+use super::{Obstacle, Pipeline, Refusal, Search, Settings};
+use crate::code::{Inst, Origin, Space, Trips};
+use crate::modulo::{self, Algorithm, Bounds, Failure, Kernel};
+use cost::Model;
+
+/// How many iterations of the input may be taken together. Powers of two keep the division cheap.
+const REPEATS: [u32; 3] = [1, 2, 4];
+
+/// The most instructions in a body that takes several iterations together.
+const MAX_REPEATED: usize = 64;
+
+/// Accesses of this space depend on each other only where the request says so.
+const TOLD_APART: Space = Space::Independent(u32::MAX);
+
+/// All that is needed to write a pipelined loop.
+pub(super) struct Plan {
+    /// `None` if the loop's exit depends on its data.
+    pub counting: Option<Counting>,
+    pub choice: Choice,
+}
+
+/// The trip count of a loop, and what runs the iterations that its kernel does not.
+pub(super) struct Counting {
+    /// The instructions that compute `count`.
+    pub insts: Vec<Inst>,
+    pub count: Word,
+    /// What is promised or known of it.
+    pub trips: Trips,
+    /// One iteration, without control.
+    pub single: Body,
+}
+
+/// A kernel, and what it was made from.
+pub(super) struct Choice {
+    pub body: Body,
+    pub kernel: Kernel,
+    pub form: Form,
+    pub algorithm: Algorithm,
+    search: Search,
+    cost: u64,
+}
+
+pub(super) struct Planner<'a, 'm> {
+    builder: Builder<'a, 'm>,
+    site: &'a Site,
+    settings: &'a Settings,
+    model: Model,
+    best: Option<Choice>,
+    /// The last search that gave nothing better, and why.
+    failure: Option<(Search, Refusal)>,
+}
+
+impl<'a, 'm> Planner<'a, 'm> {
+    pub fn new(builder: Builder<'a, 'm>, site: &'a Site, settings: &'a Settings) -> Self {
+        let model = Model::of(builder.function, site);
+        Self { builder, site, settings, model, best: None, failure: None }
+    }
+
+    /// The best plan. The search that decided is left in `search`.
+    pub fn run(mut self, search: &mut Option<Search>) -> Result<Plan, Refusal> {
+        let counting = self.counting();
+        let single = match &counting {
+            Some(counting) => {
+                self.model.trips = counting.trips;
+                counting.single.repeated(1, &[])
+            }
+            None => Body::speculative(&mut self.builder, self.site)?,
+        };
+        let is_best = self.settings.algorithm == Pipeline::Best;
+        let algorithms: &[Algorithm] = match self.settings.algorithm {
+            Pipeline::Backtrack => &[Algorithm::Backtrack],
+            Pipeline::Iterative => &[Algorithm::Iterative],
+            _ => &[Algorithm::Iterative, Algorithm::Backtrack],
+        };
+        let can_repeat =
+            |&times: &u32| is_best && counting.is_some() && times as usize * single.insts.len() <= MAX_REPEATED;
+        let mut bodies = self.variants(single.clone(), counting.is_some());
+        let singles = bodies.len();
+        for times in REPEATS[1..].iter().copied().filter(can_repeat) {
+            bodies.extend(self.variants(single.repeated(times, &self.site.carried), true).into_iter().take(1));
+        }
+        for &algorithm in algorithms {
+            let bodies = if algorithm == algorithms[0] { &bodies[..] } else { &bodies[..singles] };
+            for form in Form::all(&self.builder, self.settings, counting.is_some()) {
+                bodies.iter().for_each(|body| self.consider(body, form, algorithm, counting.is_some()));
+            }
+        }
+        match (self.best, self.failure) {
+            (Some(choice), _) => {
+                *search = Some(choice.search.clone());
+                Ok(Plan { counting, choice })
+            }
+            (None, Some((last, refusal))) => {
+                *search = Some(last);
+                Err(refusal)
+            }
+            (None, None) => Err(Obstacle::Control.into()),
+        }
+    }
+
+    fn counting(&mut self) -> Option<Counting> {
+        let site = self.site;
+        let count = site.counter.as_ref()?.count(&mut self.builder, site.trips.min, &site.known);
+        let insts = self.builder.take();
+        let single = Body::counted(&mut self.builder, site);
+        self.builder.insts.clear();
+        let trips = match count? {
+            Word::Number(count) => {
+                let count = u32::try_from(count).ok().filter(|&count| count > 0)?;
+                Trips { min: count, max: Some(count), factor: count }
+            }
+            Word::Register(_) => site.trips,
+        };
+        Some(Counting { insts, count: count?, trips, single: single? })
+    }
+
+    /// `body` as it is, and with a pointer for each access; the more promising first.
+    fn variants(&mut self, body: Body, is_counted: bool) -> Vec<Body> {
+        let mut builder = Builder::new(self.builder.function, self.builder.lowering);
+        let Some(detached) = is_counted.then(|| body.with_own_pointers(&mut builder)).flatten() else {
+            return vec![body];
+        };
+        let [plain, own] = [&body, &detached].map(|body| self.bounds(body).map(|bounds| bounds.interval()).ok());
+        if body.iterations > 1 || own < plain { vec![detached, body] } else { vec![body, detached] }
+    }
+
+    fn bounds(&self, body: &Body) -> Result<Bounds, modulo::Refusal> {
+        let insts = disguised(body);
+        modulo::bounds(self.builder.function, &request(body, &insts))
+    }
+
+    /// Schedules `body` in `form`, if that could beat the best so far.
+    fn consider(&mut self, body: &Body, form: Form, algorithm: Algorithm, is_counted: bool) {
+        let counter = self.site.counter.as_ref().filter(|_| is_counted && form != Form::Buffered);
+        let closed = counter.map(|counter| body.counting(&mut self.builder, counter.register));
+        self.builder.insts.clear();
+        let Some(body) = closed.unwrap_or_else(|| Some(body.clone())) else { return };
+
+        let insts = disguised(&body);
+        let mut request = request(&body, &insts);
+        request.algorithm = algorithm;
+        request.limits.registers = Some(self.site.registers);
+        form.constrain(self.builder.function.machine, &mut request);
+        let rival = self.rival();
+        request.limits.max_interval = request.limits.max_interval.min(self.max_interval(&body, form));
+        let is_hopeless = self.bounds(&body).is_ok_and(|bounds| bounds.interval() > request.limits.max_interval);
+        if is_hopeless && (self.best.is_some() || self.failure.is_some()) {
+            return;
+        }
+
+        let (kernel, report) = modulo::schedule(self.builder.function, self.builder.lowering, &request);
+        let search =
+            Search { report, body: body.origins(), iterations: body.iterations, plain_cycles: self.model.plain };
+        let priced =
+            kernel.map(|kernel| (self.model.cost(self.builder.function.machine, &body, form, &kernel), kernel));
+        match priced {
+            Ok((cost, mut kernel)) if cost < rival => {
+                restore_spaces(&mut kernel, &body);
+                self.best = Some(Choice { body, kernel, form, algorithm, search, cost });
+            }
+            _ if body.iterations > 1 => {}
+            other => {
+                let refusal = self.explain(&body, &search, other.err());
+                self.failure = Some((search, refusal));
+            }
+        }
+    }
+
+    /// The cost to beat. A scheduler that was asked for by name does not compete with the plain loop.
+    fn rival(&self) -> u64 {
+        let plain = if self.settings.algorithm == Pipeline::Best { self.model.plain_cost() } else { u64::MAX };
+        self.best.as_ref().map_or(plain, |best| best.cost)
+    }
+
+    /// The longest interval at which `body` in `form` would be worth having.
+    fn max_interval(&self, body: &Body, form: Form) -> u32 {
+        let Some(best) = &self.best else {
+            return if self.settings.algorithm == Pipeline::Best {
+                self.model.plain * body.iterations - 1
+            } else {
+                u32::MAX
+            };
+        };
+        // At the same rate, a kernel is still worth having if it lets interrupts in.
+        let ties = best.form == Form::Masked && form == Form::Open && best.body.iterations == body.iterations;
+        let by_rate = (best.kernel.interval * body.iterations - u32::from(!ties)) / best.body.iterations;
+        by_rate.min(self.model.max_interval(body, form, best.cost))
+    }
+
+    /// Why a search gave nothing worth having.
+    fn explain(&self, body: &Body, search: &Search, refusal: Option<modulo::Refusal>) -> Refusal {
+        let bounds = &search.report.bounds;
+        let at =
+            |obstacle, inst: Option<&Inst>| inst.map_or(Refusal::from(obstacle), |inst| Refusal::at(obstacle, inst));
+        let mut cycle = bounds.cycle.iter().filter_map(|&position| body.insts.get(position));
+        let lacks_registers = |attempt: &modulo::Attempt| matches!(attempt.failure, Some(Failure::Registers(_)));
+        match refusal {
+            Some(modulo::Refusal::Empty) => Obstacle::Empty.into(),
+            Some(modulo::Refusal::TooLarge(limit)) => Obstacle::TooLarge(limit).into(),
+            Some(modulo::Refusal::Instruction(position)) => at(Obstacle::Encoding, body.insts.get(position)),
+            _ if search.report.attempts.last().is_some_and(lacks_registers) => Obstacle::Registers.into(),
+            _ if bounds.interval() < self.model.plain || !bounds.recurrence.exceeds(bounds.resource) => {
+                Obstacle::NoGain.into()
+            }
+            _ if bounds.through_memory => {
+                at(Obstacle::Memory, cycle.find(|inst| inst.memory.as_ref().is_some_and(|access| access.is_store)))
+            }
+            _ => at(Obstacle::Recurrence, cycle.find(|inst| matches!(inst.origin, Origin::Source(_)))),
+        }
+    }
+}
+
+fn request<'a>(body: &Body, insts: &'a [Inst]) -> modulo::Loop<'a> {
+    let mut request = modulo::Loop::new(insts, body.live_out.iter().copied());
+    request.orders = body.memory.clone().unwrap_or_default();
+    request
+}
+
+/// The instructions of `body`, with no dependences through memory but those that it lists, if it has a list.
+fn disguised(body: &Body) -> Vec<Inst> {
+    let mut insts = body.insts.clone();
+    let accesses = insts.iter_mut().filter_map(|inst| inst.memory.as_mut()).filter(|_| body.memory.is_some());
+    accesses.for_each(|access| access.space = TOLD_APART);
+    insts
+}
+
+/// Undoes [`disguised`].
+fn restore_spaces(kernel: &mut Kernel, body: &Body) {
+    for (inst, position) in kernel.iterations.iter_mut().flat_map(|insts| insts.iter_mut().zip(&kernel.positions)) {
+        if let Some((access, old)) = inst.memory.as_mut().zip(position.and_then(|at| body.insts[at].memory.as_ref())) {
+            access.space = old.space;
+        }
+    }
+}

@@ -1,0 +1,123 @@
+//! If-conversion: the blocks of a loop as one run of instructions under predicates.
+
+use super::paths::{Paths, Set};
+use crate::analysis::Liveness;
+use crate::code::{BlockId, Flow, Inst, Origin, Part};
+use crate::loops::affine::Place;
+use crate::loops::body::prune;
+use crate::loops::builder::Builder;
+use crate::loops::predicate::Predicate;
+
+/// The most instructions that an iteration may skip. Once they have predicates, every iteration pays for them.
+const MAX_CONDITIONAL: usize = 48;
+
+/// The instructions of `blocks`, ending with a branch back to the first that is taken if the loop goes on.
+pub(super) fn flatten(
+    builder: &mut Builder<'_, '_>,
+    liveness: &Liveness,
+    blocks: &[BlockId],
+    paths: &Paths,
+) -> Option<Vec<Inst>> {
+    let (head, all) = (blocks[0], paths.through(0));
+    let conditional = (0..blocks.len()).filter(|&position| paths.through(position) != all);
+    if conditional.map(|position| builder.function[blocks[position]].insts.len()).sum::<usize>() > MAX_CONDITIONAL {
+        return None;
+    }
+    let first_new = builder.function.values.next_idx();
+    let mut flattener = Flattener { builder, liveness, blocks, paths, known: vec![(all, None)] };
+    let last = blocks.len() - 1;
+    let closing = flattener.builder.function[blocks[last]].insts.last().cloned();
+    let closes = paths.edges[last].len() == 2
+        && flattener.paths_into(head) == paths.edges[last][0].paths
+        && paths.through(last) == all;
+    for position in 0..blocks.len() {
+        flattener.block(position, !(closes && position == last))?;
+    }
+    if closes {
+        flattener.builder.insts.extend(closing);
+    } else {
+        let goes_on = flattener.predicate(head)?;
+        flattener.builder.branch(head, goes_on)?;
+    }
+    let mut insts = builder.take();
+    let is_flag = |inst: &Inst| {
+        inst.is_pure()
+            && matches!(inst.origin, Origin::Added(_))
+            && inst.outputs().all(|output| output.part.value >= first_new)
+    };
+    prune(builder.function, &mut insts, std::iter::empty(), is_flag);
+    Some(insts)
+}
+
+struct Flattener<'f, 'a, 'm> {
+    builder: &'f mut Builder<'a, 'm>,
+    liveness: &'f Liveness,
+    blocks: &'f [BlockId],
+    paths: &'f Paths,
+    /// The predicates so far, by the paths on which they hold; `None` is true.
+    known: Vec<(Set, Option<Predicate>)>,
+}
+
+impl Flattener<'_, '_, '_> {
+    /// Adds the block at `position` without its branch and, if it `forks`, the predicates of its edges.
+    fn block(&mut self, position: usize, forks: bool) -> Option<()> {
+        let id = self.blocks[position];
+        let predicate = if position == 0 { None } else { self.predicate(id)? };
+        let insts = self.builder.function[id].insts.clone();
+        for inst in insts.iter().filter(|inst| !inst.is_terminator()) {
+            let wanted: Vec<Part> =
+                inst.outputs().map(|output| output.part).filter(|&part| self.is_wanted(part)).collect();
+            match predicate.filter(|_| !inst.is_pure() || !wanted.is_empty()) {
+                Some(predicate) => self.builder.push_under(inst, predicate, |part| wanted.contains(&part))?,
+                None => self.builder.insts.push(inst.clone()),
+            }
+        }
+        let (&[taken, fallen], true) = (&self.paths.edges[position][..], forks) else { return Some(()) };
+        let branch = insts.last().filter(|branch| matches!(branch.flow, Flow::Branch { condition: None, .. }))?;
+        let test = self.lasting(Predicate::of(branch)?, position)?;
+        for (edge, test) in [(taken, test), (fallen, !test)] {
+            let own = predicate.map_or(Some(test), |outer| self.builder.both(outer, test))?;
+            self.known.push((edge.paths, Some(own)));
+        }
+        Some(())
+    }
+
+    /// Whether some path may yet read what `part` holds now. If none does, writing it needs no predicate.
+    fn is_wanted(&self, part: Part) -> bool {
+        self.liveness.live_in(self.blocks[0]).overlaps(part)
+            || self.builder.insts.iter().any(|inst| self.writes(inst, part))
+    }
+
+    fn writes(&self, inst: &Inst, part: Part) -> bool {
+        inst.outputs().any(|output| Place::is_shared(self.builder.function, output.part, part))
+    }
+
+    /// `test`, or a copy of it if a block after `position` changes its register.
+    fn lasting(&mut self, test: Predicate, position: usize) -> Option<Predicate> {
+        let mut later = self.blocks[position + 1..].iter().flat_map(|&block| &self.builder.function[block].insts);
+        if !later.any(|inst| self.writes(inst, test.part)) {
+            return Some(test);
+        }
+        let part = self.builder.temporary(test.part);
+        self.builder.assign(part, test.part.into())?;
+        Some(Predicate { part, ..test })
+    }
+
+    fn paths_into(&self, block: BlockId) -> Set {
+        self.paths.edges.iter().flatten().filter(|edge| edge.to == block).fold(0, |all, edge| all | edge.paths)
+    }
+
+    /// The predicate of the edges into `block`.
+    fn predicate(&mut self, block: BlockId) -> Option<Option<Predicate>> {
+        let find = |paths: Set| self.known.iter().find(|known| known.0 == paths).map(|known| known.1);
+        let paths = self.paths_into(block);
+        if let Some(predicate) = find(paths) {
+            return Some(predicate);
+        }
+        let edges = self.paths.edges.iter().flatten().filter(|edge| edge.to == block);
+        let each: Vec<Predicate> = edges.map(|edge| find(edge.paths)?).collect::<Option<_>>()?;
+        let any = self.builder.any(&each)?;
+        self.known.push((paths, Some(any)));
+        Some(Some(any))
+    }
+}

@@ -1,0 +1,68 @@
+//! Gives loops the shape that can be pipelined: one block, with the test at the bottom.
+
+mod flatten;
+mod paths;
+
+use self::paths::Paths;
+use super::builder::Builder;
+use crate::Lowering;
+use crate::analysis::{Cfg, Liveness, Loop};
+use crate::code::{BlockId, Function, Trips};
+
+/// The most instructions in a head that is duplicated to rotate its loop.
+const MAX_DUPLICATED: usize = 24;
+
+/// Makes each innermost loop one block with its test at the bottom, where that is possible and the loop is small.
+///
+/// A test at the top is repeated at the bottom, and stays where it was to guard the first iteration. Branches within
+/// the body become predicates. So do early exits, if they all lead to one block.
+pub fn prepare(function: &mut Function<'_>, lowering: &dyn Lowering) {
+    let cfg = Cfg::of(function);
+    let mut candidates =
+        cfg.loops().iter().filter(|natural| natural.is_innermost && natural.blocks.len() > 1).peekable();
+    if candidates.peek().is_none() {
+        return;
+    }
+    let liveness = Liveness::with_cfg(function, &cfg);
+    for natural in candidates {
+        reshape(Builder::new(function, lowering), &cfg, &liveness, natural);
+    }
+}
+
+/// Reshapes one loop; `None` if it has to stay as it is.
+fn reshape(mut builder: Builder<'_, '_>, cfg: &Cfg, liveness: &Liveness, natural: &Loop) -> Option<()> {
+    let is_entered = |&block: &BlockId| cfg.predecessors(block).iter().any(|from| !natural.blocks.contains(from));
+    if cfg.successors(natural.header).contains(&natural.header) || natural.blocks[1..].iter().any(is_entered) {
+        return None;
+    }
+    let leaves = |&block: &BlockId| cfg.successors(block).iter().any(|next| !natural.blocks.contains(next));
+    let is_rotated = leaves(&natural.header)
+        && !natural.latches.iter().any(leaves)
+        && builder.function[natural.header].insts.len() <= MAX_DUPLICATED;
+    let mut blocks = natural.blocks.clone();
+    blocks.rotate_left(is_rotated.into());
+    let head = blocks[0];
+
+    let paths = Paths::of(builder.function, &blocks)?;
+    let insts = flatten::flatten(&mut builder, liveness, &blocks, &paths)?;
+    builder.branch(paths.exit, None)?;
+    let jump = builder.take();
+
+    let function = builder.function;
+    function[head].insts = insts;
+    if is_rotated {
+        // A promise at the test may count its last pass, which runs no body.
+        let Trips { min, max, .. } = function[natural.header].trips;
+        function[head].trips = Trips { min: min.saturating_sub(1).max(1), max, factor: 1 };
+    }
+    let merged = &blocks[1..blocks.len() - usize::from(is_rotated)];
+    let layout: Vec<BlockId> = function.layout().filter(|block| !merged.contains(block)).collect();
+    for (position, &block) in layout.iter().enumerate() {
+        function[block].next = layout.get(position + 1).copied();
+    }
+    if function[head].next != Some(paths.exit) {
+        let block = function.insert_block(head);
+        function[block].insts = jump;
+    }
+    Some(())
+}

@@ -1,0 +1,127 @@
+//! A loop of one block, and what is known of its surroundings.
+
+use pipewright_mdl::RegSet;
+
+use super::affine::{Place, Trace};
+use super::counter::Counter;
+use super::{Obstacle, Refusal};
+use crate::analysis::{Cfg, Liveness, Loop};
+use crate::code::{BlockId, Flow, Function, Inst, Part, Trips, Value};
+
+/// The greatest constant that is folded into a trip count. The checker runs a loop that a larger one counts with
+/// smaller numbers in its place, so the count has to be computed from the register.
+const MAX_FOLDED: u64 = crate::check::SMALL;
+
+/// How many blocks before a loop are searched for constants.
+const LOOK_BACK: usize = 4;
+
+/// A loop that could be pipelined.
+pub(super) struct Site {
+    /// Its one block.
+    pub head: BlockId,
+    /// The instructions before the branch.
+    pub body: Vec<Inst>,
+    pub branch: Inst,
+    pub trips: Trips,
+    pub counter: Option<Counter>,
+    /// The registers that it reads, and that hold a constant when it starts.
+    pub known: Vec<(Part, i64)>,
+    /// The values that it writes, and that are live at its top.
+    pub carried: Vec<Value>,
+    /// The values that it writes, and that are read after it.
+    pub live_out: Vec<Value>,
+    /// The registers that it may use.
+    pub registers: RegSet,
+    /// The one block that leads to it, if instructions can be added there.
+    pub preheader: Option<BlockId>,
+}
+
+impl Site {
+    pub fn of(function: &Function<'_>, cfg: &Cfg, liveness: &Liveness, natural: &Loop) -> Result<Self, Refusal> {
+        let head = natural.header;
+        let block = &function[head];
+        let closes = |inst: &Inst| matches!(inst.flow, Flow::Branch { target, .. } if target == head);
+        let closed = block.insts.split_last().filter(|(last, _)| closes(last) && block.falls_through());
+        let inside: Vec<&Inst> = match closed {
+            Some((_, body)) => body.iter().collect(),
+            None => natural.blocks.iter().flat_map(|&block| &function[block].insts).collect(),
+        };
+        if let Some(refusal) =
+            inside.iter().filter_map(|inst| obstacle(inst)).min_by_key(|own| own.obstacle == Obstacle::Branch)
+        {
+            return Err(refusal);
+        }
+        let (branch, body) = closed.ok_or(Obstacle::Branch)?;
+
+        let mut written: Vec<Value> = block.insts.iter().flat_map(Inst::outputs).map(|out| out.part.value).collect();
+        written.sort_unstable();
+        written.dedup();
+        let live_at = |at: Option<BlockId>| -> Vec<Value> {
+            let is_live = |&value: &Value| {
+                let whole = function.whole(value);
+                let is_output = |&output: &Value| Place::is_shared(function, function.whole(output), whole);
+                at.map_or_else(|| function.outputs.iter().any(is_output), |at| liveness.live_in(at).overlaps(whole))
+            };
+            written.iter().copied().filter(is_live).collect()
+        };
+        let known = constants(function, cfg, head);
+        let mut start = Trace::new(function);
+        for &(part, number) in &known {
+            if !written.iter().any(|&value| Place::is_shared(function, function.whole(value), part)) {
+                start.set(part, Some(number));
+            }
+        }
+        let is_open = |&before: &BlockId| {
+            let ends_plainly =
+                function[before].insts.last().is_none_or(|last| !last.is_terminator() || last.outputs().count() == 0);
+            cfg.loop_of(before) == natural.parent && function[before].is_anchor && ends_plainly
+        };
+        Ok(Self {
+            head,
+            body: body.to_vec(),
+            branch: branch.clone(),
+            trips: block.trips,
+            counter: Counter::of(&start, body, branch),
+            known,
+            carried: live_at(Some(head)),
+            live_out: live_at(block.next),
+            registers: function.allocatable - liveness.live_out(head).units(),
+            preheader: only_entry(cfg, head, head).filter(is_open),
+        })
+    }
+}
+
+/// Why `inst` cannot be in the body of a pipelined loop.
+fn obstacle(inst: &Inst) -> Option<Refusal> {
+    let obstacle = match inst.flow {
+        Flow::Continue => return None,
+        Flow::Call(_) => Obstacle::Call,
+        Flow::Branch { .. } | Flow::Return => Obstacle::Branch,
+        _ => Obstacle::Barrier,
+    };
+    Some(Refusal::at(obstacle, inst))
+}
+
+/// The only way into `block`, the back edge of the loop at `head` aside.
+fn only_entry(cfg: &Cfg, block: BlockId, head: BlockId) -> Option<BlockId> {
+    let mut entries = cfg.predecessors(block).iter().copied().filter(|&from| (from, block) != (head, head));
+    entries.next().filter(|_| entries.next().is_none() && block != Function::ENTRY)
+}
+
+/// The parts that the loop at `head` reads, and that the blocks before it leave a small constant in.
+fn constants(function: &Function<'_>, cfg: &Cfg, head: BlockId) -> Vec<(Part, i64)> {
+    let chain: Vec<BlockId> =
+        std::iter::successors(Some(head), |&block| only_entry(cfg, block, head)).take(LOOK_BACK + 1).collect();
+    let mut trace = Trace::new(function);
+    for inst in chain[1..].iter().rev().flat_map(|&block| &function[block].insts) {
+        trace.step(inst);
+        for part in inst.outputs().map(|output| output.part) {
+            let is_large = |number: i64| number.unsigned_abs() > MAX_FOLDED;
+            if inst.is_terminator() || trace.sum(part).and_then(|sum| sum.as_number()).is_some_and(is_large) {
+                trace.set(part, None);
+            }
+        }
+    }
+    let read = function[head].insts.iter().flat_map(Inst::inputs);
+    read.filter_map(|input| Some((input.part, trace.sum(input.part)?.as_number()?))).collect()
+}

@@ -1,0 +1,136 @@
+//! Schedules the block after a loop into the loop's epilogue.
+
+use super::table::Table;
+use super::{MAX_INSTS, register_gap, span};
+use crate::code::{Access, BlockId, Flow, Function, Inst, Replay, Space};
+use crate::graph::Mode;
+use crate::graph::address::{addresses, must_order};
+use crate::graph::latency::Latencies;
+
+/// What a loop still does after some point.
+struct Wake<'a> {
+    /// The last instance of each instruction, with its cycle counted from that point.
+    insts: Vec<(&'a Inst, i32)>,
+    table: Table<'a>,
+    /// When the last of them is over.
+    end: i32,
+}
+
+/// Overlaps `after` with the loop whose last two blocks are `kernel` and `last`.
+pub(super) fn overlap(function: &mut Function<'_>, kernel: BlockId, last: BlockId, after: BlockId) -> Option<()> {
+    let mut insts = function[after].insts.clone();
+    if insts.len() > MAX_INSTS
+        || insts.iter().any(|inst| !matches!(inst.flow, Flow::Continue | Flow::Branch { .. } | Flow::Return))
+    {
+        return None;
+    }
+    // The order of issue is one in which they could run one by one, once the branch is last again.
+    insts.sort_by_key(Inst::is_terminator);
+    let separate = function[last].cycles? + function[after].cycles?;
+
+    let (insts, cycles) = match function[kernel].pipelined.as_ref()?.replay {
+        Some(replay) => {
+            let resumed = (0..=replay.resume).rev().filter_map(|resume| {
+                let wake = buffered_wake(function, kernel, Replay { resume, ..replay })?;
+                Some((resume, place(function, wake, &insts)?))
+            });
+            let (resume, placed) = resumed.min_by_key(|(resume, (_, cycles))| resume + cycles)?;
+            (resume + placed.1 < replay.resume + separate).then_some(())?;
+            function[kernel].pipelined.as_mut()?.replay = Some(Replay { resume, ..replay });
+            function[last].cycles = Some(0);
+            placed
+        }
+        None => {
+            // From here on, nothing that the kernel issued is under way.
+            let settled = function[kernel].insts.iter().map(|inst| span(function, inst) as u32 - 1).max()?;
+            let (own, cycles) = place(function, explicit_wake(function, last, settled)?, &insts)?;
+            (settled + cycles < separate).then_some(())?;
+            let epilogue = &mut function[last].insts;
+            let late = epilogue.split_off(epilogue.partition_point(|inst| inst.cycle < settled));
+            function[last].cycles = Some(settled);
+            let mut insts: Vec<Inst> =
+                late.into_iter().map(|inst| Inst { cycle: inst.cycle - settled, ..inst }).chain(own).collect();
+            insts.sort_by_key(|inst| inst.cycle);
+            (insts, cycles)
+        }
+    };
+    (function[after].insts, function[after].cycles) = (insts, Some(cycles));
+    Some(())
+}
+
+/// What the loop buffer still issues once it has let the next block start.
+///
+/// After few iterations that block starts later, because the body has to be read first. The last iteration is then
+/// further ahead, so dependences are no tighter, but other units are busy.
+fn buffered_wake<'a>(
+    function: &'a Function<'a>,
+    kernel: BlockId,
+    Replay { interval, resume }: Replay,
+) -> Option<Wake<'a>> {
+    let length = function[kernel].cycles?;
+    let body = || function[kernel].insts.iter().filter(|inst| inst.flow != Flow::LoopEnd);
+    let end = body().map(|inst| inst.cycle as i32 + span(function, inst)).fold(length as i32, i32::max);
+    let mut table = Table::new(function);
+    for count in 1..=end as u32 / interval + 1 {
+        let start =
+            (count * interval + resume).max(length.next_multiple_of(interval)).min((count - 1) * interval + length);
+        let mut own = Table::new(function);
+        for (iteration, inst) in (0..count).flat_map(|iteration| body().map(move |inst| (iteration, inst))) {
+            let cycle = (iteration * interval + inst.cycle) as i32 - start as i32;
+            if cycle + span(function, inst) > 0 {
+                own.take(inst, cycle);
+            }
+        }
+        table.allow_for(&own);
+    }
+    let ahead = (interval + resume) as i32;
+    Some(Wake { insts: body().map(|inst| (inst, inst.cycle as i32 - ahead)).collect(), table, end: end - ahead })
+}
+
+/// What the `epilogue` does from its cycle `start` on.
+fn explicit_wake<'a>(function: &'a Function<'a>, epilogue: BlockId, start: u32) -> Option<Wake<'a>> {
+    let insts: Vec<_> = function[epilogue].insts.iter().map(|inst| (inst, inst.cycle as i32 - start as i32)).collect();
+    let mut table = Table::new(function);
+    insts.iter().for_each(|&(inst, cycle)| table.take(inst, cycle));
+    Some(Wake { insts, table, end: function[epilogue].cycles?.checked_sub(start)? as i32 })
+}
+
+/// `insts`, each in the first cycle that `wake` and those before it allow, and the cycles until all is over.
+fn place(function: &Function<'_>, mut wake: Wake<'_>, insts: &[Inst]) -> Option<(Vec<Inst>, u32)> {
+    let latencies = Latencies::new(function.machine, Mode::Block);
+    let addresses = addresses(function, insts.iter());
+    let mut placed: Vec<Inst> = Vec::new();
+    let mut end = wake.end.max(0);
+    for (inst, &address) in insts.iter().zip(&addresses) {
+        let ready = |earlier: &Inst, cycle: i32, meets: &dyn Fn(&Access, &Access) -> bool| {
+            let accesses =
+                earlier.memory.as_ref().zip(inst.memory.as_ref()).filter(|(first, second)| meets(first, second));
+            let memory = accesses.map(|(first, second)| latencies.memory(first, second));
+            Some(cycle + register_gap(function, earlier, inst).max(memory)?)
+        };
+        let after_loop = wake.insts.iter().filter_map(|&(earlier, cycle)| ready(earlier, cycle, &may_meet));
+        let after_own = placed.iter().zip(&addresses).filter_map(|(earlier, &from)| {
+            ready(earlier, earlier.cycle as i32, &|first, second| {
+                must_order(function, (first, from), (second, address))
+            })
+        });
+        let lands_last = inst.is_terminator().then(|| end - span(function, inst));
+        let earliest = after_loop.chain(after_own).chain(lands_last).fold(0, i32::max);
+        let (cycle, alternative) =
+            (earliest..=earliest.max(end)).find_map(|cycle| Some((cycle, wake.table.alternative(inst, cycle)?)))?;
+        let inst = Inst { cycle: cycle as u32, alternative, ..inst.clone() };
+        wake.table.take(&inst, cycle);
+        end = end.max(cycle + span(function, &inst));
+        placed.push(inst);
+    }
+    placed.sort_by_key(|inst| inst.cycle);
+    Some((placed, end as u32))
+}
+
+/// Whether an access of the loop and a later one keep their order. Their addresses cannot be compared, and a promise
+/// does not part accesses that plainly overlap, so none is relied on.
+fn may_meet(first: &Access, second: &Access) -> bool {
+    let [first_is, second_is] = [first.space, second.space];
+    (first_is == Space::Frame) == (second_is == Space::Frame)
+        && (first.is_store || second.is_store || (first_is, second_is) == (Space::Volatile, Space::Volatile))
+}
