@@ -45,6 +45,20 @@ pub fn compare_c6x(source: &Path, scheduled: &[u8], cpu: &str) -> Result<Value, 
     })
 }
 
+/// Like [`compare_c6x`], on the fewer inputs that suit one of thousands of generated programs.
+pub fn compare_generated_c6x(program: &crate::c6x::Program, scheduled: &[u8], cpu: &str) -> Result<Value, String> {
+    assemble_c6x(scheduled, cpu)?;
+    with_file(scheduled, |file| {
+        let source = file.with_extension("sa");
+        for (path, text) in [(&source, &program.reference), (&file.with_extension("json"), &program.spec)] {
+            std::fs::write(path, text).map_err(|error| error.to_string())?;
+        }
+        verdict(
+            judge("c6x", "compare", &source).args(["--cpu", cpu, "--gnu-only", "--trials", "2"]).arg(&source).arg(file),
+        )
+    })
+}
+
 /// Runs `scheduled` against the ARM assembly at `source` under qemu, as the spec beside that says.
 pub fn compare_arm(source: &Path, scheduled: &[u8]) -> Result<Value, String> {
     with_file(scheduled, |file| verdict(judge("arm", "compare", source).arg(source).arg(file)))

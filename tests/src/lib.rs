@@ -1,4 +1,5 @@
 //! What the tests that cross crates share: the corpora, and the judges that run our output.
 
+pub mod c6x;
 pub mod corpus;
 pub mod judge;

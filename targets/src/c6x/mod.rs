@@ -11,8 +11,6 @@ mod lowering;
 mod outline;
 mod read;
 mod select;
-#[cfg(test)]
-mod tests;
 mod text;
 mod write;
 
