@@ -33,6 +33,8 @@ pub struct Inst {
     pub cycle: u32,
     /// Which alternative of its class's reservation it takes, once its block is scheduled.
     pub alternative: u16,
+    /// In a pipelined loop with a prologue of its own, how many intervals ago its iteration started.
+    pub stage: u16,
 }
 
 /// One way to encode an instruction: on one side or the other, over a cross path, with its operands turned round.
@@ -148,6 +150,7 @@ impl Inst {
             variant: 0,
             cycle: 0,
             alternative: 0,
+            stage: 0,
         }
     }
 
