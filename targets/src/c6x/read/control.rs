@@ -113,7 +113,7 @@ impl<'c> Reader<'c, '_> {
         }
         let [min, max, factor] = [0, 1, 2].map(|position| numbers.get(position).copied().flatten().filter(|&n| n > 0));
         let factor = factor.unwrap_or(1);
-        let min = min.unwrap_or(1).next_multiple_of(factor);
+        let min = min.unwrap_or(1).checked_next_multiple_of(factor).unwrap_or(u32::MAX);
         if max.is_some_and(|max| max < min) {
             return Err(error("no trip count keeps this promise").with_help(usage));
         }

@@ -2,7 +2,8 @@
 
 use pipewright::Register;
 use pipewright::analysis::Liveness;
-use pipewright::code::{Flow, Function, Guard, Inst, Operand, Part, Role};
+use pipewright::code::{Flow, Function, Guard, Inst, Operand, Origin, Part, Role};
+use rustc_hash::FxHashSet;
 
 use super::Reader;
 use crate::c6x::error;
@@ -236,13 +237,13 @@ impl Reader<'_, '_> {
     /// Warns of each variable that is read, and that neither `moves` nor any instruction sets.
     fn warn_of_unset(&mut self, moves: &[(Part, Part)]) {
         let written = self.function.insts().flat_map(Inst::outputs).flat_map(|operand| select::halves(operand.part));
-        let mut known: rustc_hash::FxHashSet<Part> = written.chain(moves.iter().map(|&(to, _)| to)).collect();
+        let mut known: FxHashSet<Part> = written.chain(moves.iter().map(|&(to, _)| to)).collect();
         for inst in self.function.insts() {
             for part in inst.inputs().flat_map(|operand| select::halves(operand.part)) {
                 if self.function.register(part).is_none()
                     && known.insert(part)
                     && let Some((name, _)) = self.names.all().find(|&(_, own)| own == part)
-                    && let pipewright::code::Origin::Source(id) = inst.origin
+                    && let Origin::Source(id) = inst.origin
                 {
                     let message = Message::new(Severity::Warning, format!("`{name}` is read, but nothing sets it"));
                     self.messages.push(self.lines[id.index()].at.place(message));

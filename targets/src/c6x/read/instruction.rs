@@ -1,14 +1,17 @@
 //! One line with a mnemonic. Where no unit takes its operands as they are, it becomes several instructions.
 
-use pipewright::code::{Inst, Part};
-use pipewright_mdl::{Control, wrap};
+use pipewright::code::{Inst, Part, Role};
+use pipewright_mdl::wrap;
 
 use super::control::{self, Predicate};
 use super::{Reader, memory};
 use crate::c6x::error;
 use crate::c6x::select::{self, Address, Arg, Offset, Update};
-use crate::c6x::text::names;
+use crate::c6x::text::{names, split_list};
 use crate::{Message, Severity};
+
+/// A new variable, and the part whose place it takes in one instruction.
+type StandIn = (Part, Part);
 
 impl Reader<'_, '_> {
     pub(super) fn instruction(&mut self) -> Result<(), Message> {
@@ -27,7 +30,7 @@ impl Reader<'_, '_> {
         self.refuse_manual(&mnemonic)?;
         let (size, mut args) = (select::access_size(machine, &mnemonic), Vec::new());
         let (operands, reference) = memory::split_reference(&line.operands);
-        for text in crate::c6x::text::split_list(&operands) {
+        for text in split_list(&operands) {
             let arg = self.operand(text, size)?;
             args.push(if mnemonic == "mvc" { arg } else { self.known(arg)? });
         }
@@ -110,43 +113,46 @@ impl Reader<'_, '_> {
 
     /// Adds the instruction, with whatever its operands need around it.
     pub(super) fn emit(&mut self, mnemonic: &str, args: &[Arg], predicate: Option<Predicate>) -> Result<(), Message> {
-        // Registers that are no pair go through one. So does a load into its own pointer, which is written twice.
-        let (mut args, mut stand_ins) = (args.to_vec(), Vec::new());
-        if let [Arg::Address(Address { base, update: Update::Before | Update::After, .. }), Arg::Register(to)] =
-            args[..]
-            && let (Some(pointer), data) = (Some(self.function.register(base)), self.function.register(to))
-            && (base.overlaps(to)
-                || pointer.zip(data).is_some_and(|(one, other)| other.units().any(|unit| unit == one.first)))
-        {
-            let data = self.variable(to.lanes);
-            stand_ins.extend(select::halves(data).zip(select::halves(to)));
-            args[1] = Arg::Register(data);
+        let mut args = args.to_vec();
+        let stand_ins = self.stand_ins(&mut args);
+        let (inst, update) = match self.select(mnemonic, &args) {
+            Ok(inst) => (inst, None),
+            Err(message) => {
+                let update = self.add_offset(&mut args, predicate).ok_or(message)?;
+                (self.select(mnemonic, &args)?, update)
+            }
+        };
+        let mut inst = self.guarded(inst, predicate)?;
+        self.promises.apply(&mut inst);
+        self.refuse_race(&inst)?;
+        let (mut before, mut after) = (stand_ins.clone(), stand_ins);
+        before.retain(|&(stand_in, _)| inst.inputs().any(|operand| operand.part.overlaps(stand_in)));
+        after.retain(|&(stand_in, _)| inst.outputs().any(|operand| operand.part.overlaps(stand_in)));
+        before.into_iter().try_for_each(|(stand_in, part)| self.copy(stand_in, part))?;
+        self.push(inst);
+        update.into_iter().chain(after).try_for_each(|(stand_in, part)| self.copy(part, stand_in))
+    }
+
+    /// Replaces two registers that are no pair, and the target of a load that also updates it as its pointer.
+    fn stand_ins(&mut self, args: &mut [Arg]) -> Vec<StandIn> {
+        let mut stand_ins = Vec::new();
+        if let [Arg::Address(address), Arg::Register(to)] = args {
+            let register = |part| self.function.register(part);
+            let is_pointer =
+                |part| part == address.base || register(part).is_some_and(|own| register(address.base) == Some(own));
+            if address.update != Update::Never && select::halves(*to).any(is_pointer) {
+                let data = self.variable(to.lanes);
+                stand_ins.extend(select::halves(data).zip(select::halves(std::mem::replace(to, data))));
+            }
         }
-        for arg in &mut args {
+        for arg in args {
             if let Arg::Halves(high, low) = *arg {
                 let pair = self.variable(2);
                 stand_ins.extend(select::halves(pair).zip([low, high]));
                 *arg = Arg::Register(pair);
             }
         }
-        let (inst, step) = match self.select(mnemonic, &args) {
-            Ok(inst) => (inst, None),
-            Err(message) => self.with_plain_address(mnemonic, args, predicate).ok_or(message)??,
-        };
-        let mut inst = self.guarded(inst, predicate)?;
-        self.promises.apply(&mut inst);
-        self.refuse_race(&inst)?;
-        let stand_ins_of = |operands: Vec<Part>| -> Vec<(Part, Part)> {
-            stand_ins.iter().copied().filter(|&(own, _)| operands.iter().any(|part| part.overlaps(own))).collect()
-        };
-        let read = stand_ins_of(inst.inputs().map(|operand| operand.part).collect());
-        let written = stand_ins_of(inst.outputs().map(|operand| operand.part).collect());
-        read.into_iter().try_for_each(|(stand_in, part)| self.copy(stand_in, part))?;
-        self.push(inst);
-        if let Some((base, moved)) = step {
-            self.copy(base, moved)?;
-        }
-        written.into_iter().try_for_each(|(stand_in, part)| self.copy(part, stand_in))
+        stand_ins
     }
 
     /// The instruction, after any that put its constants in registers.
@@ -155,46 +161,38 @@ impl Reader<'_, '_> {
         let (selector, abi, block, mut before) = (self.selector, &self.context.abi, self.block, Vec::new());
         let known = &mut self.constants.0;
         let inst = selector.select(&mut self.function, mnemonic, args, |function, number| {
-            if !known.contains_key(&(block, number)) {
-                let part = abi.variable(function, 1);
-                before.extend(selector.constant(function, part, number)?);
-                known.insert((block, number), part);
+            if let Some(&part) = known.get(&(block, number)) {
+                return Some(part);
             }
-            known.get(&(block, number)).copied()
+            let part = abi.variable(function, 1);
+            before.extend(selector.constant(function, part, number)?);
+            known.insert((block, number), part);
+            Some(part)
         });
         self.push_all(Some(before))?;
         inst.ok_or_else(|| self.no_form(mnemonic))
     }
 
-    /// An access with an offset in bytes that it cannot scale, after the addition that does the work instead.
-    /// With it comes the copy that updates its pointer afterwards. `None` if the offset is not the trouble.
-    #[expect(clippy::type_complexity)]
-    fn with_plain_address(
-        &mut self,
-        mnemonic: &str,
-        mut args: Vec<Arg>,
-        predicate: Option<Predicate>,
-    ) -> Option<Result<(Inst, Option<(Part, Part)>), Message>> {
+    /// Takes out of an address the offset in bytes that its access cannot scale, and emits an addition instead.
+    /// The result stands in for the pointer, if that is to be updated. `None` if there is no such offset.
+    fn add_offset(&mut self, args: &mut [Arg], predicate: Option<Predicate>) -> Option<Option<StandIn>> {
         let address = args.iter_mut().find_map(|arg| if let Arg::Address(own) = arg { Some(own) } else { None })?;
         let Address { base, update, .. } = *address;
         let (operation, amount) = match address.offset {
-            _ if self.function.register(base).is_some_and(|own| self.context.circular().contains(own.first)) => {
-                return None;
-            }
+            _ if self.is_circular(base) => return None,
             Offset::Bytes(bytes) => ("add", Arg::Number(bytes)),
-            Offset::Index { index, is_scaled: false, is_negative } => {
-                (if is_negative { "sub" } else { "add" }, Arg::Register(index))
-            }
+            Offset::Index { index, is_scaled: false, is_negative: false } => ("add", Arg::Register(index)),
+            Offset::Index { index, is_scaled: false, is_negative: true } => ("sub", Arg::Register(index)),
             _ => return None,
         };
-        let moved = self.variable(1);
+        let (moved, updates) = (self.variable(1), update != Update::Never);
         *address = Address::at(if update == Update::After { base } else { moved }, 0);
-        let inst = self.select(mnemonic, &args).ok()?;
-        let predicate = predicate.filter(|_| update != Update::Never);
-        let copied = if predicate.is_some() { self.copy(moved, base) } else { Ok(()) };
-        let sum =
-            copied.and_then(|()| self.emit(operation, &[Arg::Register(base), amount, Arg::Register(moved)], predicate));
-        Some(sum.map(|()| (inst, (update != Update::Never).then_some((base, moved)))))
+        let predicate = predicate.filter(|_| updates);
+        if predicate.is_some() {
+            self.copy(moved, base).ok()?;
+        }
+        self.emit(operation, &[Arg::Register(base), amount, Arg::Register(moved)], predicate).ok()?;
+        Some(updates.then_some((moved, base)))
     }
 
     /// Refuses `||` where running in parallel and running in order differ.
@@ -205,8 +203,7 @@ impl Reader<'_, '_> {
             let exclude = predicate(earlier)
                 .zip(predicate(inst))
                 .is_some_and(|((one, part), (other, same))| one != other && part == same && !writes(part));
-            !exclude
-                && inst.inputs().any(|operand| operand.role != pipewright::code::Role::Merge && writes(operand.part))
+            !exclude && inst.inputs().any(|operand| operand.role != Role::Merge && writes(operand.part))
         };
         if !self.line.parallel.is_empty() && self.parallel.iter().rev().take(8).any(is_race) {
             return Err(error("this instruction reads what the one in parallel with it writes").with_help(
@@ -219,10 +216,8 @@ impl Reader<'_, '_> {
 
     pub(super) fn no_form(&self, mnemonic: &str) -> Message {
         let machine = self.context.machine;
-        let forms = select::forms(machine, mnemonic).unwrap_or_default().iter();
-        let usual =
-            forms.filter(|&&form| !machine[form].has_tag("manual") || machine[form].control != Control::Continue);
+        let forms = select::forms(machine, mnemonic).unwrap_or_default().iter().copied();
         error(format!("`{}` has no form with the operands `{}`", self.line.word, self.line.list().join(", ")))
-            .with_help(select::usage(machine, usual.copied()))
+            .with_help(select::usage(machine, forms))
     }
 }

@@ -53,20 +53,15 @@ impl<'c> Routine<'c> {
 
     /// Where an instruction of `result` would wrap its pointer unlike the source's.
     pub fn displaced_pointer(&self, result: &Function<'_>) -> Option<&'c Location> {
-        let pointer = |function: &Function<'_>, inst: &Inst| circular_base(function, inst, self.circular);
+        let pointer = |function: &Function<'_>, inst: &Inst| {
+            let register = function.register(select::base(function.machine, inst)?)?;
+            self.circular.contains(register.first).then_some(register)
+        };
         let wrapping = self.function.insts().filter_map(|inst| Some((inst.origin, pointer(&self.function, inst)?)));
         let wanted: FxHashMap<Origin, Register> = wrapping.collect();
         let wrong = result.insts().find(|inst| pointer(result, inst) != wanted.get(&inst.origin).copied())?;
         Some(&self.line(wrong.origin).unwrap_or(self.procedure.head).at)
     }
-}
-
-/// The register of the pointer that `inst` computes an address from, if it is among `circular`.
-fn circular_base(function: &Function<'_>, inst: &Inst, circular: RegSet) -> Option<Register> {
-    if circular.is_empty() {
-        return None;
-    }
-    function.register(select::base(function.machine, inst)?).filter(|register| circular.contains(register.first))
 }
 
 /// Reads `procedure`; `None` if `messages` got an error.
@@ -204,15 +199,17 @@ impl<'c, 'r> Reader<'c, 'r> {
         self.context.abi.variable(&mut self.function, lanes)
     }
 
+    fn is_circular(&self, part: Part) -> bool {
+        self.function.register(part).is_some_and(|register| self.context.circular().contains(register.first))
+    }
+
     /// Adds `inst` as a part of the line being read.
     fn push(&mut self, mut inst: Inst) {
         self.open_block();
-        let circular = self.context.circular();
-        let is_circular = |part| self.function.register(part).is_some_and(|own| circular.contains(own.first));
+        let pointer = select::base(self.context.machine, &inst).filter(|_| self.context.outline.wraps);
+        let copied = inst.as_copy().into_iter().flat_map(<[Part; 2]>::from);
         // No formula says where a circular pointer goes, and no copy of it can stand in for it.
-        if circular_base(&self.function, &inst, circular).is_some()
-            || inst.as_copy().is_some_and(|(to, from)| is_circular(to) || is_circular(from))
-        {
+        if pointer.into_iter().chain(copied).any(|part| self.is_circular(part)) {
             inst.results.clear();
             inst.memory.iter_mut().for_each(|access| access.address = None);
         }

@@ -2,6 +2,7 @@
 
 use pipewright::Schedule;
 use pipewright::code::{Block, BlockId, Flow, Function, Inst, Replay, Role};
+use pipewright_mdl::{Argument, Expression};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{Listing, remarks};
@@ -96,7 +97,7 @@ struct Writer<'w> {
     calls: usize,
 }
 
-impl Writer<'_> {
+impl<'w> Writer<'w> {
     /// A label that stays out of the object file, and that no other procedure has.
     fn label(&self, block: BlockId) -> String {
         match self.routine.labels.get(&block) {
@@ -143,10 +144,7 @@ impl Writer<'_> {
     }
 
     /// The mnemonic of `inst` and the rest of its text, with the fields filled in that depend on the layout.
-    fn statement<'m>(&self, block: &Block, inst: &Inst) -> (&'m str, String)
-    where
-        Self: 'm,
-    {
+    fn statement(&self, block: &Block, inst: &Inst) -> (&'w str, String) {
         let Some(mut statement) = instruction::statement(inst).cloned() else { return ("?", String::new()) };
         let replay = |block: &Block| block.pipelined.as_ref()?.replay;
         let fields: Vec<String> =
@@ -159,7 +157,7 @@ impl Writer<'_> {
                 _ => Vec::new(),
             };
         for (argument, text) in statement.arguments.iter_mut().zip(fields) {
-            *argument = pipewright_mdl::Argument::Expression(pipewright_mdl::Expression { text, value: None });
+            *argument = Argument::Expression(Expression { text, value: None });
         }
         let mnemonic = &self.function.machine.isa.mnemonics[usize::from(statement.mnemonic)].name;
         (mnemonic, instruction::print(self.function, inst, &statement))

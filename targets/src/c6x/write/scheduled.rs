@@ -117,24 +117,22 @@ fn choices(context: &Context<'_>, line: &Line) -> Result<Vec<Choice>, Message> {
             }
         }
     }
-    match () {
-        () if !choices.is_empty() => Ok(choices),
+    if !choices.is_empty() {
+        Ok(choices)
+    } else if line.unit.len() > 2 {
         // The assembler knows a few forms that no procedure can use, and will refuse the rest.
-        () if line.unit.len() > 2 => as_written(mnemonic),
-        () => Err(error(format!("no unit can do `{line}`"))
-            .with_help("outside a procedure, operands are machine registers on the sides that the unit can reach")),
+        as_written(mnemonic)
+    } else {
+        Err(error(format!("no unit can do `{line}`"))
+            .with_help("outside a procedure, operands are machine registers on the sides that the unit can reach"))
     }
 }
 
-/// Whether the unit at the start of `operands` is one that `wanted` allows, as `.l`, `.2` or `.d1t2` do.
+/// Whether the unit at the start of `operands` is one that `wanted` allows. That may leave out any part, as `.l` does.
 fn is_on(operands: &str, wanted: &str) -> bool {
     let unit = operands.split(' ').next().unwrap_or_default();
-    wanted.strip_prefix('.').is_none_or(|wanted| {
-        [1, 2].iter().any(|&at| {
-            unit.get(at..).is_some_and(|rest| rest.starts_with(wanted))
-                || (wanted.len() == 2 && wanted.ends_with('x') && unit.contains(&wanted[..1]) && unit.ends_with('x'))
-        })
-    })
+    let [(unit, path), (wanted, wanted_path)] = [unit, wanted].map(|text| text.split_once('t').unwrap_or((text, "")));
+    wanted.chars().all(|part| unit.contains(part)) && path.starts_with(wanted_path)
 }
 
 struct MachineRegisters<'c> {
