@@ -20,8 +20,11 @@ mod rewrite;
 mod spill;
 mod stores;
 mod timeline;
+mod transfer;
 
 pub(crate) use coalesce::coalesce;
+pub(crate) use constraints::operand_starts;
+pub(crate) use transfer::copy;
 
 use crate::analysis::Liveness;
 use crate::code::Function;

@@ -8,7 +8,7 @@ use super::assign::{Assignment, Passage};
 use super::ranges::{AtomId, Ranges, StopId};
 use super::recipes::written_units;
 use super::timeline::{Phase, Point, Position};
-use super::{Allocation, stores};
+use super::{Allocation, stores, transfer};
 use crate::code::{BlockId, Function, Inst, Origin, Part, Reason, Value, ValueInfo};
 use crate::{Error, Lowering, sides};
 
@@ -89,7 +89,9 @@ impl Writer<'_, '_> {
 
     fn store(&mut self, stop: StopId) -> Result<(), Error> {
         let (from, slot) = (self.named(stop), self.slots[self.ranges[stop].atom]);
-        let insts = self.lower(from, &|part, offset| self.lowering.spill(self.function, part, slot + offset));
+        let insts = transfer::in_pieces(self.function, from, &|part, offset| {
+            self.lowering.spill(self.function, part, slot + offset)
+        });
         let count =
             self.add(insts.ok_or_else(|| self.too_few(from))?, self.ranges[stop].points.end - 1, Reason::Spill)?;
         self.allocation.spills += count;
@@ -112,8 +114,9 @@ impl Writer<'_, '_> {
             self.allocation.recomputations += 1;
         }
         if recipe.is_empty() {
-            let insts =
-                self.lower(to, &|part, offset| self.lowering.reload(self.function, part, self.slots[atom] + offset));
+            let insts = transfer::in_pieces(self.function, to, &|part, offset| {
+                self.lowering.reload(self.function, part, self.slots[atom] + offset)
+            });
             let count = self.add(insts.ok_or_else(|| self.too_few(to))?, point, Reason::Reload)?;
             self.allocation.reloads += count;
             self.allocation.weighted_spills += u64::from(count) * self.ranges.frequency(stop);
@@ -125,25 +128,10 @@ impl Writer<'_, '_> {
         if let (Passage::Bridged(Some(position)), Some(before)) = (self.assignment.gaps[gap], self.ranges[gap].previous)
         {
             let (to, from) = (self.named(gap), self.named(before));
-            let source = |part: Part| Part { lane: from.lane + (part.lane - to.lane), lanes: part.lanes, ..from };
-            let insts = self.lower(to, &|part, _| self.lowering.copy(self.function, part, source(part)));
-            let insts = insts.ok_or(Error::NotProvided("a copy between two registers"))?;
+            let insts = transfer::copy(self.function, self.lowering, to, from)?;
             self.allocation.copies += self.add(insts, position.at(Phase::Move), Reason::Copy)?;
         }
         Ok(())
-    }
-
-    /// What `write` gives for `part`, or else for its halves. It is told how many bytes into `part` each starts.
-    fn lower(&self, part: Part, write: &dyn Fn(Part, u32) -> Option<Vec<Inst>>) -> Option<Vec<Inst>> {
-        let fits =
-            |insts: &Vec<Inst>| !insts.is_empty() && insts.iter().all(|inst| sides::can_fit(self.function, inst));
-        write(part, 0).filter(fits).or_else(|| {
-            let low = Part { lanes: part.lanes.checked_next_power_of_two().unwrap_or(u8::MAX) / 2, ..part };
-            let high = Part { lane: low.range().end, lanes: part.lanes - low.lanes, ..part };
-            let mut insts = (low.lanes > 0).then(|| self.lower(low, write))??;
-            insts.extend(self.lower(high, &|part, offset| write(part, offset + u32::from(self.function.bytes(low))))?);
-            Some(insts)
-        })
     }
 
     fn add(&mut self, insts: Vec<Inst>, point: Point, reason: Reason) -> Result<u32, Error> {

@@ -48,7 +48,7 @@ impl<'m> Candidate<'m> {
         self
     }
 
-    /// Gives the instructions their cycles without moving any.
+    /// Gives the instructions their cycles without moving any, or where an order is no schedule, as few as it can.
     pub(super) fn timed(mut self) -> Self {
         list::time_function(&mut self.function);
         loops::tighten(&mut self.function);

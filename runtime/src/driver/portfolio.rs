@@ -26,9 +26,10 @@ pub(super) fn candidates<'m>(
     options: &Options,
     lowering: &dyn Lowering,
 ) -> Result<Vec<Candidate<'m>>, Error> {
-    sides::assign(&mut function, lowering)?;
+    let unsided = (function.machine.sides > 1 && options.pressure == Pressure::Best).then(|| function.clone());
+    sides::assign(&mut function, lowering, sides::Effort::BALANCE)?;
     let algorithm = match options.pressure {
-        Pressure::Best => return best(&function, as_written, options, lowering),
+        Pressure::Best => return best(&function, as_written, unsided, options, lowering),
         Pressure::None => Algorithm::None,
         Pressure::Weighted => Algorithm::Weighted,
         Pressure::Model => Algorithm::Model,
@@ -39,22 +40,38 @@ pub(super) fn candidates<'m>(
 fn best<'m>(
     function: &Function<'m>,
     as_written: Option<Function<'m>>,
+    unsided: Option<Function<'m>>,
     options: &Options,
     lowering: &dyn Lowering,
 ) -> Result<Vec<Candidate<'m>>, Error> {
     let mut field = Field::default();
     let own = match as_written {
-        Some(mut own) => sides::assign(&mut own, lowering).map(|()| own),
+        Some(mut own) => sides::assign(&mut own, lowering, sides::Effort::BALANCE).map(|()| own),
         None => Ok(function.clone()),
     };
     field.enter_both_ways(own.and_then(|own| Candidate::allocated(own, AS_WRITTEN, lowering)));
     for algorithm in ALGORITHMS {
         field.enter(Candidate::by_algorithm(function.clone(), algorithm, lowering));
     }
-    if options.effort > 0 {
-        search(&mut field, function, options.effort, lowering);
+    match unsided {
+        _ if options.effort == 0 => {}
+        Some(unsided) => search_with_sides(&mut field, &unsided, options.effort, lowering),
+        None => search(&mut field, function, options.effort, lowering),
     }
     field.ranking()
+}
+
+/// On a clustered machine an order is only as good as its sides, so the two are searched for together.
+fn search_with_sides<'m>(field: &mut Field<'m>, function: &Function<'m>, percent: u16, lowering: &dyn Lowering) {
+    for seed in 0..knob("TRIES", 2) as u64 {
+        let effort = sides::Effort { per_inst: knob("MOVES", 2000) as u64 * u64::from(percent) / 100, seed };
+        let mut planned = function.clone();
+        let outcome = sides::assign(&mut planned, lowering, effort);
+        field.enter_both_ways(
+            outcome
+                .and_then(|()| Candidate::allocated(planned, Strategy { is_searched: true, ..AS_WRITTEN }, lowering)),
+        );
+    }
 }
 
 fn search<'m>(field: &mut Field<'m>, function: &Function<'m>, percent: u16, lowering: &dyn Lowering) {
@@ -99,11 +116,11 @@ impl<'m> Field<'m> {
     /// Enters a function that has its registers, in the order that it has or list-scheduled, whichever is cheaper.
     fn enter_both_ways(&mut self, outcome: Result<Candidate<'m>, Error>) {
         match outcome {
-            Ok(candidate) if list::can_keep_order(candidate.function.machine) => {
+            Ok(candidate) => {
                 let (kept, moved) = (candidate.clone().timed().priced(), candidate.scheduled().priced());
                 self.insert(if moved.cost < kept.cost { moved } else { kept });
             }
-            _ => self.enter(outcome.map(Candidate::scheduled)),
+            failure => self.enter(failure),
         }
     }
 

@@ -48,7 +48,8 @@ pub(crate) fn can_keep_order(machine: &Machine) -> bool {
     !machine.is_exposed() && machine.classes.iter().all(|class| class.delay_slots == 0)
 }
 
-/// Like [`schedule_function`], but moves nothing. The machine [must allow that](can_keep_order).
+/// Like [`schedule_function`], but moves nothing if the machine [allows that](can_keep_order). Otherwise it follows the
+/// cycles that the instructions were planned for.
 pub(crate) fn time_function(function: &mut Function<'_>) {
     for block in function.layout().collect::<Vec<_>>() {
         if function[block].pipelined.is_none() {
@@ -59,7 +60,13 @@ pub(crate) fn time_function(function: &mut Function<'_>) {
 
 /// Gives the instructions of `block` their cycles and units, in the order that they have.
 pub(crate) fn time_block(function: &mut Function<'_>, block: BlockId) {
-    let timetable = Scheduler::new(&Graph::of(function, &function[block].insts)).keep_order();
+    let graph = Graph::of(function, &function[block].insts);
+    let scheduler = Scheduler::new(&graph);
+    let timetable = if can_keep_order(function.machine) {
+        scheduler.keep_order()
+    } else {
+        scheduler.complete(&mut rank::Planned::of(&graph))
+    };
     commit(function, block, &timetable);
 }
 

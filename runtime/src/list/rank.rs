@@ -1,5 +1,8 @@
 //! The order in which candidates are preferred, and the interface through which a heuristic has its say.
 
+use index_vec::{IndexVec, index_vec};
+
+use crate::code::{Origin, Reason};
 use crate::graph::{Graph, Node};
 
 /// What a list scheduler asks of the algorithm that guides it.
@@ -57,6 +60,38 @@ impl Heuristic for SourceOrder {
 
     fn position(&self, node: Node) -> Option<u32> {
         Some(node.raw())
+    }
+}
+
+/// Prefers what is due first: in the cycle that an earlier pass planned for it, or sooner for a successor's sake.
+pub(super) struct Planned(IndexVec<Node, i32>);
+
+impl Planned {
+    pub(super) fn of(graph: &Graph<'_>) -> Self {
+        let mut due = index_vec![i32::MAX / 2; graph.node_count()];
+        for node in graph.nodes().rev() {
+            let inst = graph.inst(node);
+            // The frame is made after the plan.
+            let own = if inst.origin == Origin::Added(Reason::Frame) { i32::MAX / 2 } else { inst.cycle as i32 };
+            due[node] =
+                graph.successors(node).iter().map(|edge| due[edge.node] - edge.latency as i32).fold(own, i32::min);
+        }
+        Self(due)
+    }
+}
+
+impl Heuristic for Planned {
+    fn hazards(&self) -> Hazards {
+        Hazards::Prune
+    }
+
+    fn precedence(&self, _graph: &Graph<'_>, node: Node) -> u32 {
+        self.0[node].max(0) as u32
+    }
+
+    fn assess(&mut self, candidates: &mut [Candidate]) {
+        let first = candidates.iter().map(|candidate| self.0[candidate.node]).min().unwrap_or(0);
+        candidates.iter_mut().for_each(|candidate| candidate.cost = self.0[candidate.node] - first);
     }
 }
 

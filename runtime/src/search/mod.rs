@@ -23,7 +23,6 @@ use crate::list;
 use crate::pressure::Planner;
 use load::Load;
 pub(crate) use load::Thrift;
-#[cfg(test)]
 pub(crate) use random::Random;
 use region::Region;
 use timeline::Timeline;

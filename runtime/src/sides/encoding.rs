@@ -1,6 +1,6 @@
 //! Which variants of an instruction suit the registers that its operands have, or can still get.
 
-use pipewright_mdl::RegClassId;
+use pipewright_mdl::{ClassId, Machine, RegClassId};
 
 use crate::Error;
 use crate::code::{Function, Inst, Part, Variant};
@@ -20,6 +20,18 @@ pub(crate) fn select_fitting(function: &Function<'_>, inst: &mut Inst) -> Result
     let position = positions.find(fits).ok_or(Error::NoEncoding(inst.origin))?;
     inst.select(position);
     Ok(())
+}
+
+/// Selects the variant of `inst` that takes the fewest units, whatever its operands are. It waits for no cross path.
+pub(super) fn select_leanest(machine: &Machine, inst: &mut Inst) {
+    let leanest =
+        (0..inst.variants().len()).min_by_key(|&position| units_taken(machine, inst.variants()[position].class));
+    leanest.into_iter().for_each(|position| inst.select(position));
+}
+
+/// The fewest units, counted once for each cycle, that an instruction of `class` takes.
+pub(super) fn units_taken(machine: &Machine, class: ClassId) -> usize {
+    machine[class].reservation.alternatives.iter().map(|way| way.uses.len()).min().unwrap_or(0)
 }
 
 fn suits(function: &Function<'_>, inst: &Inst, variant: &Variant) -> bool {

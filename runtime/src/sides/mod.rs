@@ -1,14 +1,120 @@
-//! Chooses a side for each value on a clustered machine.
+//! Chooses a side for each value on a clustered machine, and an encoding for each instruction.
+//!
+//! Whether a choice of sides is good depends on when things run: on which units and cross paths are idle in that cycle,
+//! and on which side has a register to spare. So sides are chosen together with a trial schedule. Blocks are taken from
+//! the hottest down, a window of instructions at a time, and a value keeps the side that its first window gives it.
+//!
+//! 1. [`problem`] lists what can be chosen in a window.
+//! 2. [`board`] holds one set of choices and its price, in which a broken rule is merely dear.
+//! 3. [`anneal`] drafts a schedule, and looks for the shortest in which [`moves`] can mend every rule.
+//! 4. [`rewrite`] selects the variants and adds the copies. Its code is right whatever was chosen.
 
+mod anneal;
+mod board;
 mod encoding;
+mod geography;
+mod moves;
+mod problem;
+mod rewrite;
+#[cfg(test)]
+mod tests;
+
+use std::cmp::Reverse;
+use std::collections::BTreeSet;
 
 pub(crate) use encoding::{can_fit, select_fitting};
 
-use crate::code::Function;
+use crate::analysis::{Cfg, Lane, Lanes, Liveness};
+use crate::code::{BlockId, Function, Inst};
 use crate::{Error, Lowering};
+use geography::Geography;
+use problem::Problem;
+
+/// The most instructions that are planned together.
+const WINDOW: usize = 1024;
+
+/// How long to search.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Effort {
+    /// The moves for each instruction.
+    pub(crate) per_inst: u64,
+    pub(crate) seed: u64,
+}
+
+impl Effort {
+    /// Enough to balance the sides, for code that another algorithm will order.
+    pub(crate) const BALANCE: Self = Self { per_inst: 50, seed: 0 };
+    /// A function with more instructions than this shares their moves out.
+    const FUNDED_INSTS: usize = 600;
+}
+
+/// Estimates of what each flaw costs, relative to one another.
+mod price {
+    /// A unit that is taken twice, or an operand that is a cycle late.
+    pub const FAULT: i32 = 100;
+    /// A unit beyond those of the instruction's leanest encoding, such as a cross path.
+    pub const UNIT: i32 = 16;
+    pub const COPY: i32 = 48;
+    /// A result that is made on the wrong side, and has to be copied home.
+    pub const DETOUR: i32 = 400;
+    /// A register that the machine does not have, for one cycle.
+    pub const SHORTAGE: i32 = 16;
+    /// A register that has to be saved, for one cycle.
+    pub const PRESERVED: i32 = 1;
+}
 
 /// Narrows every value to one side, selects a variant of every instruction that suits those sides, and adds the copies
-/// that this takes. Pipelined blocks stay as they are. On a machine without sides it only selects variants.
-pub(crate) fn assign(_function: &mut Function<'_>, _lowering: &dyn Lowering) -> Result<(), Error> {
+/// that this takes. Each block comes out in the order of its trial schedule, with those cycles.
+///
+/// Pipelined blocks stay as they are. On a machine without sides this only selects variants.
+pub(crate) fn assign(function: &mut Function<'_>, lowering: &dyn Lowering, effort: Effort) -> Result<(), Error> {
+    let mut blocks: Vec<_> = function.layout().filter(|&block| function[block].pipelined.is_none()).collect();
+    if function.machine.sides < 2 {
+        return blocks.into_iter().try_for_each(|block| select_variants(function, block));
+    }
+    let geography = Geography::of(function, lowering);
+    geography.settle_pipelined(function);
+    let cfg = Cfg::of(function);
+    let liveness = Liveness::with_cfg(function, &cfg);
+    blocks.sort_by_key(|&block| Reverse((cfg.frequency(block), function[block].insts.len())));
+
+    let mut unfunded = 0;
+    for block in blocks {
+        let mut insts = std::mem::take(&mut function[block].insts);
+        unfunded += insts.len();
+        let per_inst = effort.per_inst * Effort::FUNDED_INSTS as u64 / unfunded.max(Effort::FUNDED_INSTS) as u64;
+        let effort = Effort { per_inst: per_inst.max(Effort::BALANCE.per_inst), ..effort };
+        let leaving = live_after_windows(&insts, liveness.live_out(block).lanes(), liveness.lanes());
+        for (window, live) in insts.chunks_mut(WINDOW).zip(leaving) {
+            window.iter_mut().for_each(|inst| encoding::select_leanest(function.machine, inst));
+            let problem = Problem::of(function, &geography, window, liveness.lanes(), &live)?;
+            let plan = anneal::plan(&problem, effort);
+            let start = function[block].insts.last().map_or(0, |last| last.cycle + 1);
+            let placed = rewrite::rewrite(function, lowering, &problem, &plan, window)?;
+            function[block].insts.extend(placed.into_iter().map(|inst| Inst { cycle: start + inst.cycle, ..inst }));
+        }
+    }
     Ok(())
+}
+
+fn select_variants(function: &mut Function<'_>, block: BlockId) -> Result<(), Error> {
+    let mut insts = std::mem::take(&mut function[block].insts);
+    insts.iter_mut().try_for_each(|inst| select_fitting(function, inst))?;
+    function[block].insts = insts;
+    Ok(())
+}
+
+/// The lanes that are live after each window of `insts`, when `leaving` are after the last.
+fn live_after_windows(insts: &[Inst], leaving: &[Lane], lanes: &Lanes) -> Vec<Vec<Lane>> {
+    let mut live: BTreeSet<Lane> = leaving.iter().copied().collect();
+    let mut sets = vec![leaving.to_vec()];
+    for window in insts.chunks(WINDOW).skip(1).rev() {
+        for inst in window.iter().rev() {
+            inst.outputs().flat_map(|output| lanes.of_part(output.part)).for_each(|lane| _ = live.remove(&lane));
+            live.extend(inst.inputs().flat_map(|input| lanes.of_part(input.part)));
+        }
+        sets.push(live.iter().copied().collect());
+    }
+    sets.reverse();
+    sets
 }

@@ -1,0 +1,103 @@
+//! Which registers lie on which side, and how a value gets from one side to another.
+
+use pipewright_mdl::{Alternative, Machine, RegClassId, RegSet, Side};
+
+use super::encoding::select_fitting;
+use crate::Lowering;
+use crate::code::{Function, Value};
+use crate::graph::latency::Port;
+
+/// A register file that every side has.
+pub(super) struct Family<'m> {
+    /// Its units on each side.
+    pub units: Vec<RegSet>,
+    /// By the side that a copy leaves, and then the side that it reaches.
+    pub routes: Vec<Vec<Option<Route<'m>>>>,
+}
+
+/// The copy of one register to another side.
+#[derive(Clone, Copy)]
+pub(super) struct Route<'m> {
+    pub ways: &'m [Alternative],
+    pub source: Port,
+    pub latency: i32,
+}
+
+pub(super) struct Geography<'m> {
+    pub families: Vec<Family<'m>>,
+    /// The units of each side.
+    sides: Vec<RegSet>,
+}
+
+impl<'m> Geography<'m> {
+    pub fn of(function: &Function<'m>, lowering: &dyn Lowering) -> Self {
+        let machine = function.machine;
+        let mut spanning: Vec<_> = machine.registers.classes.iter().filter(|class| !class.by_side.is_empty()).collect();
+        spanning.sort_by_key(|class| std::cmp::Reverse(class.starts.len()));
+        let mut families: Vec<Family<'m>> = Vec::new();
+        for class in spanning {
+            if families.iter().flat_map(|family| &family.units).all(|&units| (units & class.starts).is_empty()) {
+                let bank = |&part: &RegClassId| machine.registers.bank_of(machine[part].starts.iter().next()?);
+                let units =
+                    class.by_side.iter().map(|part| bank(part).map_or(RegSet::EMPTY, |bank| machine[bank].units));
+                let routes = |&from| class.by_side.iter().map(|&to| route(machine, lowering, from, to)).collect();
+                families.push(Family { units: units.collect(), routes: class.by_side.iter().map(routes).collect() });
+            }
+        }
+        let banks = |side| machine.registers.banks.iter().filter(move |bank| bank.side == Some(Side(side)));
+        let sides = (0..machine.sides.into()).map(|side| banks(side).fold(RegSet::EMPTY, |all, bank| all | bank.units));
+        Self { families, sides: sides.collect() }
+    }
+
+    /// The position of the family that has some of `units`.
+    pub fn family_of(&self, units: RegSet) -> Option<usize> {
+        self.families.iter().position(|family| family.units.iter().any(|&own| !(own & units).is_empty()))
+    }
+
+    /// The sides that have some of `units`.
+    pub fn sides_of(&self, units: RegSet) -> impl Iterator<Item = Side> + Clone + '_ {
+        (0..).map(Side).zip(&self.sides).filter(move |&(_, &own)| !(own & units).is_empty()).map(|(side, _)| side)
+    }
+
+    /// The side that has all of `units`, if one does.
+    pub fn only_side(&self, units: RegSet) -> Option<Side> {
+        self.sides_of(units).next().filter(|_| self.sides_of(units).count() == 1)
+    }
+
+    /// Narrows the values of pipelined blocks to the sides that their operands ask for.
+    pub fn settle_pipelined(&self, function: &mut Function<'_>) {
+        let blocks = function.layout().map(|block| &function[block]).filter(|block| block.pipelined.is_some());
+        let operands = blocks.flat_map(|block| &block.insts).flat_map(|inst| &inst.operands);
+        let side = |class: RegClassId| self.only_side(function.machine[class].starts);
+        let wanted: Vec<_> = operands.filter_map(|operand| Some((operand.part.value, side(operand.class?)?))).collect();
+        wanted.into_iter().for_each(|(value, side)| narrow(function, value, side));
+    }
+}
+
+/// The units at which `value` can start.
+pub(super) fn starts(function: &Function<'_>, value: Value) -> RegSet {
+    match function[value].register {
+        Some(first) => RegSet::from_iter([first]),
+        None => function.machine[function[value].class].starts & function.allocatable,
+    }
+}
+
+/// The part of `class` on `side`, if it spans the sides.
+pub(super) fn class_on(machine: &Machine, class: RegClassId, side: Side) -> RegClassId {
+    machine[class].by_side.get(side.index()).copied().unwrap_or(class)
+}
+
+/// Keeps `value` on `side`, if it could still be on any.
+pub(super) fn narrow(function: &mut Function<'_>, value: Value, side: Side) {
+    function[value].class = class_on(function.machine, function[value].class, side);
+}
+
+fn route<'m>(machine: &'m Machine, lowering: &dyn Lowering, from: RegClassId, to: RegClassId) -> Option<Route<'m>> {
+    let mut probe = Function::new(machine);
+    let (from, to) = (probe.value(from), probe.value(to));
+    let mut copy = lowering.copy(&probe, probe.whole(to), probe.whole(from))?.pop()?;
+    select_fitting(&probe, &mut copy).ok()?;
+    let class = &machine[copy.class];
+    let latency = class.timing(copy.outputs().next()?.port).ready.into();
+    Some(Route { ways: &class.reservation.alternatives, source: (copy.class, copy.inputs().next()?.port), latency })
+}

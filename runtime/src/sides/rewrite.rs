@@ -1,0 +1,127 @@
+//! Writes a plan into the code: sides, variants, copies and order.
+
+use pipewright_mdl::{RegClassId, Side};
+use rustc_hash::FxHashMap;
+
+use super::board::Plan;
+use super::encoding::{can_lie_in, select_fitting};
+use super::geography::{class_on, narrow, starts};
+use super::problem::Problem;
+use crate::code::{Flow, Function, Inst, Operand, Origin, Part, Reason, Value, ValueInfo};
+use crate::graph::{Graph, Mode, Node};
+use crate::{Error, Lowering};
+
+/// The instructions that stand for `window`, in the order of their cycles.
+pub(super) fn rewrite(
+    function: &mut Function<'_>,
+    lowering: &dyn Lowering,
+    problem: &Problem<'_>,
+    plan: &Plan,
+    window: &[Inst],
+) -> Result<Vec<Inst>, Error> {
+    problem.vars.iter().zip(&plan.sides).for_each(|(var, &side)| narrow(function, var.value, side));
+    let mut writer = Writer { function, lowering, problem, plan, copies: FxHashMap::default(), insts: Vec::new() };
+    problem.tasks.indices().zip(window).try_for_each(|(node, inst)| writer.inst(node, inst.clone()))?;
+    let insts = writer.insts;
+    Ok(in_order(function, insts))
+}
+
+/// Sorts `insts` by cycle, as far as their dependences allow.
+fn in_order(function: &Function<'_>, mut insts: Vec<Inst>) -> Vec<Inst> {
+    let graph = Graph::unrolled(function, &insts, 1, Mode::Sequence);
+    let mut cycles: Vec<u32> = Vec::with_capacity(insts.len());
+    for node in graph.nodes() {
+        cycles.push(
+            graph
+                .predecessors(node)
+                .iter()
+                .map(|edge| cycles[edge.node.index()])
+                .fold(graph.inst(node).cycle, u32::max),
+        );
+    }
+    insts.iter_mut().zip(cycles).for_each(|(inst, cycle)| inst.cycle = cycle);
+    insts.sort_by_key(|inst| inst.cycle);
+    insts
+}
+
+struct Writer<'a, 'm> {
+    function: &'a mut Function<'m>,
+    lowering: &'a dyn Lowering,
+    problem: &'a Problem<'a>,
+    plan: &'a Plan,
+    /// The parts of each value that have a copy which is still good, and that copy. All machine registers are `None`.
+    copies: FxHashMap<Option<Value>, Vec<(Part, Part)>>,
+    insts: Vec<Inst>,
+}
+
+impl Writer<'_, '_> {
+    fn inst(&mut self, node: Node, mut inst: Inst) -> Result<(), Error> {
+        let slot = self.plan.slots[node];
+        inst.select(self.problem.tasks[node].encodings[usize::from(slot.encoding)].variant);
+        inst.cycle = slot.cycle as u32;
+        let (source, mut homeward) = (inst.operands.clone(), Vec::new());
+        for (position, operand) in inst.operands.iter_mut().enumerate() {
+            let Some(class) = operand.class.filter(|&class| !can_lie_in(self.function, operand.part, class)) else {
+                continue;
+            };
+            let stand_in = self.stand_in(node, position, operand, class)?;
+            homeward.extend(operand.role.writes().then_some((operand.part, stand_in)));
+            operand.part = stand_in;
+        }
+        if inst.is_terminator() && !homeward.is_empty() {
+            return Err(Error::NoEncoding(inst.origin));
+        }
+        if inst.flow != Flow::Continue {
+            self.copies.clear();
+        }
+        let function = &*self.function;
+        for written in source.iter().filter(|operand| operand.role.writes()).map(|operand| operand.part) {
+            let units = |part| function.register(part).into_iter().flat_map(|register| register.units());
+            let is_stale =
+                |part: Part| part.overlaps(written) || units(part).any(|unit| units(written).any(|own| own == unit));
+            self.copies.entry(key(function, written)).or_default().retain(|&(part, _)| !is_stale(part));
+        }
+        let cycle = inst.cycle;
+        self.insts.push(inst);
+        homeward.into_iter().try_for_each(|(to, from)| self.copy(to, from, cycle + 1))
+    }
+
+    /// A value of `class` that takes the place of `operand`, and holds its contents if they are needed.
+    fn stand_in(&mut self, node: Node, position: usize, operand: &Operand, class: RegClassId) -> Result<Part, Error> {
+        let (part, problem) = (operand.part, self.problem);
+        let known = self.copies.get(&key(self.function, part)).into_iter().flatten();
+        let mut known = known.filter(|&&(own, copy)| own == part && can_lie_in(self.function, copy, class));
+        if let Some(&(_, copy)) = known.next().filter(|_| !operand.role.writes()) {
+            return Ok(copy);
+        }
+        let side = |units| problem.geography.only_side(units);
+        let side = side(problem.machine[class].starts).or(side(starts(self.function, part.value))).unwrap_or(Side(0));
+        let (class, root) = (class_on(problem.machine, class, side), self.function[part.value].root);
+        let value = self.function.values.push(ValueInfo { class, lanes: part.lanes, register: None, hint: None, root });
+        let copy = self.function.whole(value);
+        if operand.role.needs_value() {
+            let reads = problem.tasks[node].reads.iter();
+            let own = reads.filter(|&&(version, index)| problem.versions[version].reads[index].operand == position);
+            let planned = own.map(|&(version, _)| self.plan.copies[problem.copy(version, side)].cycle).min();
+            self.copy(copy, part, planned.unwrap_or(0).min(self.plan.slots[node].cycle) as u32)?;
+        }
+        if !operand.role.writes() {
+            self.copies.entry(key(self.function, part)).or_default().push((part, copy));
+        }
+        Ok(copy)
+    }
+
+    fn copy(&mut self, to: Part, from: Part, cycle: u32) -> Result<(), Error> {
+        let insts = crate::allocate::copy(self.function, self.lowering, to, from)?;
+        for mut inst in insts {
+            (inst.origin, inst.cycle) = (Origin::Added(Reason::Crossing), cycle);
+            select_fitting(self.function, &mut inst)?;
+            self.insts.push(inst);
+        }
+        Ok(())
+    }
+}
+
+fn key(function: &Function<'_>, part: Part) -> Option<Value> {
+    function[part.value].register.is_none().then_some(part.value)
+}
