@@ -4,6 +4,7 @@ use std::cell::{Cell, RefCell};
 use std::fmt;
 
 use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
+use rustc_hash::FxHashSet;
 
 use super::limits::MAX_DIAGNOSTICS;
 use super::sources::{Source, Span};
@@ -44,7 +45,7 @@ impl fmt::Display for Diagnostic {
 
 /// A diagnostic before it is rendered.
 #[derive(Debug)]
-pub(super) struct Problem {
+pub struct Problem {
     severity: Severity,
     message: String,
     /// The main place first.
@@ -125,7 +126,7 @@ impl Problem {
 }
 
 /// The one of `known` that is nearest to `wrong`, if it is near enough to be a slip.
-pub(super) fn closest<'k>(wrong: &str, known: impl IntoIterator<Item = &'k str>) -> Option<&'k str> {
+pub fn closest<'k>(wrong: &str, known: impl IntoIterator<Item = &'k str>) -> Option<&'k str> {
     let (lower, tolerance) = (wrong.to_ascii_lowercase(), (wrong.len() + 1) / 3);
     let near = |name: &&str| *name != wrong && name.len().abs_diff(wrong.len()) <= tolerance && name.len() < 100;
     let scored = known.into_iter().filter(near).map(|name| (strsim::osa_distance(&lower, &name.to_lowercase()), name));
@@ -133,15 +134,21 @@ pub(super) fn closest<'k>(wrong: &str, known: impl IntoIterator<Item = &'k str>)
 }
 
 /// `a, b or c`
-pub(super) fn either(phrases: &[String]) -> String {
+pub fn either(phrases: &[String]) -> String {
     match phrases {
         [init @ .., last] if !init.is_empty() => format!("{} or {last}", init.join(", ")),
         _ => phrases.concat(),
     }
 }
 
+/// `1 cycle`, `2 cycles`
+pub fn counted<N: fmt::Display>(number: N, noun: &str) -> String {
+    let number = number.to_string();
+    format!("{number} {noun}{}", if number == "1" { "" } else { "s" })
+}
+
 /// The first few of `names`, quoted, and a count of the rest.
-pub(super) fn some_of<'n>(names: impl IntoIterator<Item = &'n str>) -> String {
+pub fn some_of<'n>(names: impl IntoIterator<Item = &'n str>) -> String {
     const SHOWN: usize = 8;
     let mut names = names.into_iter();
     let shown: Vec<_> = names.by_ref().take(SHOWN).map(|name| format!("`{name}`")).collect();
@@ -153,15 +160,17 @@ pub(super) fn some_of<'n>(names: impl IntoIterator<Item = &'n str>) -> String {
 
 /// Stands for an error that the user has been told about. Whoever gets it gives up without saying more.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Reported;
+pub struct Reported;
 
-pub(super) type Outcome<T> = Result<T, Reported>;
+pub type Outcome<T> = Result<T, Reported>;
 
 /// Collects problems, one for each place: a mistake in a rule is met again with every form that it applies to.
 #[derive(Default)]
-pub(super) struct Reporter {
+pub struct Reporter {
     problems: RefCell<Vec<Problem>>,
     errors: Cell<usize>,
+    /// The subjects of the mistakes that show in many places, such as a name that was never declared.
+    subjects: RefCell<FxHashSet<String>>,
 }
 
 impl Reporter {
@@ -179,6 +188,17 @@ impl Reporter {
 
     pub fn error(&self, span: Span, message: impl Into<String>) -> Reported {
         self.report(Problem::error(span, message))
+    }
+
+    /// Counts an error about `subject`, and returns whether it is the first, and so worth reporting.
+    pub fn is_first(&self, subject: &str) -> bool {
+        self.errors.set(self.errors.get() + 1);
+        !self.is_full() && self.subjects.borrow_mut().insert(subject.to_owned())
+    }
+
+    /// Reports `problem` unless there has been one about `subject`.
+    pub fn report_once(&self, subject: &str, problem: Problem) -> Reported {
+        if self.is_first(subject) { self.report(problem) } else { Reported }
     }
 
     /// The errors so far, repeats included, so that a phase can tell whether it met any.

@@ -9,18 +9,26 @@
 
 #![allow(dead_code)]
 
+mod budget;
 mod diagnostic;
+mod expand;
 mod limits;
+mod lower;
+mod resolve;
 mod sources;
 mod syntax;
 
 use std::fmt;
 use std::path::{Path, PathBuf};
 
+use self::budget::Budget;
 pub use self::diagnostic::{Diagnostic, Severity};
-use self::diagnostic::{Problem, Reporter, some_of};
+use self::diagnostic::{Outcome, Problem, Reported, Reporter, some_of};
+use self::limits::MAX_CPUS;
+use self::resolve::{Blocks, Scope};
 use self::sources::{Origin, Program};
-use crate::Machine;
+use self::syntax::ast::{Block, BlockKind};
+use crate::{Machine, automata};
 
 /// What came of compiling a description.
 #[derive(Debug)]
@@ -72,13 +80,55 @@ pub fn shipped(name: &str) -> Compilation {
 fn compile(origin: Origin<'_>) -> Compilation {
     let reporter = Reporter::default();
     let program = Program::load(origin, &reporter);
-    reporter.report(Problem::without_place("the description compiler is not finished"));
-    Compilation {
-        machines: Vec::new(),
-        cpus: Vec::new(),
-        files: program.paths(),
-        diagnostics: reporter.finish(&program.sources),
+    let is_own_cpu = |block: &&Block| block.kind == BlockKind::Cpu && block.name.span.is_in_main_file();
+    let cpus: Vec<_> = program.blocks.iter().filter(is_own_cpu).collect();
+    let mut machines = Vec::new();
+    if reporter.errors() == 0 && check_count(&program, &cpus, &reporter).is_ok() {
+        let (blocks, budget) = (Blocks::new(&program.blocks, &reporter), Budget::new(&reporter));
+        machines.extend(cpus.iter().filter_map(|cpu| machine(&blocks, cpu, &reporter, &budget).ok()));
     }
+    if reporter.errors() > 0 {
+        machines.clear();
+    }
+    let cpus = cpus.iter().map(|cpu| cpu.name.value.clone()).collect();
+    Compilation { machines, cpus, files: program.paths(), diagnostics: reporter.finish(&program.sources) }
+}
+
+fn machine<'a>(
+    blocks: &Blocks<'a>,
+    cpu: &'a Block,
+    reporter: &'a Reporter,
+    budget: &'a Budget<'a>,
+) -> Outcome<Machine> {
+    let scope = Scope::new(blocks.lineage(cpu)?, reporter, budget)?;
+    let mnemonics: Vec<_> = scope.insns.iter().map(|insn| expand::mnemonics(&scope, insn)).collect();
+    let mut lowered = lower::lower(&scope, &mnemonics)?;
+    if lowered.is_doubtful {
+        return Err(Reported);
+    }
+    let machine = &mut lowered.machine;
+    let reservations: Vec<_> = machine.classes.iter().map(|class| &class.reservation).collect();
+    machine.automata = automata::build(machine.units.len(), &reservations, &machine.constraints);
+    // expect::check(&scope, &lowered);
+    Ok(lowered.machine)
+}
+
+fn check_count(program: &Program, cpus: &[&Block], reporter: &Reporter) -> Outcome<()> {
+    let (source, last) = (&program.sources[0], program.blocks.last().filter(|block| block.name.span.is_in_main_file()));
+    let problem = match (cpus, last) {
+        ([], Some(block)) => Problem::error(block.name.span, format!("`{}` describes no processor", source.name))
+            .label("this can only be built on")
+            .help("add a `cpu` that is not `abstract`"),
+        ([], None) => {
+            let fault = if source.text.trim().is_empty() { "is empty" } else { "describes no processor" };
+            Problem::without_place(format!("`{}` {fault}", source.name)).help("a description has a `cpu NAME { … }`")
+        }
+        _ if cpus.len() > MAX_CPUS => {
+            Problem::error(cpus[MAX_CPUS].name.span, format!("there are more than {MAX_CPUS} `cpu`s"))
+        }
+        _ => return Ok(()),
+    };
+    Err(reporter.report(problem))
 }
 
 impl Compilation {

@@ -25,6 +25,11 @@ impl Span {
         self.start as usize..self.end as usize
     }
 
+    /// Whether it lies in the description itself, and not in an import.
+    pub fn is_in_main_file(self) -> bool {
+        self.file == 0
+    }
+
     /// From the start of this to the end of `last`.
     pub fn to(self, last: Self) -> Self {
         Self { end: last.end, ..self }

@@ -5,6 +5,7 @@ mod hazards;
 mod ids;
 mod isa;
 mod machine;
+mod reader;
 mod registers;
 mod reservation;
 mod statement;

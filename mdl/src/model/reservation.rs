@@ -1,5 +1,7 @@
 //! Reservation tables: the definition of which instructions can overlap.
 
+use std::collections::BTreeSet;
+
 use super::{Table, Text, UnitId};
 
 /// A resource that one instruction at a time can hold.
@@ -72,6 +74,12 @@ pub enum ConstraintKind {
 }
 
 impl Alternative {
+    /// The spellings of its units, in the order of their declaration.
+    pub(crate) fn spelling(&self, units: &[Unit]) -> String {
+        let spelt = self.uses.iter().map(|slot| slot.unit.index()).filter(|&unit| !units[unit].spelling.is_empty());
+        spelt.collect::<BTreeSet<_>>().into_iter().map(|unit| &*units[unit].spelling).collect()
+    }
+
     /// Whether an instruction can take these units, when `taken` says what earlier ones hold.
     pub fn fits(&self, constraints: &[Constraint], taken: impl Fn(Use) -> bool) -> bool {
         let allows = |constraint: &Constraint, cycle: u16| {

@@ -1,6 +1,7 @@
 //! One instruction in assembly text. A form's template both reads and prints it.
 
-use super::{FormId, Machine, RegClassId, Text};
+use super::reader::Reader;
+use super::{ClassId, FormId, Machine, Piece, RegClassId, Text};
 
 /// A form with its fields filled in. `R` is whatever stands for a register: a real one, a variable, an operand.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -69,12 +70,37 @@ pub trait Lexicon {
 
 impl Machine {
     /// Every form of `mnemonic` that `operands` fits, in the description's order.
-    pub fn read<L: Lexicon>(&self, _mnemonic: &str, _operands: &str, _lexicon: &L) -> Vec<Statement<L::Register>> {
-        Vec::new()
+    pub fn read<L: Lexicon>(&self, mnemonic: &str, operands: &str, lexicon: &L) -> Vec<Statement<L::Register>> {
+        let Some(mnemonic) = self.isa.mnemonic(mnemonic) else { return Vec::new() };
+        let mut reader = Reader::new(self, lexicon);
+        let forms = self.isa.mnemonics[usize::from(mnemonic)].forms.iter();
+        forms.filter_map(|&form| Some(Statement { mnemonic, form, arguments: reader.form(form, operands)? })).collect()
     }
 
     /// The text after the mnemonic, for a statement that took its reservation's `alternative`.
-    pub fn print<R>(&self, _statement: &Statement<R>, _alternative: usize, _name: impl Fn(&R) -> String) -> String {
-        String::new()
+    pub fn print<R>(&self, statement: &Statement<R>, alternative: usize, name: impl Fn(&R) -> String) -> String {
+        let (form, mut text) = (&self[statement.form], String::with_capacity(32));
+        for piece in form.template.iter() {
+            match piece {
+                Piece::Literal(literal) => text += if text.is_empty() { literal.trim_start() } else { literal },
+                Piece::Unit => text += &self.spelling(form.class, alternative),
+                Piece::Field(position) => match statement.arguments.get(usize::from(*position)) {
+                    Some(Argument::Register(register)) => text += &name(register),
+                    Some(Argument::List(list)) => {
+                        text.extend(["{", &list.iter().map(&name).collect::<Vec<_>>().join(", "), "}"]);
+                    }
+                    Some(Argument::Expression(expression)) => text += &expression.text,
+                    Some(Argument::Word(word)) => text += word,
+                    Some(Argument::Implied) | None => {}
+                },
+            }
+        }
+        text.truncate(text.trim_end().len());
+        text
+    }
+
+    /// What `{unit}` prints for an instruction of `class` that took its reservation's `alternative`, such as `.l1x`.
+    pub fn spelling(&self, class: ClassId, alternative: usize) -> String {
+        self[class].reservation.alternatives.get(alternative).map(|way| way.spelling(&self.units)).unwrap_or_default()
     }
 }

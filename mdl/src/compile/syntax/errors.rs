@@ -172,6 +172,7 @@ fn phrase(rule: Rule) -> Option<String> {
         reference | unit_list | unit_pattern | patterns => "a name",
         run | runs => "a name or a range of names",
         side_label => "a side",
+        register => "a register",
         number | integer => "a number",
         string => "text in quotes",
         reservation | sequence | choice | together | placed => "a unit or a reservation",

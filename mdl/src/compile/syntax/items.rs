@@ -152,7 +152,10 @@ fn claim(tree: &Tree<'_>) -> Option<Claim> {
             let fact = match tree.get(Rule::string) {
                 Some(text) => Fact::Valid(text.string()),
                 None if tree.has(Rule::k_packet) => Fact::Packet(subjects),
-                None => Fact::Overlap(tree.name()?, tree.after(Rule::t_comma)?.word()),
+                None => {
+                    let name = |register: &Tree<'_>| Some(register.children.first()?.string());
+                    Fact::Overlap(name(tree.get(Rule::register)?)?, name(tree.after(Rule::t_comma)?)?)
+                }
             };
             Claim::Fact(fact, !tree.has(Rule::t_not))
         }

@@ -1,0 +1,94 @@
+//! The settings of a `cpu`: the last block that makes one decides it.
+
+use std::mem::discriminant;
+
+use rustc_hash::FxHashMap;
+
+use super::{Lineage, within};
+use crate::compile::diagnostic::{Problem, Reporter, some_of};
+use crate::compile::limits::MAX_CYCLES;
+use crate::compile::syntax::ast::{Item, Name};
+use crate::{LoopBuffer, Pipeline};
+
+pub struct Settings<'a> {
+    pub pipeline: Pipeline,
+    pub issue_width: u8,
+    pub word_bits: Option<u8>,
+    pub read_limit: Option<u8>,
+    pub loop_buffer: Option<LoopBuffer>,
+    pub guards: Option<&'a Name>,
+    allowed: Vec<Allowance>,
+}
+
+/// What `allow` accepts.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Allowance {
+    UnusedUnits,
+    DeadAlternatives,
+    DeadClasses,
+    DeadBypasses,
+}
+
+const ALLOWANCES: [(&str, Allowance); 4] = [
+    ("unused_units", Allowance::UnusedUnits),
+    ("dead_alternatives", Allowance::DeadAlternatives),
+    ("dead_classes", Allowance::DeadClasses),
+    ("dead_bypasses", Allowance::DeadBypasses),
+];
+
+impl<'a> Settings<'a> {
+    pub fn new(lineage: &Lineage<'a>, reporter: &Reporter) -> Self {
+        let mut settings = Self {
+            pipeline: Pipeline::Interlocked,
+            issue_width: u8::MAX,
+            word_bits: None,
+            read_limit: None,
+            loop_buffer: None,
+            guards: None,
+            allowed: Vec::new(),
+        };
+        let byte = |number, most, what| within(number, 1..=most, what, reporter).ok().map(|number| number as u8);
+        let cycles = |number, what| within(number, 1..=MAX_CYCLES, what, reporter).unwrap_or(1) as u16;
+        let mut made = FxHashMap::default();
+        for (block, item) in lineage.items() {
+            match &item.value {
+                Item::Pipeline(pipeline) => settings.pipeline = *pipeline,
+                Item::Issue(width) => settings.issue_width = byte(width, 255, "the issue width").unwrap_or(1),
+                Item::Word(bits) => settings.word_bits = byte(bits, 64, "the bits of a word"),
+                Item::ReadLimit(limit) => settings.read_limit = byte(limit, 255, "the read limit"),
+                Item::Guards(class) => settings.guards = Some(class),
+                Item::LoopBuffer { interval, length } => {
+                    let (max_interval, max_length) = (cycles(interval, "the interval"), cycles(length, "the length"));
+                    settings.loop_buffer = Some(LoopBuffer { max_interval, max_length });
+                }
+                Item::Allow(names) => {
+                    settings
+                        .allowed
+                        .extend(names.iter().filter_map(|name| choose(name, &ALLOWANCES, "allowance", reporter)));
+                    continue;
+                }
+                _ => continue,
+            }
+            if let Some(first) = made.insert((block, discriminant(&item.value)), item.span) {
+                reporter
+                    .report(Problem::error(item.span, "this setting is made twice").related(first, "first made here"));
+            }
+        }
+        settings
+    }
+
+    pub fn allows(&self, allowance: Allowance) -> bool {
+        self.allowed.contains(&allowance)
+    }
+}
+
+/// What `name` means, among a few `words` of the language. `what` names their kind for the error.
+pub fn choose<T: Copy>(name: &Name, words: &[(&str, T)], what: &str, reporter: &Reporter) -> Option<T> {
+    let found = words.iter().find(|(word, _)| *word == name.value);
+    if found.is_none() {
+        let known = || words.iter().map(|&(word, _)| word);
+        let problem = Problem::error(name.span, format!("unknown {what} `{}`", name.value));
+        reporter.report(problem.suggest(&name.value, known()).note(format!("there are {}", some_of(known()))));
+    }
+    found.map(|&(_, meaning)| meaning)
+}
