@@ -19,6 +19,8 @@ mod predicate;
 mod prepare;
 mod report;
 mod site;
+#[cfg(test)]
+mod tests;
 mod tighten;
 
 pub use prepare::prepare;
