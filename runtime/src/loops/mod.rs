@@ -28,11 +28,15 @@ pub use report::*;
 pub use tighten::tighten;
 
 use self::builder::Builder;
+use self::emit::Seam;
 use self::plan::Planner;
 use self::site::Site;
 use crate::Lowering;
 use crate::analysis::{Cfg, Liveness};
 use crate::code::{BlockId, Function};
+
+/// A kernel that needs more iterations than this leaves too many of the usual trip counts to a plain loop.
+const DEEP: u32 = 6;
 
 /// Which algorithm pipelines loops.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -72,19 +76,43 @@ pub fn pipeline(function: &mut Function<'_>, lowering: &dyn Lowering, settings: 
     }
     sites.sort_by_key(|&(head, _)| head);
 
-    let mut seams = Vec::new();
+    let mut pipeliner = Pipeliner { function, lowering, settings, seams: Vec::new() };
     let report = |(block, site): (BlockId, Result<Site, Refusal>)| {
-        let (trips, mut search) = (function[block].trips, None);
-        let outcome = site.and_then(|site| {
-            let plan = Planner::new(Builder::new(function, lowering), &site, settings).run(&mut search)?;
-            let (overlap, seam) =
-                emit::emit(Builder::new(function, lowering), &site, &plan).ok_or(Obstacle::Control)?;
-            seams.push(seam);
-            Ok(overlap)
-        });
-        LoopReport { block, trips, outcome, search }
+        let (trips, mut search) = (pipeliner.function[block].trips, None);
+        LoopReport { block, trips, outcome: site.and_then(|site| pipeliner.replace(&site, &mut search)), search }
     };
     let reports = sites.into_iter().map(report).collect();
-    emit::stitch(function, seams);
+    emit::stitch(pipeliner.function, pipeliner.seams);
     reports
+}
+
+struct Pipeliner<'a, 'm> {
+    function: &'a mut Function<'m>,
+    lowering: &'a dyn Lowering,
+    settings: &'a Settings,
+    seams: Vec<Seam>,
+}
+
+impl Pipeliner<'_, '_> {
+    /// Pipelines the loop at `site`. The search that decided is left in `search`.
+    fn replace(&mut self, site: &Site, search: &mut Option<Search>) -> Result<Overlap, Refusal> {
+        let plan = Planner::new(Builder::new(self.function, self.lowering), site, self.settings).run(search)?;
+        let (mut overlap, seam) =
+            emit::emit(Builder::new(self.function, self.lowering), site, &plan).ok_or(Obstacle::Control)?;
+        let short = seam.rest.filter(|_| site.min_interval == 1 && overlap.least_trips > DEEP);
+        self.seams.push(seam);
+        let second = short.and_then(|short| self.replace_short(short, plan.choice.kernel.length()));
+        overlap.masks_interrupts |= second.is_some_and(|second| second.masks_interrupts);
+        Ok(overlap)
+    }
+
+    /// Pipelines the loop at `head`, which takes the counts that are too low for a deep kernel whose iterations last
+    /// `length` cycles. Its own kernel is slower, so that a third of those counts fill it.
+    fn replace_short(&mut self, head: BlockId, length: u32) -> Option<Overlap> {
+        let cfg = Cfg::of(self.function);
+        let natural = &cfg.loops()[cfg.loop_of(head)?];
+        let site = Site::of(self.function, &cfg, &Liveness::with_cfg(self.function, &cfg), natural).ok()?;
+        let min_interval = (3 * length).div_ceil(site.trips.max?).max(2);
+        self.replace(&Site { min_interval, preheader: None, ..site }, &mut None).ok()
+    }
 }

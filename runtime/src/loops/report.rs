@@ -54,7 +54,7 @@ pub struct Overlap {
     pub masks_interrupts: bool,
     /// How many intervals pass before the kernel uses the same registers again.
     pub unroll: u32,
-    /// The least trip count that reaches the kernel. A plain loop takes any that are lower.
+    /// The least trip count that reaches the kernel. A slower loop takes any that are lower.
     pub least_trips: u32,
 }
 

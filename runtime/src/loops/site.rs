@@ -32,6 +32,8 @@ pub(super) struct Site {
     pub live_out: Vec<Value>,
     /// The registers that it may use.
     pub registers: RegSet,
+    /// The least interval outside the loop buffer. Above 1, the loop needs few stages more than it needs speed.
+    pub min_interval: u32,
     /// The one block that leads to it, if instructions can be added there.
     pub preheader: Option<BlockId>,
 }
@@ -86,6 +88,7 @@ impl Site {
             carried: live_at(Some(head)),
             live_out: live_at(block.next),
             registers: function.allocatable - liveness.live_out(head).units(),
+            min_interval: 1,
             preheader: only_entry(cfg, head, head).filter(is_open),
         })
     }

@@ -85,7 +85,8 @@ impl Writer<'_, '_> {
                     Some(&target) => Flow::Branch { target, condition: None },
                     None => continue,
                 };
-                insts.push(Inst { cycle: cycle - cycles.start, flow, ..inst.clone() });
+                let stage = (inst.cycle / kernel.interval) as u16;
+                insts.push(Inst { cycle: cycle - cycles.start, flow, stage, ..inst.clone() });
             }
         }
         // Within a cycle the older iteration stays first, and a branch without delay slots must be last.

@@ -30,7 +30,8 @@ use crate::modulo::{Algorithm, Kernel, Move};
 /// Replaces the loop at `site`. Nothing changes if the machine lacks an instruction.
 pub(super) fn emit(builder: Builder<'_, '_>, site: &Site, plan: &Plan) -> Option<(Overlap, Seam)> {
     let Choice { body, kernel, form, algorithm, .. } = &plan.choice;
-    let mut writer = Writer { builder, site, choice: &plan.choice, chain: Vec::new(), open: None, exits: Vec::new() };
+    let mut writer =
+        Writer { builder, site, choice: &plan.choice, chain: Vec::new(), open: None, exits: Vec::new(), rest: None };
     let division = plan.counting.as_ref().map(|counting| Division::of(&writer, counting));
     let kernel_block = match plan.counting.as_ref().zip(division) {
         Some((counting, division)) => writer.counted(counting, division)?,
@@ -99,6 +100,8 @@ struct Writer<'a, 'm> {
     open: Option<BlockId>,
     /// The blocks that run directly after an epilogue or the loop buffer.
     exits: Vec<BlockId>,
+    /// The plain loop, if there is one.
+    rest: Option<BlockId>,
 }
 
 impl Writer<'_, '_> {
@@ -136,6 +139,7 @@ impl Writer<'_, '_> {
             self.builder.insts.extend_from_slice(&counting.single.insts);
             if most > 1 {
                 count_down(&mut self.builder, left, rest, false)?;
+                self.rest = Some(rest);
             }
             self.open = Some(rest);
             self.close();
@@ -220,6 +224,6 @@ impl Writer<'_, '_> {
             function[block].next = next.replace(block);
         }
         function[head].next = next;
-        Seam { preheader: self.site.preheader, head, exits: self.exits }
+        Seam { preheader: self.site.preheader, head, exits: self.exits, rest: self.rest }
     }
 }

@@ -13,6 +13,8 @@ pub(in crate::loops) struct Seam {
     pub head: BlockId,
     /// Its blocks that are not scheduled yet and lead out of it, in order.
     pub exits: Vec<BlockId>,
+    /// The plain loop for the iterations that its kernel does not run.
+    pub rest: Option<BlockId>,
 }
 
 pub(in crate::loops) fn stitch(function: &mut Function<'_>, seams: Vec<Seam>) {

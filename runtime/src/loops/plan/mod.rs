@@ -85,8 +85,12 @@ impl<'a, 'm> Planner<'a, 'm> {
             Pipeline::Iterative => &[Algorithm::Iterative],
             _ => &[Algorithm::Iterative, Algorithm::Backtrack],
         };
-        let can_repeat =
-            |&times: &u32| is_best && counting.is_some() && times as usize * single.insts.len() <= MAX_REPEATED;
+        let can_repeat = |&times: &u32| {
+            is_best
+                && self.site.min_interval == 1
+                && counting.is_some()
+                && times as usize * single.insts.len() <= MAX_REPEATED
+        };
         let mut bodies = self.variants(single.clone(), counting.is_some());
         let singles = bodies.len();
         for times in REPEATS[1..].iter().copied().filter(can_repeat) {
@@ -153,10 +157,15 @@ impl<'a, 'm> Planner<'a, 'm> {
         let mut request = request(&body, &insts);
         request.algorithm = algorithm;
         request.limits.registers = Some(self.site.registers);
+        if form != Form::Buffered {
+            request.limits.min_interval = self.site.min_interval;
+        }
         form.constrain(self.builder.function.machine, &mut request);
         let rival = self.rival();
         request.limits.max_interval = request.limits.max_interval.min(self.max_interval(&body, form));
-        let is_hopeless = self.bounds(&body).is_ok_and(|bounds| bounds.interval() > request.limits.max_interval);
+        let is_hopeless = self
+            .bounds(&body)
+            .is_ok_and(|bounds| bounds.interval().max(request.limits.min_interval) > request.limits.max_interval);
         if is_hopeless && (self.best.is_some() || self.failure.is_some()) {
             return;
         }

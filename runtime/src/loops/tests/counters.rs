@@ -33,7 +33,14 @@ fn a_counter_may_run_to_zero_in_any_step() {
 
 #[test]
 fn a_counter_may_run_up_or_down_to_a_limit() {
-    for (by, relation, holds) in [(1, Less, true), (4, LessUnsigned, true), (3, Less, true), (-1, Less, false), (-5, LessUnsigned, false), (2, Equal, false)] {
+    for (by, relation, holds) in [
+        (1, Less, true),
+        (4, LessUnsigned, true),
+        (3, Less, true),
+        (-1, Less, false),
+        (-5, LessUnsigned, false),
+        (2, Equal, false),
+    ] {
         is_counted(|function, counter| {
             let limit = input(function);
             function.push(step(function, counter, by));
@@ -96,12 +103,17 @@ fn division_by_a_step_is_exact_for_every_word() {
         let quotient = builder.divide(dividend.into(), divisor).unwrap();
         let (quotient, insts) = (builder.register(quotient, dividend).unwrap(), builder.take());
 
-        let multiples = (0..=u32::MAX / divisor).rev().step_by((u32::MAX / divisor / 100) as usize).map(|times| times * divisor);
+        let multiples =
+            (0..=u32::MAX / divisor).rev().step_by((u32::MAX / divisor / 100) as usize).map(|times| times * divisor);
         for number in multiples.flat_map(|multiple| [multiple, multiple.wrapping_sub(1)]).chain([0, 1, u32::MAX]) {
             let mut trace = Trace::new(&function);
             trace.set(dividend, Some(number.cast_signed().into()));
             insts.iter().for_each(|inst| trace.step(inst));
-            assert_eq!(trace.sum(quotient).unwrap().as_number(), Some((number / divisor).into()), "{number} / {divisor}");
+            assert_eq!(
+                trace.sum(quotient).unwrap().as_number(),
+                Some((number / divisor).into()),
+                "{number} / {divisor}"
+            );
         }
     }
 }

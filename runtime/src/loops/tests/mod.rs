@@ -50,7 +50,10 @@ impl Lowering for Controls {
     fn start_loop(&self, function: &mut Function<'_>, count: Part) -> Option<Vec<Inst>> {
         let registers = &function.machine.registers;
         let held = function.fixed(registers.class_named("Count")?, registers.named("count")?.first);
-        let mut set = vec![inst(function, "set").write(held).read(count.value).computes(0, Formula::operand(1)), Inst { flow: Flow::LoopStart, ..inst(function, "marker").read(held) }];
+        let mut set = vec![
+            inst(function, "set").write(held).read(count.value).computes(0, Formula::operand(1)),
+            Inst { flow: Flow::LoopStart, ..inst(function, "marker").read(held) },
+        ];
         set.iter_mut().flat_map(|inst| &mut inst.operands).for_each(|operand| operand.part.lanes = 1);
         Some(set)
     }
@@ -157,7 +160,10 @@ fn outside_the_buffer_only_masked_code_touches_a_register_with_a_write_in_flight
     let schedule = scheduled_with(&source, Options::default(), &Controls);
     assert!(overlap(&schedule).masks_interrupts);
     let mut exposed = schedule.function;
-    exposed.blocks.iter_mut().for_each(|block| block.insts.retain(|inst| !matches!(inst.flow, Flow::Interrupts { .. })));
+    exposed
+        .blocks
+        .iter_mut()
+        .for_each(|block| block.insts.retain(|inst| !matches!(inst.flow, Flow::Interrupts { .. })));
     assert!(matches!(check(&source, &exposed).map_err(|violation| violation.fault), Err(Fault::Interruptible(..))));
 
     let schedule = scheduled_with(&source, Options { interruptible: true, ..Options::default() }, &Controls);
@@ -193,7 +199,9 @@ fn a_loop_that_waits_for_its_own_store_stays_plain_and_says_why() {
 fn a_count_too_low_for_the_kernel_takes_a_plain_loop_unless_it_is_ruled_out() {
     for machine in &machines()[1..] {
         let mut source = counted(machine, DOT_PRODUCT, None);
-        let is_plain = |block: &&crate::code::Block| block.pipelined.is_none() && block.insts.iter().any(|inst| inst.memory.is_some());
+        let is_plain = |block: &&crate::code::Block| {
+            block.pipelined.is_none() && block.insts.iter().any(|inst| inst.memory.is_some())
+        };
         let schedule = scheduled(&source);
         assert_eq!(schedule.function.blocks.iter().filter(is_plain).count(), 1);
 
@@ -207,7 +215,11 @@ fn a_count_too_low_for_the_kernel_takes_a_plain_loop_unless_it_is_ruled_out() {
 #[test]
 fn a_fractional_bound_is_reached_by_taking_iterations_together() {
     let machine = buffered();
-    let source = counted(&machine, "loop; a = load [p++]; b = load [q++]; c = load [r++]; x = add a b; y = add x c; s = add s y; keep s p", None);
+    let source = counted(
+        &machine,
+        "loop; a = load [p++]; b = load [q++]; c = load [r++]; x = add a b; y = add x c; s = add s y; keep s p",
+        None,
+    );
     let Overlap { interval, iterations, .. } = overlap(&scheduled(&source));
     assert_eq!((interval, iterations), (3, 2));
 }
@@ -220,7 +232,9 @@ fn the_code_after_a_loop_starts_during_its_epilogue() {
     (0..4).for_each(|_| _ = source.push(inst(&source, "add").modify(other)));
     source.output(other);
     let schedule = scheduled(&source);
-    let Some(Pipelined { replay: Some(replay), .. }) = schedule.function[overlap(&schedule).kernel].pipelined.as_deref() else {
+    let Some(Pipelined { replay: Some(replay), .. }) =
+        schedule.function[overlap(&schedule).kernel].pipelined.as_deref()
+    else {
         panic!("{}", schedule.function)
     };
     let last = schedule.function.layout().last().unwrap();
