@@ -218,7 +218,7 @@ fn the_three_algorithms_give_three_schedules() {
     let function = code(&machine, &chains(6));
     let loads = |algorithm| plan(&function, algorithm).cycles.into_iter().step_by(3).collect::<Vec<_>>();
     assert_eq!(loads(Algorithm::None), [0, 1, 2, 3, 4, 5]);
-    assert_eq!(loads(Algorithm::Weighted), [0, 0, 5, 5, 10, 10]);
+    assert_eq!(loads(Algorithm::Weighted), [0, 0, 4, 5, 9, 10]);
     assert_eq!(loads(Algorithm::Model), [0, 1, 2, 3, 4, 5]);
     assert_eq!(crate::Options::default().pressure, crate::Pressure::Best);
 }

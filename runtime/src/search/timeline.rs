@@ -17,6 +17,9 @@ use crate::graph::{Graph, Mode, Node};
 /// The cycles of a loop's second trip that are run, at most. By then it has mostly settled.
 const OVERLAP: u32 = 10;
 
+/// A short loop takes several trips to settle, so at least this many of its instructions are run first.
+const SETTLING: usize = 24;
+
 /// What the timing of one instruction depends on.
 #[derive(Clone)]
 struct Timing {
@@ -61,18 +64,20 @@ pub(super) struct Timeline<'m> {
 impl<'m> Timeline<'m> {
     /// The timeline of `body`, in the order that it has.
     pub(super) fn new(function: &Function<'m>, body: &[Inst], is_loop: bool) -> Self {
-        let mut timeline = Self::prepare(function, body, 1 + usize::from(is_loop));
-        let carried = timeline.timings.raw[body.len()..].iter().flat_map(|timing| timeline.waits_of(timing));
+        let repeats = if is_loop { 1 + SETTLING / body.len().max(1) } else { 0 };
+        let mut timeline = Self::prepare(function, body, 1 + repeats);
+        let carried = timeline.timings.iter().skip(body.len()).take(body.len()).flat_map(|it| timeline.waits_of(it));
         let longest = carried.filter(|wait| wait.0.index() < body.len()).map(|wait| wait.1).max().unwrap_or(0);
         let overlap = (longest.min(OVERLAP) + 2) as usize * usize::from(function.machine.issue_width.clamp(1, 8));
-        timeline.start(if is_loop { overlap.min(body.len()) } else { 0 });
+        timeline.start(repeats.max(1) * body.len() + overlap);
         timeline
     }
 
-    /// The same, with all of a loop's second trip.
+    /// The same, with enough whole trips of a loop for the last to be like all that follow.
     pub(super) fn exact(function: &Function<'m>, body: &[Inst], is_loop: bool) -> Self {
-        let mut timeline = Self::prepare(function, body, 1 + usize::from(is_loop));
-        timeline.start(if is_loop { body.len() } else { 0 });
+        let repeats = if is_loop { 2 + 2 * SETTLING / body.len().max(1) } else { 0 };
+        let mut timeline = Self::prepare(function, body, 1 + repeats);
+        timeline.start(usize::MAX);
         timeline
     }
 
@@ -115,9 +120,9 @@ impl<'m> Timeline<'m> {
         }
     }
 
-    /// Runs one trip, and `overlap` instructions of the next.
-    fn start(&mut self, overlap: usize) {
-        for position in 0..self.trip + overlap {
+    /// Runs the first `length` instructions, or as many as there are.
+    fn start(&mut self, length: usize) {
+        for position in 0..length.min(self.timings.len()) {
             let moment = self.run(self.moments[position], Node::new(position));
             self.moments.push(moment);
         }
@@ -223,7 +228,10 @@ impl<'m> Timeline<'m> {
 
     #[inline]
     fn node_at(&self, order: &[Node], position: usize) -> Node {
-        order.get(position).copied().unwrap_or_else(|| order[position - self.trip] + self.trip)
+        order.get(position).copied().unwrap_or_else(|| {
+            let own = position % self.trip;
+            order[own] + (position - own)
+        })
     }
 
     fn shifted(&self, moment: Moment) -> Moment {
