@@ -1,9 +1,13 @@
 //! One file to schedule: the arguments that say which and how, and the messages that come of it.
 
+use std::borrow::Cow;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use clap::ValueEnum;
-use pipewright_targets::{Message, Output, Settings};
+use indicatif::{ProgressBar, ProgressStyle};
+use pipewright::Machine;
+use pipewright_targets::{Message, Output, Progress, Settings};
 
 use crate::failure::{Failure, say};
 use crate::{files, target};
@@ -56,15 +60,24 @@ enum Pipeline {
     Off,
 }
 
+/// A file that has been scheduled.
+pub struct Done {
+    pub machine: Cow<'static, Machine>,
+    pub source: Vec<u8>,
+    pub output: Output,
+}
+
 impl Job {
     /// Schedules the input, and prints every message about it.
-    pub fn run(&self) -> Result<Output, Failure> {
+    pub fn run(&self, explain: bool) -> Result<Done, Failure> {
         let machine = target::machine(&self.target)?;
         let source = files::read(&self.input)?;
-        let outcome = pipewright_targets::schedule(&machine, &source, &self.settings());
+        let bar = progress_bar();
+        let outcome = pipewright_targets::schedule(&machine, &source, &self.settings(explain, bar.clone()));
+        bar.finish_and_clear();
         let messages = outcome.as_ref().map_or_else(|messages| messages, |output| &output.messages);
         messages.iter().for_each(|message| self.tell(message));
-        outcome.map_err(|_| Failure::Reported)
+        outcome.map(|output| Done { machine, source, output }).map_err(|_| Failure::Reported)
     }
 
     /// What messages call the input.
@@ -72,7 +85,7 @@ impl Job {
         if files::is_standard(&self.input) { Path::new("<stdin>") } else { &self.input }
     }
 
-    fn settings(&self) -> Settings {
+    fn settings(&self, explain: bool, bar: ProgressBar) -> Settings {
         let mut settings = Settings::default();
         settings.options.pressure = match self.pressure {
             Pressure::Best => pipewright::Pressure::Best,
@@ -89,6 +102,11 @@ impl Job {
         settings.options.interruptible = self.interruptible;
         settings.no_alias = self.no_alias;
         settings.path = Some(self.input.clone()).filter(|path| !files::is_standard(path));
+        settings.explain = explain;
+        settings.progress = Some(Progress::new(move |done, all| {
+            bar.set_length(all as u64);
+            bar.set_position(done as u64);
+        }));
         settings
     }
 
@@ -100,4 +118,12 @@ impl Job {
             say(format_args!("  help: {help}"));
         }
     }
+}
+
+/// A line that counts functions and seconds. It shows only on a terminal.
+fn progress_bar() -> ProgressBar {
+    let style = ProgressStyle::with_template("{spinner} scheduled {pos} of {len} functions in {elapsed}");
+    let bar = ProgressBar::no_length().with_style(style.unwrap_or_else(|_| ProgressStyle::default_spinner()));
+    bar.enable_steady_tick(Duration::from_millis(200));
+    bar
 }

@@ -2,9 +2,12 @@
 
 use std::fmt;
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use pipewright::{Options, Schedule};
+
+use crate::report::Report;
 
 /// How to schedule a file.
 #[derive(Clone, Debug, Default)]
@@ -16,6 +19,27 @@ pub struct Settings {
     pub no_alias: bool,
     /// Where the source came from, so that the files it includes can be found.
     pub path: Option<PathBuf>,
+    /// Whether [`Output::functions`] should have bounds and instructions too, which take time to work out.
+    pub explain: bool,
+    /// Who is told how far the work has got.
+    pub progress: Option<Progress>,
+}
+
+/// A callback that is given the number of functions done, and of all the file's functions. Any thread may call it.
+#[derive(Clone)]
+pub struct Progress(Arc<dyn Fn(usize, usize) + Send + Sync>);
+
+impl Progress {
+    /// Wraps `callback`.
+    pub fn new(callback: impl Fn(usize, usize) + Send + Sync + 'static) -> Self {
+        Self(Arc::new(callback))
+    }
+}
+
+impl fmt::Debug for Progress {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.write_str("Progress")
+    }
 }
 
 /// A scheduled file.
@@ -26,6 +50,8 @@ pub struct Output {
     pub text: Vec<u8>,
     /// Warnings and notes, in the order of the source.
     pub messages: Vec<Message>,
+    /// What became of each function that was scheduled.
+    pub functions: Vec<Report>,
 }
 
 /// Something to tell the author of a file.
@@ -108,11 +134,20 @@ impl fmt::Display for Severity {
 }
 
 /// `work` applied to each of a file's functions, on all cores. The results keep their order.
-pub(crate) fn in_parallel<T: Sync, R: Send>(functions: &[T], work: impl Fn(&T) -> R + Sync) -> Vec<R> {
-    let next = AtomicUsize::new(0);
+pub(crate) fn in_parallel<T: Sync, R: Send>(
+    functions: &[T],
+    settings: &Settings,
+    work: impl Fn(&T) -> R + Sync,
+) -> Vec<R> {
+    let (next, done) = (AtomicUsize::new(0), AtomicUsize::new(0));
+    let tell = |done: usize| settings.progress.iter().for_each(|progress| progress.0(done, functions.len()));
+    tell(0);
     let take_turns = || -> Vec<(usize, R)> {
         let turns = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
-        turns.map_while(|index| Some((index, work(functions.get(index)?)))).collect()
+        turns
+            .map_while(|index| Some((index, work(functions.get(index)?))))
+            .inspect(|_| tell(done.fetch_add(1, Ordering::Relaxed) + 1))
+            .collect()
     };
     let threads = std::thread::available_parallelism().map_or(1, usize::from).min(functions.len());
     let mut results = std::thread::scope(|scope| {

@@ -5,9 +5,10 @@ mod c6x;
 mod dialect;
 mod expression;
 mod instruction;
+pub mod report;
 mod text;
 
-pub use dialect::{Message, Output, Settings, Severity};
+pub use dialect::{Message, Output, Progress, Settings, Severity};
 use pipewright::Machine;
 
 /// Schedules an assembly file for `machine`, in the dialect of its family.

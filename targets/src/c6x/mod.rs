@@ -20,6 +20,7 @@ use self::abi::Abi;
 use self::outline::{Outline, Procedure};
 use self::read::{Reach, Routine};
 use crate::dialect::in_parallel;
+use crate::report::Report;
 use crate::{Message, Output, Settings, Severity};
 
 /// The most errors reported for one file. Later ones tend to follow from these.
@@ -52,7 +53,9 @@ pub(crate) fn schedule(machine: &Machine, source: &str, settings: &Settings) -> 
         errors <= MAX_ERRORS
     });
     match text {
-        Ok(Some(text)) if errors == 0 => Ok(Output { text: crate::text::encode(&text), messages }),
+        Ok(Some((text, functions))) if errors == 0 => {
+            Ok(Output { text: crate::text::encode(&text), messages, functions })
+        }
         _ => Err(messages),
     }
 }
@@ -63,21 +66,22 @@ fn translate(
     source: &str,
     settings: &Settings,
     messages: &mut Vec<Message>,
-) -> Result<Option<String>, Message> {
+) -> Result<Option<(String, Vec<Report>)>, Message> {
     let abi = Abi::of(machine).ok_or_else(|| error(format!("`{}` lacks the registers of the C6000", machine.name)))?;
     outline::refuse_arm(source)?;
     let lines = text::expand(source, settings.path.as_deref(), messages)?;
     let context = Context { machine, abi, outline: Outline::of(&lines)?, settings };
     let procedures: Vec<_> = context.outline.procedures.iter().enumerate().collect();
-    let results = in_parallel(&procedures, |&(number, procedure)| {
+    let results = in_parallel(&procedures, settings, |&(number, procedure)| {
         let mut messages = Vec::new();
         (translate_procedure(&context, number, procedure, &mut messages), messages)
     });
     let (texts, said): (Vec<_>, Vec<_>) = results.into_iter().unzip();
     messages.extend(said.into_iter().flatten());
     let is_complete = texts.iter().all(Option::is_some);
+    let (texts, reports): (Vec<_>, Vec<_>) = texts.into_iter().map(Option::unzip).unzip();
     let text = write::file(&context, texts.into_iter().map(Option::unwrap_or_default), messages);
-    Ok(is_complete.then_some(text))
+    Ok(is_complete.then(|| (text, reports.into_iter().flatten().collect())))
 }
 
 /// Schedules one procedure.
@@ -89,7 +93,7 @@ fn translate_procedure(
     number: usize,
     procedure: &Procedure<'_>,
     messages: &mut Vec<Message>,
-) -> Option<String> {
+) -> Option<(String, Report)> {
     let (mut options, mut reach) = (context.settings.options, Reach::Short);
     // DINT and RINT do not nest.
     options.interruptible |= context.outline.masks_interrupts;
@@ -106,7 +110,7 @@ fn translate_procedure(
                 return None;
             }
             None if reach == Reach::Short && !write::is_in_reach(&schedule.function) => reach = Reach::Long,
-            None => return Some(write::procedure(number, &routine, &schedule, messages)),
+            None => return Some(write::procedure(number, &routine, &schedule, context.settings.explain, messages)),
         }
     }
 }

@@ -1,12 +1,13 @@
 //! A scheduled function as packets, with NOPs for the cycles in between.
 
 use pipewright::Schedule;
-use pipewright::code::{Block, BlockId, Flow, Function, Inst, Replay, Role};
+use pipewright::code::{Block, BlockId, Flow, Function, Inst, Origin, Replay, Role};
 use pipewright_mdl::{Argument, Expression};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{Listing, remarks};
 use crate::c6x::read::Routine;
+use crate::report::{Report, Subject};
 use crate::{Message, instruction};
 
 /// The most cycles that one NOP waits.
@@ -14,13 +15,14 @@ const MAX_WAIT: u32 = 9;
 /// How many words a `BDEC` or `BPOS` reaches either way, less a fetch packet, from whose start it counts.
 const SHORT_REACH: usize = 512 - 8;
 
-/// The text of the procedure that is the `number`th of its file, without its label.
+/// The text of the procedure that is the `number`th of its file, without its label, and its report.
 pub(in crate::c6x) fn procedure(
     number: usize,
     routine: &Routine<'_>,
     schedule: &Schedule<'_>,
+    explain: bool,
     messages: &mut Vec<Message>,
-) -> String {
+) -> (String, Report) {
     let function = &schedule.function;
     let targets: FxHashSet<BlockId> = function.insts().filter_map(target).collect();
     let loops: FxHashMap<_, _> = schedule.loops.iter().map(|report| (report.block, report)).collect();
@@ -39,7 +41,18 @@ pub(in crate::c6x) fn procedure(
         writer.out.directive(format!(".type {name}, @function"));
         writer.out.directive(format!(".size {name}, . - {name}"));
     }
-    writer.out.0
+    let line_of = |id| routine.line(Origin::Source(id)).filter(|line| line.at.file.is_none()).map(|line| line.at.line);
+    let subject = Subject {
+        name,
+        line: routine.procedure.head.at.line,
+        source: &routine.function,
+        schedule,
+        line_of: &line_of,
+        text_of: &|block, inst| writer.text(&function[block], inst),
+        promise: "`.no_mdep`",
+    };
+    let report = subject.report(explain);
+    (writer.out.0, report)
 }
 
 /// Whether each branch with a test of its own is near enough to its label.
@@ -133,6 +146,13 @@ impl<'w> Writer<'w> {
             self.out.instruction("", "", "addkpc", &format!(".s2 {back}, B3, 4"), "");
             self.out.label(&back);
         }
+    }
+
+    /// `inst` on its own, as a report shows it.
+    fn text(&self, block: &Block, inst: &Inst) -> String {
+        let (mnemonic, operands) = self.statement(block, inst);
+        let guard = inst.guard.map(|_| format!("[{}] ", self.guard(inst))).unwrap_or_default();
+        format!("{guard}{mnemonic} {operands}")
     }
 
     fn guard(&self, inst: &Inst) -> String {
