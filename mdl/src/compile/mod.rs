@@ -7,11 +7,10 @@
 //! # Ok::<(), pipewright_mdl::compile::Error>(())
 //! ```
 
-#![allow(dead_code)]
-
 mod budget;
 mod diagnostic;
 mod expand;
+mod expect;
 mod limits;
 mod lower;
 mod resolve;
@@ -109,7 +108,7 @@ fn machine<'a>(
     let machine = &mut lowered.machine;
     let reservations: Vec<_> = machine.classes.iter().map(|class| &class.reservation).collect();
     machine.automata = automata::build(machine.units.len(), &reservations, &machine.constraints);
-    // expect::check(&scope, &lowered);
+    expect::check(&scope, &lowered);
     Ok(lowered.machine)
 }
 

@@ -148,6 +148,18 @@ impl Isa {
     }
 }
 
+impl FieldKind {
+    /// What is done to its registers, if it has any.
+    pub fn direction(&self) -> Option<Direction> {
+        match *self {
+            Self::Register(_, direction) | Self::Implied(_, direction) | Self::List { direction, .. } => {
+                Some(direction)
+            }
+            Self::Number { .. } | Self::Expression | Self::Word(_) => None,
+        }
+    }
+}
+
 impl Form {
     /// Whether the description attached `tag`.
     pub fn has_tag(&self, tag: &str) -> bool {

@@ -7,7 +7,7 @@ use crate::compile::expand::Env;
 use crate::compile::limits::MAX_CYCLES;
 use crate::compile::resolve::choose;
 use crate::compile::syntax::ast::{self, Name, ReservationKind, Statement, StatementKind};
-use crate::{FieldKind, PortId, Purpose, RegClassId, Reservation, Timing};
+use crate::{PortId, Purpose, RegClassId, Reservation, Timing};
 
 pub enum Verdict<'a> {
     Unsupported,
@@ -189,9 +189,7 @@ impl<'a> Lowering<'_, 'a> {
         let names = if name == "guard" || traits.declared.contains(&&*selector.value) {
             vec![Some(name)]
         } else if let Some(slots) = env.draft.select(name) {
-            let is_register =
-                |kind: &_| matches!(kind, FieldKind::Register(..) | FieldKind::Implied(..) | FieldKind::List { .. });
-            slots.iter().filter(|slot| is_register(&slot.kind)).map(|slot| slot.name).collect()
+            slots.iter().filter(|slot| slot.kind.direction().is_some()).map(|slot| slot.name).collect()
         } else {
             let operands = env.draft.nodes.iter().flat_map(|node| node.name.into_iter().chain(node.labels()));
             self.rules.note_missing(rule, selector, operands.chain(traits.declared.iter().copied()));

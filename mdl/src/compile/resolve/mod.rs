@@ -158,3 +158,8 @@ pub fn within(number: &ast::Number, range: RangeInclusive<i64>, what: &str, repo
     let (least, most) = range.into_inner();
     Err(reporter.error(number.span, format!("{what} must be from {least} to {most}, not {}", number.value)))
 }
+
+/// The greatest common divisor.
+pub fn gcd(left: u32, right: u32) -> u32 {
+    if right == 0 { left } else { gcd(right, left % right) }
+}

@@ -6,7 +6,7 @@ use crate::compile::budget::Budget;
 use crate::compile::diagnostic::{Outcome, Problem, Reported, Reporter};
 use crate::compile::limits::{MAX_CYCLES, MAX_REGISTER_DECLARATIONS};
 use crate::compile::resolve::namespace::{Namespace, duplicate};
-use crate::compile::resolve::{Lineage, Sides, runs, within};
+use crate::compile::resolve::{Lineage, Sides, gcd, runs, within};
 use crate::compile::sources::Span;
 use crate::compile::syntax::ast::{self, Item, Name, Runs, View};
 use crate::{RegSet, Side};
@@ -330,8 +330,4 @@ impl<'a> Views<'a> {
         let is_own = |(_, meaning): &&(String, Meaning<'_>)| matches!(meaning, Meaning::Register(own) if *own == bits);
         self.meanings.iter().find(is_own).map_or("?", |(name, _)| name)
     }
-}
-
-fn gcd(left: u32, right: u32) -> u32 {
-    if right == 0 { left } else { gcd(right, left % right) }
 }
