@@ -40,7 +40,7 @@ impl<'r> Budget<'r> {
         let depth = self.depth.get();
         if depth >= MAX_RECURSION {
             let message = format!("definitions and operators nest more than {MAX_RECURSION} deep");
-            return Err(self.reporter.error(span, message));
+            return Err(self.reporter.report_once(&message, Problem::error(span, &message)));
         }
         self.depth.set(depth + 1);
         let outcome = work();

@@ -129,8 +129,16 @@ impl Problem {
 pub fn closest<'k>(wrong: &str, known: impl IntoIterator<Item = &'k str>) -> Option<&'k str> {
     let (lower, tolerance) = (wrong.to_ascii_lowercase(), (wrong.len() + 1) / 3);
     let near = |name: &&str| *name != wrong && name.len().abs_diff(wrong.len()) <= tolerance && name.len() < 100;
-    let scored = known.into_iter().filter(near).map(|name| (strsim::osa_distance(&lower, &name.to_lowercase()), name));
-    scored.filter(|&(distance, _)| distance <= tolerance).min().map(|(_, name)| name)
+    // Of `r0` to `r7`, the last is the likeliest for `r8`.
+    let gap = |name: &str| name.bytes().last().zip(wrong.bytes().last()).map(|(own, other)| own.abs_diff(other));
+    let score = |name: &'k str| (strsim::osa_distance(&lower, &name.to_lowercase()), gap(name), name);
+    known
+        .into_iter()
+        .filter(near)
+        .map(score)
+        .filter(|&(distance, ..)| distance <= tolerance)
+        .min()
+        .map(|(.., name)| name)
 }
 
 /// `a, b or c`
@@ -213,8 +221,10 @@ impl Reporter {
 
     /// Everything reported, in the order of the text.
     pub fn finish(self, sources: &[Source]) -> Vec<Diagnostic> {
+        let is_full = self.is_full();
         let mut problems = self.problems.into_inner();
         problems.sort_by_key(|problem| problem.labels.first().map(|&(span, _)| span));
+        problems.extend(is_full.then(|| Problem::without_place(format!("stopping after {MAX_DIAGNOSTICS} errors"))));
         problems.into_iter().map(|problem| problem.render(sources)).collect()
     }
 }

@@ -130,8 +130,8 @@ impl Loader<'_> {
         if source.text.len() > MAX_FILE_BYTES {
             return Err(format!("`{}` is larger than {} MiB", source.name, MAX_FILE_BYTES >> 20));
         }
-        if source.text.contains('\0') {
-            return Err(format!("`{}` is binary or UTF-16; a description is UTF-8 text", source.name));
+        if let Some(fault) = encoding_fault(&source.text) {
+            return Err(format!("`{}` is {fault}; a description is UTF-8 text", source.name));
         }
         sources.push(source);
         Ok(Some(sources.len() - 1))
@@ -163,10 +163,22 @@ impl Origin<'_> {
     }
 }
 
+/// What `text` is, if it is not text. A comment may hold any bytes.
+fn encoding_fault(text: &str) -> Option<&'static str> {
+    let is_in_code = |line: &str| line.split("//").next().is_some_and(|code| code.contains('\0'));
+    if !text.contains('\0') || !text.lines().any(is_in_code) {
+        return None;
+    }
+    // Past a byte-order mark, every other byte of UTF-16 is zero.
+    let start: Vec<_> =
+        text.trim_start_matches(char::REPLACEMENT_CHARACTER).bytes().take(4).map(|byte| byte == 0).collect();
+    Some(if let [false, true, false, true] | [true, false, true, false] = start[..] { "UTF-16" } else { "binary" })
+}
+
 fn read(origin: &Origin<'_>, problem: impl Fn(String) -> Problem) -> Result<Source, Problem> {
     let source = |name: String, text: &str, identity| Source {
         name,
-        text: text.trim_start_matches('\u{feff}').replace("\r\n", "\n"),
+        text: text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n"),
         identity,
     };
     match *origin {

@@ -78,7 +78,8 @@ impl<'i, 'e, 'a> Issuer<'i, 'e, 'a> {
                 seen.insert((self.states.clone(), count % sequence.len()), (self.cycle, count))
             {
                 let (repeats, cycles) = (((count - before) / sequence.len()) as u32, self.cycle - cycle);
-                let limit = format!("`{}` has to wait: {}", next.text, self.obstacle_in(refused, count, next));
+                let obstacle = self.wait_and_issue(next)?.unwrap_or_else(|| self.obstacle_in(refused, count, next));
+                let limit = format!("`{}` has to wait: {obstacle}", next.text);
                 return Ok((repeats / gcd(repeats, cycles), cycles / gcd(repeats, cycles), limit));
             }
         }

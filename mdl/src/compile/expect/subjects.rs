@@ -60,8 +60,11 @@ impl Examiner<'_, '_> {
     /// The class called `name`, or all those of the `insn` or `class` of that name.
     fn named(&self, name: &Name) -> Outcome<Instruction> {
         let Self { scope, lowered, machine, .. } = *self;
-        scope.budget.spend(name.span, machine.classes.len())?;
-        if lowered.faulty.iter().any(|faulty| name.value.starts_with(faulty)) {
+        scope.budget.spend(name.span, machine.classes.len() + lowered.faulty.len())?;
+        // The classes of an instruction have its name at the start of theirs.
+        let is_known = scope.values.get(&name.value).is_some() || machine.class_named(&name.value).is_some();
+        let is_of = |faulty: &String| if is_known { name.value == *faulty } else { name.value.starts_with(faulty) };
+        if lowered.faulty.iter().any(is_of) {
             return Err(Reported);
         }
         let insn = if let Some(Value::Insn(insn)) = scope.values.get(&name.value) { Some(insn) } else { None };
@@ -82,7 +85,7 @@ impl Examiner<'_, '_> {
     pub(super) fn read(&self, line: &str, span: Span) -> Outcome<Result<Instruction, Problem>> {
         let (machine, isa) = (self.machine, &self.machine.isa);
         let (mnemonic, operands) = line.split_once(char::is_whitespace).unwrap_or((line, ""));
-        if self.lowered.faulty.contains(&mnemonic.to_ascii_lowercase()) {
+        if self.lowered.faulty_mnemonics.contains(&mnemonic.to_ascii_lowercase()) {
             return Err(Reported);
         }
         let Some(position) = isa.mnemonic(mnemonic) else {
@@ -227,8 +230,7 @@ impl Dependence {
         let (result, operand) = (producer.describe(machine, "the result"), consumer.describe(machine, "the operand"));
         let (ready, read) =
             (machine[producer.class].timing(producer.port).ready, machine[consumer.class].timing(consumer.port).read);
-        let stages =
-            format!("{result} is ready {} after issue, and {operand} is read after {read}", counted(ready, "cycle"));
+        let stages = format!("{result} is ready in its cycle {ready}, and {operand} is read in its cycle {read}");
         match machine.bypass(producer.key(), consumer.key()) {
             None => stages,
             Some(Adjustment::Fixed(cycles)) => {

@@ -66,18 +66,20 @@ impl Options {
         })
     }
 
-    pub fn report_unchosen(&self, scope: &Scope<'_>) {
+    /// Returns how many warnings that makes.
+    pub fn report_unchosen(&self, scope: &Scope<'_>) -> usize {
         if scope.settings.allows(Allowance::DeadAlternatives) {
-            return;
+            return 0;
         }
-        let mut reported = 0;
+        let (mut count, mut reported) = (0, 0);
         for (&span, _) in self.chosen.iter().filter(|(span, is_chosen)| !**is_chosen && span.is_in_main_file()) {
             if span.start >= reported {
                 let problem = Problem::warning(span, "this alternative can never be chosen");
                 scope.reporter.report(problem.label("an earlier one is free whenever it is, or it takes a unit twice"));
-                reported = span.end;
+                (count, reported) = (count + 1, span.end);
             }
         }
+        count
     }
 }
 

@@ -26,8 +26,9 @@ pub struct Lowered {
     pub machine: Machine,
     /// By [`ClassId`], the `insn` or `class` that it was made for, and the operands that a `class` declares.
     pub origins: Vec<(InsnId, Vec<String>)>,
-    /// The names and the mnemonics of the instructions that are at fault.
-    pub faulty: FxHashSet<String>,
+    /// The names of the instructions that are at fault.
+    pub faulty: Vec<String>,
+    pub faulty_mnemonics: FxHashSet<String>,
     /// Whether a mistake may have changed the timing of the others too.
     pub is_doubtful: bool,
 }
@@ -40,6 +41,8 @@ struct Lowering<'s, 'a> {
     options: Options,
     classes: Classes<'a>,
     forms: Forms,
+    /// The instructions with a form that no `use` applies to, each with a description of that form.
+    untimed: Vec<(InsnId, String)>,
 }
 
 /// `mnemonics` holds those of each instruction.
@@ -47,16 +50,16 @@ pub fn lower<'a>(scope: &Scope<'a>, mnemonics: &'a [Outcome<Vec<Mnemonic<'a>>>])
     let (reporter, errors) = (scope.reporter, scope.reporter.errors());
     let (constraints, rules) = (scope.constraints(), Rules::new(scope)?);
     let mut is_doubtful = scope.is_doubtful || reporter.errors() > errors;
-    let (ports, options, classes, forms) = Default::default();
-    let mut lowering = Lowering { scope, constraints, rules, ports, options, classes, forms };
+    let (ports, options, classes, forms, untimed) = Default::default();
+    let mut lowering = Lowering { scope, constraints, rules, ports, options, classes, forms, untimed };
 
-    let mut faulty = FxHashSet::default();
+    let (mut faulty, mut faulty_mnemonics) = (Vec::new(), FxHashSet::default());
     for (insn, mnemonics) in mnemonics.iter().enumerate() {
         let mnemonics = mnemonics.as_deref().map_err(|&reported| reported);
         if mnemonics.and_then(|mnemonics| lowering.insn(insn, mnemonics)).is_err() {
             lowering.rules.excuse(insn);
-            faulty.insert(scope.insns[insn].name.value.clone());
-            faulty.extend(mnemonics.into_iter().flatten().map(|mnemonic| mnemonic.text.clone()));
+            faulty.push(scope.insns[insn].name.value.clone());
+            faulty_mnemonics.extend(mnemonics.into_iter().flatten().map(|mnemonic| mnemonic.text.clone()));
             is_doubtful |= mnemonics.is_err();
         }
         if scope.budget.is_spent() || lowering.classes.is_full() || lowering.forms.is_full() {
@@ -64,17 +67,17 @@ pub fn lower<'a>(scope: &Scope<'a>, mnemonics: &'a [Outcome<Vec<Mnemonic<'a>>>])
         }
     }
 
+    lowering.report_untimed();
     let errors = reporter.errors();
     lowering.rules.report_unmatched(scope);
     if !is_doubtful && faulty.is_empty() {
         lowering.classes.report_dead(scope, &lowering.constraints)?;
     }
     is_doubtful |= reporter.errors() > errors;
-    let is_complete = !is_doubtful && faulty.is_empty();
-    lowering.options.report_unchosen(scope);
+    let is_complete = lowering.options.report_unchosen(scope) == 0 && !is_doubtful && faulty.is_empty();
     lowering.classes.report_unused_units(scope, is_complete);
     let origins = lowering.classes.origins();
-    Ok(Lowered { machine: lowering.finish()?, origins, faulty, is_doubtful })
+    Ok(Lowered { machine: lowering.finish()?, origins, faulty, faulty_mnemonics, is_doubtful })
 }
 
 impl<'a> Lowering<'_, 'a> {

@@ -74,12 +74,41 @@ impl<'a> Lowering<'_, 'a> {
         for rule in all.iter() {
             outcome = self.bypass(env, rule, &mut traits).and(outcome);
         }
-        let Some(first) = uses.first else { return outcome.and_then(|()| Err(untimed(env))) };
+        let Some(first) = uses.first else {
+            let labels = some_of(env.draft.labels());
+            let form =
+                format!("`{}`{}{labels}", env.draft.title(self.scope), if labels.is_empty() { "" } else { " with " });
+            self.untimed.extend(outcome.map(|()| (env.draft.insn, form)));
+            return Err(Reported);
+        };
         let ways = uses.also.iter().try_fold(env.ways(first)?, |ways, more| env.add(ways, more))?;
         let reservation = self.options.settle(env, ways, first.span, &self.constraints)?;
         traits.ports.retain(|&(_, timing)| timing != traits.default);
         traits.ports.sort_by_key(|&(port, _)| port);
         outcome.map(|()| Verdict::Timed(Timed { reservation, traits }))
+    }
+
+    /// Classes get an error each. Instructions share one, since a new `cpu` may lack a hundred.
+    pub(super) fn report_untimed(&self) {
+        const SHOWN: usize = 4;
+        let (scope, cpu) = (self.scope, &self.scope.lineage.cpu.name);
+        let untimed = self.untimed.iter().filter(|_| !scope.is_doubtful).map(|(insn, form)| (scope.insns[*insn], form));
+        let (classes, insns): (Vec<_>, Vec<_>) = untimed.partition(|(insn, _)| insn.is_class());
+        for (class, _) in classes {
+            let problem =
+                Problem::error(class.name.span, format!("`{}` does not say which units it takes", class.name.value));
+            scope.reporter.report(problem.help("add `use UNIT;`, or `use nothing;`"));
+        }
+        let Some((first, _)) = insns.first() else { return };
+        let (names, them) =
+            (some_of(insns.iter().map(|(insn, _)| &*insn.name.value)), if insns.len() == 1 { "it" } else { "them" });
+        let problem =
+            Problem::error(cpu.span, format!("`{}` neither times {names} nor declares {them} unsupported", cpu.value))
+                .help(format!("add `time {0} {{ use …; }}` or `unsupported {0};`", first.name.value));
+        let point = |problem: Problem, (insn, form): &(&ast::Insn, _)| {
+            problem.related(insn.name.span, format!("no `use` applies to {form}"))
+        };
+        scope.reporter.report(insns.iter().take(SHOWN).fold(problem, point));
     }
 
     fn statement(
@@ -226,24 +255,4 @@ fn is_unsupported(env: &Env<'_, '_>, rules: &[Rule<'_>]) -> Outcome<bool> {
 /// What a `use` takes, or `None` if it ends in a condition that is false.
 fn applicable<'a>(env: &Env<'_, '_>, written: &'a ast::Reservation) -> Outcome<Option<&'a ast::Reservation>> {
     if let ReservationKind::If(arms) = &written.value { env.arm(arms) } else { Ok(Some(written)) }
-}
-
-fn untimed(env: &Env<'_, '_>) -> Reported {
-    let Env { scope, draft, .. } = *env;
-    if scope.is_doubtful {
-        return Reported;
-    }
-    let (insn, cpu) = (scope.insns[draft.insn], &scope.lineage.cpu.name);
-    let name = &insn.name.value;
-    scope.reporter.report(if insn.is_class() {
-        Problem::error(insn.name.span, format!("`{name}` does not say which units it takes"))
-            .help("add `use UNIT;`, or `use nothing;`")
-    } else {
-        let labels: Vec<_> = draft.labels().collect();
-        let case = if labels.is_empty() { String::new() } else { format!(" with {}", some_of(labels)) };
-        Problem::error(insn.name.span, format!("`{}` neither times `{name}` nor declares it unsupported", cpu.value))
-            .label(format!("no `use` applies to `{}`{case}", draft.title(scope)))
-            .related(cpu.span, "in this `cpu`")
-            .help(format!("add `time {name} {{ use …; }}` or `unsupported {name};`"))
-    })
 }

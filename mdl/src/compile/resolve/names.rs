@@ -25,6 +25,8 @@ pub fn check(scope: &mut Scope<'_>) {
         if !is_known(scope, mention) {
             scope.is_doubtful |= mention.role == Role::Member;
             report_unknown(scope, mention);
+        } else if mention.role == Role::Term && scope.vocabulary.labels.contains(mention.name) {
+            report_double_meaning(scope, mention);
         } else if let Some((user, used)) = mention.user.zip(definition(scope, mention)) {
             graph.entry(user.span).or_default().push((mention, used));
         }
@@ -60,6 +62,15 @@ fn definition(scope: &Scope<'_>, mention: &Mention<'_>) -> Option<Span> {
         Role::Resource => scope.resources.declaration(mention.name),
         Role::Type => scope.operands.declaration(mention.name),
         Role::Operand | Role::Label | Role::Registers => None,
+    }
+}
+
+/// Labels are declared by their use, so one may have the name of something else. That matters only in a condition.
+fn report_double_meaning(scope: &mut Scope<'_>, &Mention { name, span, .. }: &Mention<'_>) {
+    if let Some(other) = scope.values.declaration(name) {
+        let problem = Problem::error(span, format!("`{name}` has two meanings")).label("this is a label");
+        scope.reporter.report_once(name, problem.related(other, "and also this").help("rename one of them"));
+        scope.is_doubtful = true;
     }
 }
 

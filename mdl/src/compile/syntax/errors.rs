@@ -42,6 +42,7 @@ const STATEMENTS: &[&str] = &["use", "also", "read", "write", "latency", "delay"
 const EFFECTS: &[&str] =
     &["reads", "writes", "updates", "loads", "stores", "swaps", "branch", "call", "barrier", "tag"];
 const CLAIMS: &[&str] = &["latency", "packet", "cycles", "throughput", "tables", "valid", "overlap"];
+const CLAIM: &str = "a claim such as `latency`, `packet` or `cycles`";
 const BLOCKS: &[&str] = &["cpu", "isa", "import", "abstract"];
 
 /// The problem behind `error`, which came from parsing the text from `start` on.
@@ -71,6 +72,10 @@ pub fn explain(context: &Context<'_>, start: usize, error: &Error<Rule>) -> Prob
         wanted = rules.iter().collect();
     }
     let mut phrases: Vec<String> = wanted.iter().filter_map(|&&rule| phrase(rule)).collect();
+    // A phrase with examples stands for all its keywords, and for the `}` that could come instead.
+    if let Some(position) = phrases.iter().position(|phrase| phrase.contains(" such as `") && !phrase.contains("==")) {
+        phrases = vec![phrases.swap_remove(position)];
+    }
     phrases.sort_by_key(|phrase| (phrase.starts_with('`'), phrase.clone()));
     phrases.dedup();
     let shown = if found.is_empty() { "the end of the file".to_owned() } else { format!("`{}`", found.escape_debug()) };
@@ -79,7 +84,24 @@ pub fn explain(context: &Context<'_>, start: usize, error: &Error<Rule>) -> Prob
         false => format!("expected {}, found {shown}", either(&phrases)),
     };
     let keywords: Vec<String> = rules.iter().flat_map(|&rule| keywords(rule)).collect();
-    Problem::error(span, message).suggest(found, keywords.iter().map(String::as_str))
+    let problem = Problem::error(span, message).suggest(found, keywords.iter().map(String::as_str));
+    advice(rest, rules).into_iter().fold(problem, Problem::help)
+}
+
+/// For the slips that habits from elsewhere lead to. `rest` is the text from the mistake on.
+fn advice(rest: &str, rules: &[Rule]) -> Option<&'static str> {
+    let word = first_word(rest);
+    if rest.starts_with('#') || rest.starts_with("/*") {
+        Some("a comment starts with `//`")
+    } else if word == "-" && rules.contains(&Rule::delay) {
+        Some("in a reservation, arithmetic needs parentheses, as in `unit@(n - 1)`")
+    } else if ITEMS.contains(&word) && rules.iter().any(|rule| matches!(rule, Rule::file | Rule::block)) {
+        Some("this belongs inside a `cpu NAME { … }`")
+    } else if STATEMENTS.contains(&word) && rules.contains(&Rule::item) {
+        Some("this belongs inside a `class NAME { … }` or a `time SET { … }`")
+    } else {
+        None
+    }
 }
 
 fn is_word_character(character: char) -> bool {
@@ -167,7 +189,7 @@ fn phrase(rule: Rule) -> Option<String> {
         item => "a declaration such as `unit`, `class` or `insn`",
         statement => "a timing statement such as `use` or `latency`",
         effect => "an effect such as `d = a + b` or `writes`",
-        claim_fact => "`latency`, `packet`, `cycles`, `throughput`, `tables`, `valid` or `overlap`",
+        claim_latency | claim_cycles | claim_throughput | claim_tables | claim_fact => CLAIM,
         name | title | attribute | unit_name | label => "a name",
         reference | unit_list | unit_pattern | patterns => "a name",
         run | runs => "a name or a range of names",
