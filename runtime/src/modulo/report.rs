@@ -8,8 +8,19 @@ use pipewright_mdl::{RegClassId, UnitId};
 pub struct Report {
     /// The bounds on the interval.
     pub bounds: Bounds,
-    /// The intervals tried, in order.
+    /// The intervals tried, rising.
     pub attempts: Vec<Attempt>,
+}
+
+impl Report {
+    /// Records what became of `interval`, in place of any earlier attempt at it.
+    pub(super) fn note<T>(&mut self, interval: u32, outcome: Result<T, Failure>) -> Option<T> {
+        // An interval above one that has a kernel is of no more interest.
+        self.attempts.retain(|own| own.interval < interval || (own.interval > interval && outcome.is_err()));
+        let position = self.attempts.partition_point(|own| own.interval < interval);
+        self.attempts.insert(position, Attempt { interval, failure: outcome.as_ref().err().copied() });
+        outcome.ok()
+    }
 }
 
 /// Lower bounds on the cycles that an iteration takes, with registers renamed at will and unguarded copies free.
@@ -51,6 +62,15 @@ impl Default for Ratio {
 }
 
 impl Ratio {
+    /// In lowest terms.
+    pub(crate) fn new(cycles: u32, iterations: u32) -> Self {
+        let (mut divisor, mut rest) = (iterations.max(1), cycles);
+        while rest != 0 {
+            (divisor, rest) = (rest, divisor % rest);
+        }
+        Self { cycles: cycles / divisor, iterations: iterations.max(1) / divisor }
+    }
+
     /// Rounded up.
     pub fn ceil(self) -> u32 {
         self.cycles.div_ceil(self.iterations.max(1))

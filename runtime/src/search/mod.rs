@@ -9,7 +9,7 @@ mod anneal;
 mod clock;
 mod load;
 mod moves;
-mod random;
+pub(crate) mod random;
 mod region;
 #[cfg(test)]
 mod tests;

@@ -1,0 +1,173 @@
+//! The dependences that no copy can loosen: through memory, within a web, and those that the caller asks for.
+
+use super::{Body, End, OpId, Overwriter, Port, Storage, WebId};
+use crate::code::{Flow, Inst, Role};
+use crate::graph::address::{addresses, must_order};
+use crate::graph::latency::Latencies;
+use crate::modulo::Order;
+
+/// How many iterations apart accesses are compared. Beyond that, those that walk through one array keep their order.
+const HORIZON: usize = 48;
+
+/// The greatest latency or distance that is told apart from a greater one, so that no sum of them overflows.
+const FAR: i32 = 1 << 10;
+
+/// Demands `t(to) + distance × interval ≥ t(from) + latency`.
+#[derive(Clone, Copy, Debug)]
+pub(in crate::modulo) struct Edge {
+    pub from: End,
+    pub to: End,
+    pub rule: Rule,
+    pub distance: i32,
+    /// Set if `to` is in the next iteration that uses this web's register, on top of `distance`.
+    pub wraps: Option<WebId>,
+}
+
+/// Where an edge's latency comes from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(in crate::modulo) enum Rule {
+    /// `to` reads what `from` writes, in the same register.
+    Flow,
+    Anti,
+    Output,
+    Memory(i32),
+    Order(i32),
+}
+
+impl Body<'_> {
+    /// For each pair of accesses, the nearest iteration in which they may touch the same bytes.
+    pub(super) fn memory_dependences(&self) -> Vec<Order> {
+        let straight = |inst: &Inst| match inst.flow {
+            Flow::Continue => inst.clone(),
+            _ => {
+                let mut plain = Inst::new(inst.class);
+                plain.operands = inst.operands.clone();
+                plain
+            }
+        };
+        let insts: Vec<_> = self.ops.iter().map(|op| straight(&op.inst)).collect();
+        let located = addresses(self.function, insts.iter().cycle().take(insts.len() * (HORIZON + 1)));
+        let accesses = || {
+            self.ops.iter().enumerate().filter_map(|(index, op)| Some((index, op.position?, op.inst.memory.as_ref()?)))
+        };
+        let rules = Latencies::new(self.machine, self.mode);
+        let mut orders = Vec::new();
+        for (from, earlier, first) in accesses() {
+            for (to, later, second) in accesses() {
+                let address = |distance: usize| located[to + distance * insts.len()];
+                let overlaps =
+                    |&distance: &usize| must_order(self.function, (first, located[from]), (second, address(distance)));
+                let is_related =
+                    located[from].zip(address(HORIZON)).is_some_and(|(from, to)| to.distance_from(from).is_some());
+                let beyond = (is_related && (first.is_store || second.is_store)).then_some(HORIZON + 1);
+                let distance = (usize::from(to <= from)..=HORIZON).find(overlaps).or(beyond);
+                let latency = rules.memory(first, second);
+                orders.extend(distance.map(|distance| Order { earlier, later, latency, distance: distance as u32 }));
+            }
+        }
+        orders
+    }
+
+    pub(super) fn add_edges(&mut self, accesses: &[Order], orders: &[Order]) {
+        let mut edges = Vec::new();
+        let ordered = |order: &Order, rule: fn(i32) -> Rule| {
+            let [from, to] =
+                [order.earlier, order.later].map(|position| Some(End { op: self.op_at(position)?, operand: 0 }));
+            let (rule, distance) = (rule(order.latency.clamp(-FAR, FAR)), order.distance.min(FAR as u32) as i32);
+            Some(Edge { from: from?, to: to?, rule, distance, wraps: None })
+        };
+        edges.extend(accesses.iter().filter_map(|order| ordered(order, Rule::Memory)));
+        edges.extend(orders.iter().filter_map(|order| ordered(order, Rule::Order)));
+
+        let overwrite = |from: End, next: Overwriter, web: WebId, rule: Rule, distance: i32| Edge {
+            from,
+            to: next.write,
+            rule,
+            distance,
+            wraps: next.wraps.then_some(web),
+        };
+        for (id, web) in self.webs.iter_enumerated() {
+            for &write in &web.writes {
+                let next = self.overwriters(id, write, self.lanes(self.operand(write).part));
+                edges.extend(next.into_iter().map(|next| overwrite(write, next, id, Rule::Output, 0)));
+            }
+        }
+        for read in self.reads.iter().filter(|read| read.net.is_none() && self.is_read(read.at)) {
+            for (lane, source) in self.lanes(read.part).zip(&read.sources) {
+                let Some(source) = source else { continue };
+                edges.push(Edge {
+                    from: source.write,
+                    to: read.at,
+                    rule: Rule::Flow,
+                    distance: source.distance,
+                    wraps: None,
+                });
+                let next = self.overwriters(read.web, source.write, lane..lane + 1);
+                edges.extend(
+                    next.into_iter().map(|next| overwrite(read.at, next, read.web, Rule::Anti, -source.distance)),
+                );
+            }
+        }
+        for (index, edge) in edges.iter().enumerate() {
+            self.ops[edge.from.op].edges.push(index);
+            self.ops[edge.to.op].edges.extend((edge.to.op != edge.from.op).then_some(index));
+        }
+        self.edges = edges;
+    }
+
+    /// Whether the hardware waits for the old value of `end`, which needs one.
+    pub fn is_read(&self, end: End) -> bool {
+        self.operand(end).role != Role::Merge || Latencies::new(self.machine, self.mode).merge_reads()
+    }
+
+    /// How many iterations pass before the register of `web` is used again.
+    #[inline]
+    pub fn turns(&self, web: WebId, unroll: i32) -> i32 {
+        if self.webs[web].storage == Storage::Rotating { unroll } else { 1 }
+    }
+
+    /// The iterations that `edge` spans.
+    #[inline]
+    pub fn distance(&self, edge: &Edge, unroll: i32) -> i32 {
+        edge.distance + edge.wraps.map_or(0, |web| self.turns(web, unroll))
+    }
+
+    /// The latency of `edge` when its ends have the encodings at these positions.
+    #[inline]
+    pub fn latency(&self, edge: &Edge, unroll: i32, encodings: (usize, usize)) -> i32 {
+        let port = |end: End, encoding: usize| self.ops[end.op].encodings[encoding].ports[end.operand];
+        let ports = || (port(edge.from, encodings.0), port(edge.to, encodings.1));
+        match edge.rule {
+            Rule::Memory(latency) | Rule::Order(latency) => latency,
+            Rule::Flow => self.ports.flow(ports().0, ports().1),
+            Rule::Output => self.ports.output(ports().0, ports().1),
+            Rule::Anti => self.anti((edge.from.op, ports().0), (edge.to.op, ports().1), self.distance(edge, unroll)),
+        }
+    }
+
+    /// The least latency that any encodings give `edge`.
+    pub fn least_latency(&self, edge: &Edge, unroll: i32) -> i32 {
+        let count = |end: End| {
+            if let Rule::Memory(_) | Rule::Order(_) = edge.rule { 1 } else { self.ops[end.op].encodings.len() }
+        };
+        let pairs = (0..count(edge.from)).flat_map(|from| (0..count(edge.to)).map(move |to| (from, to)));
+        pairs.map(|encodings| self.latency(edge, unroll, encodings)).min().unwrap_or(0)
+    }
+
+    /// The least latency that any encodings give from `write` to `read`.
+    pub fn least_flow(&self, write: End, read: End) -> i32 {
+        let pairs = self.ports_of(write).flat_map(|writer| self.ports_of(read).map(move |reader| (writer, reader)));
+        pairs.map(|(writer, reader)| self.ports.flow(writer, reader)).min().unwrap_or(0)
+    }
+
+    /// From a read to the write that replaces its value, `distance` iterations on. An interlocked machine runs the
+    /// instructions of one cycle in program order, so there a reader that comes later has to issue sooner.
+    #[inline]
+    pub fn anti(&self, (reader, read): (OpId, Port), (writer, write): (OpId, Port), distance: i32) -> i32 {
+        match (distance, reader.cmp(&writer)) {
+            (0, std::cmp::Ordering::Equal) => self.ports.anti(read, write).min(0),
+            (0, std::cmp::Ordering::Greater) if !self.machine.is_exposed() => 1,
+            _ => self.ports.anti(read, write),
+        }
+    }
+}

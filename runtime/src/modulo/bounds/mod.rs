@@ -1,0 +1,46 @@
+//! Lower bounds on the interval.
+
+pub(super) mod recurrence;
+pub(super) mod resource;
+
+use self::recurrence::Arc;
+use super::body::{Body, Rule};
+use super::{Bounds, Ratio};
+
+/// The bounds of `body`, with registers renamed at will and unguarded copies free.
+pub(super) fn of(body: &Body<'_>) -> Bounds {
+    let paying = body.ops.iter().filter(|op| op.inst.as_copy().is_none());
+    let (resource, units) =
+        resource::busiest(body.machine, paying.map(|op| op.encodings.iter().map(|own| own.class).collect()));
+
+    let mut arcs = Vec::new();
+    for read in &body.reads {
+        for source in read.sources.iter().flatten() {
+            let latency = match body.ops[source.write.op].inst.as_copy() {
+                Some(_) => 0,
+                None if body.is_read(read.at) => body.least_flow(source.write, read.at),
+                // A guarded write need only land after the value that it replaces, so a read waits for both.
+                None => {
+                    let ready = |port| i32::from(body.ports.timing(port).ready);
+                    let earliest = body.ports_of(source.write).map(ready).min().unwrap_or(0);
+                    earliest - body.ports_of(read.at).map(ready).max().unwrap_or(0)
+                }
+            };
+            arcs.push(Arc { from: source.write.op, to: read.at.op, latency, distance: source.distance, label: false });
+        }
+    }
+    for edge in &body.edges {
+        if let Rule::Memory(latency) | Rule::Order(latency) = edge.rule {
+            let label = matches!(edge.rule, Rule::Memory(_));
+            arcs.push(Arc { from: edge.from.op, to: edge.to.op, latency, distance: edge.distance, label });
+        }
+    }
+    let (recurrence, cycle): (Ratio, Vec<Arc<bool>>) = recurrence::slowest(body.ops.len(), &arcs);
+    Bounds {
+        resource,
+        units,
+        recurrence,
+        through_memory: cycle.iter().any(|arc| arc.label),
+        cycle: cycle.iter().filter_map(|arc| body.ops[arc.from].position).collect(),
+    }
+}

@@ -1,0 +1,165 @@
+//! Iterative modulo scheduling, after Rau: one copy of the body, a reservation table modulo the interval, and
+//! eviction of just what is in the way.
+//!
+//! A search that goes round in circles is better started again than continued, so it runs in short rounds, each with
+//! an order of its own. Intervals are first tried briefly, upwards, until one gives a kernel. The ones below that then
+//! get the full budget, downwards, so that at most one long search is in vain.
+
+mod order;
+mod place;
+
+use self::place::Placer;
+use super::body::{self, Body, Copies, Edge, Statement, Storage};
+use super::bounds::recurrence::Arc;
+use super::emit::{self, Draft};
+use super::layout::{Conflict, Layout};
+use super::period::Period;
+use super::{Failure, Loop, Report};
+use crate::Lowering;
+use crate::code::{Function, Part, Reason};
+use crate::search::random::Random;
+
+/// The work of a brief search for each operation, and of a full one; see [`Placer::work`].
+const BRIEF: u64 = 2_000;
+const FULL: u64 = 30_000;
+/// The size of body from which the budget stops growing.
+const LARGE: usize = 40;
+/// The placements in a round, for each operation.
+const ROUND: usize = 12;
+/// The most ties that are cut at one interval.
+const MAX_CUTS: usize = 16;
+
+/// The search for one loop's kernel.
+pub(super) struct Search<'a> {
+    pub function: &'a Function<'a>,
+    pub lowering: &'a dyn Lowering,
+    pub request: &'a Loop<'a>,
+    pub statements: &'a [Statement],
+    pub body: &'a Body<'a>,
+}
+
+impl Search<'_> {
+    /// The kernel with the least interval of `intervals` that it can find.
+    pub fn run(&self, intervals: std::ops::RangeInclusive<u32>, report: &mut Report) -> Option<Draft> {
+        let (least, greatest) = intervals.into_inner();
+        let mut attempt = |interval, work| report.note(interval, self.attempt(interval, work));
+        let (mut best, mut interval) = (None, least);
+        while best.is_none() && interval <= greatest {
+            best = attempt(interval, BRIEF);
+            let next = interval + 1 + (interval - least) / 4;
+            interval = if interval < greatest { next.min(greatest) } else { next };
+        }
+        for interval in (least..best.as_ref().map_or(greatest + 1, |draft| draft.interval)).rev() {
+            let Some(draft) = attempt(interval, FULL) else { break };
+            best = Some(draft);
+        }
+        best
+    }
+
+    /// Tries one interval, with as little unrolling as will do.
+    fn attempt(&self, interval: u32, work: u64) -> Result<Draft, Failure> {
+        let limits = &self.request.limits;
+        let most = limits.max_unroll.clamp(1, emit::MAX_UNROLL);
+        let unrolls = std::iter::successors(Some(1), |&unroll| (unroll < most).then(|| most.min(2 * unroll)));
+        let size = self.body.ops.len().min(LARGE) as u64;
+        let work = work * size * u64::from(limits.effort) / 100 / unrolls.clone().count() as u64;
+        let mut outcome = Err(Failure::Recurrence);
+        for unroll in unrolls {
+            outcome = outcome.or_else(|_| self.attempt_unrolled(interval, unroll, work));
+        }
+        outcome
+    }
+
+    /// Tries one interval and one limit on lifetimes. A web that cannot end within that limit is cut by a copy.
+    fn attempt_unrolled(&self, interval: u32, unroll: u32, work: u64) -> Result<Draft, Failure> {
+        let (mut statements, mut cut_body) = (None, None);
+        for _ in 0..=MAX_CUTS {
+            let body = cut_body.as_ref().unwrap_or(self.body);
+            let cycle = match Period::new(body, &self.request.limits, interval, unroll) {
+                Ok(period) => return self.fill(&period, work),
+                Err(cycle) => cycle,
+            };
+            let is_false = |arc: &Arc<Option<Edge>>| {
+                arc.label.and_then(|edge| edge.wraps).is_some_and(|web| body.webs[web].storage == Storage::Rotating)
+            };
+            let failure = if cycle.iter().any(is_false) { Failure::Lifetime } else { Failure::Recurrence };
+            let (position, part) = tie_to_cut(body, &cycle).ok_or(failure)?;
+            let statements = statements.get_or_insert_with(|| self.statements.to_vec());
+            let before = statements.iter().position(|statement| statement.1 == Some(position)).ok_or(failure)?;
+            body::cut(self.function, self.lowering, statements, (before, part), Reason::Lifetime).ok_or(failure)?;
+            cut_body = Some(
+                Body::new(self.function, self.request, statements, Copies::Routed(self.lowering)).or(Err(failure))?,
+            );
+        }
+        Err(Failure::Lifetime)
+    }
+
+    /// Searches for a schedule, and once it has one spends a little more on finding a shorter.
+    fn fill(&self, period: &Period<'_>, work: u64) -> Result<Draft, Failure> {
+        let limits = &self.request.limits;
+        if let Some(failure) = period.obstacle(limits) {
+            return Err(failure);
+        }
+        let mut empty = Layout::new(period, limits.max_length);
+        let mut placer = Placer::new(empty.clone());
+        let mut random = Random(work);
+        let (mut outcome, mut budget) = (Err(Failure::Resources(None)), work);
+        for round in 0.. {
+            placer.reset(&empty);
+            let order = order::swing(period, &mut random, round % 4 * 3);
+            match (complete(&mut placer, &order, &mut random).and_then(|()| emit::draft(&placer.layout)), &outcome) {
+                (Ok(draft), _) => {
+                    if outcome.is_err() {
+                        budget = placer.work + work.min(BRIEF * order.len() as u64);
+                    }
+                    empty.max_length = draft.length() as i32 - 1;
+                    outcome = Ok(draft);
+                }
+                (Err(Failure::Registers(class)), Err(_)) => {
+                    placer.thrift = (placer.thrift + 1).min(12);
+                    outcome = Err(Failure::Registers(class));
+                }
+                (Err(_), Ok(_) | Err(Failure::Registers(_))) => {}
+                (Err(failure), Err(_)) => outcome = Err(failure),
+            }
+            if placer.work >= budget || empty.max_length < period.least_length() {
+                break;
+            }
+        }
+        outcome
+    }
+}
+
+/// One round: places whichever operation comes first in `order`, until none is left. If that takes too long, it
+/// fails with what most often caused an eviction.
+fn complete(placer: &mut Placer<'_>, order: &[body::OpId], random: &mut Random) -> Result<(), Failure> {
+    let mut tally: Vec<(Failure, usize)> = Vec::new();
+    for _ in 0..=ROUND * order.len() {
+        let Some(&op) = order.iter().find(|&&op| placer.layout.spots[op].is_none()) else { return Ok(()) };
+        for (_, conflict) in placer.place(op, random).ok_or(Failure::Resources(None))? {
+            let failure = match conflict {
+                Conflict::Resource(unit) => Failure::Resources(unit),
+                Conflict::Route => Failure::Lifetime,
+                Conflict::Dependence => continue,
+            };
+            match tally.iter_mut().find(|entry| entry.0 == failure) {
+                Some(entry) => entry.1 += 1,
+                None => tally.push((failure, 1)),
+            }
+        }
+    }
+    Err(tally.into_iter().max_by_key(|entry| entry.1).map_or(Failure::Resources(None), |entry| entry.0))
+}
+
+/// The middle one of the ties on `cycle` that keep a web's register from the next iteration: the position of its
+/// instruction, and its operand.
+fn tie_to_cut(body: &Body<'_>, cycle: &[Arc<Option<Edge>>]) -> Option<(usize, Part)> {
+    let webs =
+        cycle.iter().filter_map(|arc| arc.label?.wraps).filter(|&web| body.webs[web].storage == Storage::Rotating);
+    let reads = webs.flat_map(|web| &body.webs[web].reads).map(|&read| &body.reads[read]);
+    let is_fresh =
+        |read: &&body::Read| read.sources.iter().flatten().any(|source| body.ops[source.write.op].position.is_some());
+    let ties = reads.filter(|read| read.is_tied && cycle.iter().any(|arc| arc.to == read.at.op)).filter(is_fresh);
+    let ties: Vec<_> = ties.filter_map(|read| Some((body.ops[read.at.op].position?, read.part))).collect();
+    ties.get(ties.len() / 2).copied()
+}
