@@ -3,7 +3,7 @@
 use std::any::{Any, TypeId};
 use std::hash::Hash;
 
-use pipewright_mdl::{Table, Text};
+use pipewright_mdl::{Pack, Packed, Table, Text};
 use proc_macro2::{Ident, Literal, TokenStream};
 use quote::{ToTokens, format_ident, quote};
 use rustc_hash::FxHashMap;
@@ -23,7 +23,7 @@ pub trait Constant: Sized {
     }
 }
 
-/// The tables of one machine. Thousands of forms share a few hundred templates, and rustc's time goes by the token.
+/// The tables of one machine. Hundreds of classes share a few dozen reservations, and rustc's time goes by the token.
 #[derive(Default)]
 pub struct Pool {
     /// By type of item, its [`Names`].
@@ -60,6 +60,17 @@ impl<T: Constant + Clone + Eq + Hash + 'static> Constant for Table<T> {
 
     fn tokens(&self, pool: &mut Pool) -> TokenStream {
         pool.intern(self)
+    }
+}
+
+impl<T: Pack> Constant for Packed<T> {
+    fn ty() -> TokenStream {
+        quote!(Packed<_>)
+    }
+
+    fn tokens(&self, pool: &mut Pool) -> TokenStream {
+        let bytes = u8::array(&self.to_bytes(), pool);
+        quote!(Packed::from_bytes(#bytes))
     }
 }
 
@@ -147,5 +158,4 @@ primitives! {
     u32: Literal::u32_unsuffixed;
     u64: Literal::u64_unsuffixed;
     usize: Literal::usize_unsuffixed;
-    i64: Literal::i64_unsuffixed;
 }

@@ -20,7 +20,7 @@ use std::path::{Path, PathBuf};
 ///
 /// For each `cpu`, such as `cortex-a8`, it defines
 ///
-/// - `pub struct CortexA8`, whose `Target::machine()` gives static tables, with nothing left to do at run time;
+/// - `pub struct CortexA8`, whose `Target::machine()` gives the static tables;
 /// - `pub mod cortex_a8`, with the enums `Class`, `Unit`, `RegClass` and `Port`. Each converts to its id by `From` or
 ///   by `id()`, and is documented from the description's comments.
 ///

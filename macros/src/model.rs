@@ -47,7 +47,6 @@ shapes! {
     RegClassId = RegClassId(index);
     RegUnit = RegUnit(index);
     Side = Side(index);
-    FormId = FormId(index);
 
     Unit = Unit { name, spelling, doc };
     Reservation = Reservation { choice, alternatives };
@@ -70,21 +69,6 @@ shapes! {
     RegSet = RegSet(words);
 
     Isa = Isa { families, mnemonics, forms, guards };
-    Mnemonic = Mnemonic { name, forms };
-    Form = Form { name, class, template, fields, results, memory, control, swaps, tags };
-    Piece = Piece::Literal(text) | Piece::Field(position) | Piece::Unit;
-    Field = Field { port, kind };
-    FieldKind = FieldKind::Register(class, direction) | FieldKind::Implied(register, direction)
-        | FieldKind::List { class, direction, length, stride } | FieldKind::Number { min, max, step }
-        | FieldKind::Expression | FieldKind::Word(words);
-    Direction = Direction::In | Direction::Out | Direction::InOut;
-    Transfer = Transfer { is_store, address, bytes };
-    Control = Control::Continue | Control::Branch { target, condition } | Control::Call(target) | Control::Barrier;
-    Formula = Formula { steps };
-    Step = Step::Operand(position) | Step::Constant(number) | Step::Apply(operator);
-    Operator = Operator::Add | Operator::Subtract | Operator::Multiply | Operator::And | Operator::Or
-        | Operator::ShiftLeft | Operator::ShiftRight | Operator::ShiftRightUnsigned
-        | Operator::Equal | Operator::Less | Operator::LessUnsigned;
 
     Automata = Automata { parts, fallbacks, routes, bounds, steps, transitions };
     Automaton = Automaton { units, states, bytes, advance };

@@ -6,10 +6,12 @@ mod dialect;
 mod expression;
 mod instruction;
 pub mod report;
+mod shipped;
 mod text;
 
 pub use dialect::{Message, Output, Progress, Settings, Severity};
 use pipewright::Machine;
+pub use shipped::*;
 
 /// Schedules an assembly file for `machine`, in the dialect of its family.
 ///

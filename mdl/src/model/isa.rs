@@ -1,6 +1,6 @@
 //! Instruction forms: how instructions are written, and what their operands do.
 
-use super::{ClassId, FormId, Formula, PortId, RegClassId, Register, Table, Text};
+use super::{ClassId, FormId, Formula, Packed, PortId, RegClassId, Register, Table, Text};
 
 /// The instruction set, as one processor implements it.
 #[derive(Clone, Debug, Default)]
@@ -8,9 +8,9 @@ pub struct Isa {
     /// The name of the `isa` in its description, then the names of those that it extends.
     pub families: Table<Text>,
     /// Every mnemonic, in lower case and sorted.
-    pub mnemonics: Table<Mnemonic>,
+    pub mnemonics: Packed<Mnemonic>,
     /// By [`FormId`].
-    pub forms: Table<Form>,
+    pub forms: Packed<Form>,
     /// The registers that can guard an instruction, on a machine with predicates.
     pub guards: Option<RegClassId>,
 }

@@ -10,7 +10,7 @@ use crate::compile::expand::{self, Draft, Effects, Part};
 use crate::compile::limits::MAX_ENTRIES;
 use crate::compile::resolve::Scope;
 use crate::compile::sources::Span;
-use crate::{ClassId, Direction, Field, FieldKind, Form, FormId, Mnemonic, Piece, Side, Table};
+use crate::{ClassId, Direction, Field, FieldKind, Form, FormId, Mnemonic, Packed, Piece, Side};
 
 #[derive(Default)]
 pub struct Forms {
@@ -109,7 +109,7 @@ impl Forms {
         if self.is_full() { Err(scope.too_many("mnemonics", mnemonic.span)) } else { Ok(()) }
     }
 
-    pub fn finish(self) -> (Table<Mnemonic>, Table<Form>) {
+    pub fn finish(self) -> (Packed<Mnemonic>, Packed<Form>) {
         let mnemonics =
             self.mnemonics.into_iter().map(|(name, (forms, _))| Mnemonic { name: name.into(), forms: forms.into() });
         (mnemonics.collect(), self.all.into())

@@ -1,0 +1,64 @@
+//! `machine!`: its tables are those of the compiler, its enums name them, and its errors point into the description.
+
+use pipewright::{ClassId, Machine, PortId, RegClassId, Target, UnitId};
+use pipewright_mdl::compile;
+use pipewright_tests::corpus;
+
+pipewright::machine!("../corpus/machines/everything.mdl");
+
+fn assert_same(expanded: &Machine, compiled: &Machine) {
+    assert!(format!("{expanded:?}") == format!("{compiled:?}"), "the tables of {} differ", compiled.name);
+}
+
+#[test]
+fn static_tables_equal_those_compiled_at_run_time() {
+    let compiled = compile::file(corpus::path("machines/everything.mdl")).machines;
+    assert_same(Wide::machine(), &compiled[0]);
+    assert_same(Match::machine(), &compiled[1]);
+}
+
+#[test]
+fn shipped_targets_equal_their_descriptions() {
+    for machine in pipewright_targets::all() {
+        assert_same(machine, &compile::shipped(&machine.name).into_machine().unwrap());
+        assert!(std::ptr::eq(pipewright_targets::named(&machine.name.to_uppercase()).unwrap(), machine));
+    }
+    assert!(pipewright_targets::named("armv7").is_none());
+}
+
+#[test]
+fn enums_name_the_entries_of_the_tables() {
+    let machine = Wide::machine();
+    assert_eq!(machine[UnitId::from(wide::Unit::S2)].name, "S2");
+    assert_eq!(machine[RegClassId::from(wide::RegClass::Pair1)].name, "Pair1");
+    assert_eq!(Some(wide::Port::Base.id()), machine.port_named("base"));
+    assert_eq!([wide::Port::Default, wide::Port::Guard].map(PortId::from), [PortId::DEFAULT, PortId::GUARD]);
+}
+
+#[test]
+fn keywords_and_clashing_names_stay_apart() {
+    use match_::{Class, Port, Unit};
+
+    let machine = Match::machine();
+    let units = [Unit::Self_, Unit::Self_2, Unit::FpMul, Unit::FpMul_2, Unit::U8];
+    assert_eq!(units.map(|unit| &*machine[unit.id()].name), ["self", "Self", "fp_mul", "fpMul", "u8"]);
+    assert_eq!(machine[ClassId::from(Class::Type)].name, "type");
+    assert_eq!(machine[Class::Option.id()].timing(Port::Fn.id()).read, 1);
+}
+
+#[test]
+fn an_expansion_needs_nothing_from_its_surroundings() {
+    #[no_implicit_prelude]
+    mod bare {
+        ::pipewright::machine!(text = "cpu core { unit alu;  class add { use alu; } }");
+    }
+    pipewright::machine!(text = "cpu local { unit alu;  class add { use alu; } }");
+
+    assert_eq!(bare::Core::machine()[bare::core_::Class::Add.id()].name, "add");
+    assert_eq!(Local::machine()[local::Unit::Alu.id()].name, "alu");
+}
+
+#[test]
+fn a_mistake_is_a_compile_error() {
+    trybuild::TestCases::new().compile_fail("tests/ui/*.rs");
+}
