@@ -3,3 +3,4 @@
 pub mod c6x;
 pub mod corpus;
 pub mod judge;
+pub mod random;

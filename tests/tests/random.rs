@@ -1,0 +1,70 @@
+//! Random functions on random machines, in every mode: each must be scheduled, and the checker must refuse nothing.
+
+use std::ops::Range;
+
+use pipewright::{Options, Pipeline, Pressure};
+use pipewright_tests::random::{self, Shape};
+
+const PRESSURES: [Pressure; 4] = [Pressure::Best, Pressure::None, Pressure::Weighted, Pressure::Model];
+const PIPELINES: [Pipeline; 4] = [Pipeline::Best, Pipeline::Backtrack, Pipeline::Iterative, Pipeline::Off];
+
+/// Schedules the case of `seed` in four modes, which pair the algorithms differently from seed to seed.
+fn try_case(shape: Shape, seed: u64) -> Result<(), String> {
+    let description = random::description(seed);
+    let machine = pipewright_mdl::compile::text("random.mdl", &description).into_machine();
+    let machine = machine.map_err(|error| error.to_string())?;
+    let size = fastrand::Rng::with_seed(!seed).usize(1..if shape == Shape::Loop { 16 } else { 60 });
+    let function = random::function(&machine, shape, size, seed);
+    for (index, pressure) in PRESSURES.into_iter().enumerate() {
+        let mut options = Options::default();
+        (options.pressure, options.pipeline) = (pressure, PIPELINES[(index + seed as usize) % 4]);
+        (options.interruptible, options.effort) = (seed % 3 == 0, 1);
+        let outcome = std::panic::catch_unwind(|| pipewright::schedule(&function, &options));
+        let fault = match outcome {
+            Ok(Ok(schedule)) => schedule.refused.first().map(ToString::to_string),
+            Ok(Err(error)) => Some(error.to_string()),
+            Err(_) => Some("it panicked".into()),
+        };
+        if let Some(fault) = fault {
+            return Err(format!("{fault}\n{options:?}\n{description}{function}"));
+        }
+    }
+    Ok(())
+}
+
+fn try_cases(shape: Shape, seeds: Range<u64>) {
+    let failures: Vec<_> = seeds.filter_map(|seed| Some((seed, try_case(shape, seed).err()?))).collect();
+    for (seed, report) in &failures {
+        eprintln!("{shape:?} {seed}: {}", report.lines().next().unwrap_or_default());
+    }
+    if let Some((seed, report)) = failures.iter().min_by_key(|(_, report)| report.len()) {
+        panic!("{} cases failed. The shortest has the seed {seed}: {report}", failures.len());
+    }
+}
+
+#[test]
+fn blocks() {
+    try_cases(Shape::Block, 0..60);
+}
+
+#[test]
+fn loops() {
+    try_cases(Shape::Loop, 100..130);
+}
+
+#[test]
+fn nests() {
+    try_cases(Shape::Nest, 200..215);
+}
+
+/// `SEEDS=100..200` and `SHAPE=Loop` narrow it down.
+#[test]
+#[ignore = "needs minutes, and an optimised build"]
+fn thousands() {
+    let seeds = std::env::var("SEEDS").unwrap_or("0..3000".into());
+    let (first, end) = seeds.split_once("..").expect("SEEDS is a range");
+    let is_wanted = |shape: &Shape| std::env::var("SHAPE").ok().is_none_or(|name| name == format!("{shape:?}"));
+    for shape in [Shape::Block, Shape::Loop, Shape::Nest].into_iter().filter(is_wanted) {
+        try_cases(shape, first.parse().unwrap()..end.parse().unwrap());
+    }
+}
