@@ -73,11 +73,13 @@ impl Producer {
 #[derive(Debug, Default)]
 pub(super) struct Reservations {
     taken: FxHashSet<(u64, UnitId)>,
+    /// How often each register is read, on a machine that limits that.
+    reads: FxHashMap<(u64, RegUnit), u8>,
 }
 
 impl Reservations {
     pub fn new(underway: &Underway) -> Self {
-        Self { taken: underway.uses.iter().copied().collect() }
+        Self { taken: underway.uses.iter().copied().collect(), reads: FxHashMap::default() }
     }
 
     /// Takes the units of `inst`, which issues at `now`.
@@ -96,26 +98,29 @@ impl Reservations {
         Ok(())
     }
 
+    /// Takes a read port for each operand of `inst`, which issues at `now`, in each cycle in which it is read.
+    pub fn take_ports(&mut self, function: &Function<'_>, inst: &Inst, now: u64) -> Result<(), Fault> {
+        let machine = function.machine;
+        let Some(limit) = machine.read_limit.filter(|_| !super::simulate::hands_over(inst)) else { return Ok(()) };
+        for operand in inst.operands.iter().filter(|operand| matches!(operand.role, Role::Read | Role::Modify)) {
+            let timing = machine[inst.class].timing(operand.port);
+            for unit in function.register(operand.part).into_iter().flat_map(Register::units) {
+                for cycle in timing.read..=timing.last_read {
+                    let count = self.reads.entry((now + u64::from(cycle), unit)).or_default();
+                    if *count == limit {
+                        return Err(Fault::TooManyReads(name(machine, unit)));
+                    }
+                    *count += 1;
+                }
+            }
+        }
+        Ok(())
+    }
+
     /// The uses from `now` on, counted from there.
     pub fn from(&self, now: u64) -> BTreeSet<(u64, UnitId)> {
         self.taken.iter().filter_map(|&(cycle, unit)| Some((cycle.checked_sub(now)?, unit))).collect()
     }
-}
-
-/// Checks that one cycle's instructions read no register more often than the machine can.
-pub(super) fn check_reads<'a>(function: &Function<'_>, packet: impl Iterator<Item = &'a Inst>) -> Result<(), Fault> {
-    let Some(limit) = function.machine.read_limit else { return Ok(()) };
-    let mut reads: FxHashMap<RegUnit, u8> = FxHashMap::default();
-    let operands = packet.filter(|inst| !super::simulate::hands_over(inst)).flat_map(|inst| &inst.operands);
-    let read = operands.filter(|operand| matches!(operand.role, Role::Read | Role::Modify));
-    for unit in read.filter_map(|operand| function.register(operand.part)).flat_map(Register::units) {
-        let count = reads.entry(unit).or_default();
-        if *count == limit {
-            return Err(Fault::TooManyReads(name(function.machine, unit)));
-        }
-        *count += 1;
-    }
-    Ok(())
 }
 
 /// The name of the narrowest register that starts at `unit`.

@@ -14,7 +14,7 @@ pub(super) use transfer::hands_over;
 use self::exposed::Flight;
 use self::transfer::{Transfer, destination};
 use super::execute::{Context, End, Exit, Moment, Run, Runs};
-use super::hazards::{self, Busy, Interrupts, Producer, Reservations, Underway};
+use super::hazards::{Busy, Interrupts, Producer, Reservations, Underway};
 use super::path::Halt;
 use super::store::Place;
 use super::terms::{Term, TermList};
@@ -138,15 +138,15 @@ impl<'a, 's, 'c> Simulation<'a, 's, 'c> {
     fn cycle(&mut self, packet: &'a [Inst]) -> Result<Next<'a>, Halt> {
         self.spend(1)?;
         let replayed = self.buffer.pop_front().unwrap_or_default();
-        let insts = || replayed.iter().map(|&inst| (inst, true)).chain(packet.iter().map(|inst| (inst, false)));
+        let insts = replayed.iter().map(|&inst| (inst, true)).chain(packet.iter().map(|inst| (inst, false)));
         if replayed.len() + packet.len() > usize::from(self.machine.issue_width) {
             return Err(self.fail(Fault::TooWide).into());
         }
-        hazards::check_reads(self.run.function, insts().map(|(inst, _)| inst)).map_err(|fault| self.fail(fault))?;
         let is_protected = self.interrupts == Interrupts::Off || !self.transfers.is_empty();
         let mut stores = Vec::new();
-        for (inst, is_replayed) in insts() {
+        for (inst, is_replayed) in insts {
             self.reservations.take(self.machine, inst, self.now).map_err(|fault| self.fail(fault))?;
+            self.reservations.take_ports(self.run.function, inst, self.now).map_err(|fault| self.fail(fault))?;
             if self.machine.is_exposed() {
                 self.issue(inst, is_replayed, is_protected || is_replayed, &mut stores)?;
             } else if let next @ (Next::Block(_) | Next::Exit(_)) = self.issue_interlocked(inst)? {
