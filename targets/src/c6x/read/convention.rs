@@ -136,11 +136,10 @@ impl Reader<'_, '_> {
         inst.operands.extend(parts.into_iter().chain(self.shared()).map(|part| Operand::new(part, Role::Read)));
     }
 
-    /// The stack pointer, and the data pointer if the procedure names it.
+    /// The stack and data pointers, if the procedure names them.
     fn shared(&self) -> Vec<Part> {
         let mut pinned = self.names.pinned(&self.function);
         pinned.retain(|register, _| self.context.machine.registers.reserved.contains(register.first));
-        pinned.insert(self.context.abi.stack, self.stack);
         pinned.into_values().collect()
     }
 
@@ -165,7 +164,9 @@ impl Reader<'_, '_> {
             [] => registers.clone().map_while(|register| self.names.machine(register)).map(Arg::Register).collect(),
             _ => return Err(error("a function returns one value").with_help("write `high:low` for a pair")),
         };
-        let results = self.deliver(words.into_iter().zip(registers).collect())?;
+        let mut results = self.deliver(words.into_iter().zip(registers).collect())?;
+        // Any frame must be gone by then.
+        results.push(self.stack);
         let mut inst = self.select("b", &[Arg::Register(self.link)])?;
         self.hand_over(&mut inst, Flow::Return, results);
         self.push(inst);
@@ -188,7 +189,7 @@ impl Reader<'_, '_> {
             listed.dedup();
             let word = |own: Register| (Arg::Register(self.names.machine(own).unwrap_or_else(|| self.fixed(own))), own);
             let words = listed.into_iter().map(word).collect();
-            let outputs = self.deliver(words)?.into_iter().chain(self.shared());
+            let outputs = self.deliver(words)?.into_iter().chain(self.shared()).chain([self.stack]);
             self.function.outputs = outputs.map(|part| part.value).collect();
         }
         for (from, line) in std::mem::take(&mut self.labels.returns) {
