@@ -1,0 +1,260 @@
+//! Cuts a routine into basic blocks.
+//!
+//! A block starts at each label that code can reach, and at each directive that no instruction may cross. A label
+//! that only debug information names starts none.
+
+use index_vec::index_vec;
+use pipewright::code::Role;
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::classify::Instructions;
+use super::{Body, Control, Op, Stretch, StretchId, Text, Trouble};
+use crate::arm::registers::Arm;
+use crate::arm::source::{ItemId, Kind, Routine, Source, ids};
+
+/// Functions that come back a second time, with the frame as it then is.
+const RETURNS_TWICE: &[&str] = &["setjmp", "sigsetjmp", "savectx", "vfork", "getcontext"];
+
+pub(super) fn cut(arm: &Arm<'_>, source: &Source<'_>, routine: &Routine, found: Instructions) -> Result<Body, Trouble> {
+    let start = routine.items.start;
+    let mut body = Body {
+        stretches: index_vec![Stretch { head: start..start, end: start, ops: Vec::new(), is_side_entry: false }],
+        slots: Vec::new(),
+        caution: None,
+        is_called_here: false,
+        is_thumb: found.mode.is_thumb,
+        has_it_blocks: found.mode.is_thumb || found.has_it,
+    };
+    let line = source[routine.code.start].line;
+    if routine.entry.is_none() {
+        body.distrust(line, "no `.global` or `.type` makes it a function, so its calling convention is unknown");
+    } else if found.mode.is_thumb && found.mode.lacks_thumb2 {
+        body.distrust(line, "it is Thumb for an architecture without Thumb-2");
+    }
+    let labels = Labels::of(source, routine, &found.ops, &mut body)?;
+    let mut cutter = Cutter { arm, source, body, starts: FxHashMap::default(), last_target: start, is_closed: false, is_reached: true };
+    let mut ops = found.ops.into_iter().peekable();
+    for id in ids(start..routine.code.end) {
+        let item = &source[id];
+        let is_here = item.mode.section == found.mode.section;
+        match item.kind {
+            Kind::Instruction => ops.next_if(|op| op.item == id).into_iter().for_each(|op| cutter.push(op)),
+            Kind::Label if id <= labels.last_entry => cutter.fix(id),
+            Kind::Label if labels.targets.contains(&id) => cutter.start(id, labels.side_entries.contains(&id)),
+            Kind::Label if item.is_numeric_label() && !labels.marks.contains(&id) => cutter.fix(id),
+            Kind::Data if is_here && cutter.is_reached => cutter.run_into(id),
+            Kind::Unwind => cutter.describe(id),
+            Kind::Data | Kind::Directive | Kind::Opaque(_) => cutter.fix(id),
+            Kind::Label | Kind::Blank | Kind::Location | Kind::Alias => {}
+        }
+    }
+    let described = ids(routine.code.end..routine.items.end).take_while(|&id| source[id].kind == Kind::Unwind);
+    described.for_each(|id| cutter.describe(id));
+    if cutter.is_reached && !cutter.end_after_call() {
+        let last = routine.code.end - 1;
+        cutter.body.distrust(source[last].line, "it runs on past its last instruction");
+        cutter.end(last);
+    }
+    cutter.link(routine)
+}
+
+/// What the labels of a routine are for.
+struct Labels {
+    /// The last of those by which it is called.
+    last_entry: ItemId,
+    /// Those that start a block.
+    targets: FxHashSet<ItemId>,
+    /// The targets that something other than its own branches refers to.
+    side_entries: FxHashSet<ItemId>,
+    /// Those that travel with an instruction.
+    marks: FxHashSet<ItemId>,
+}
+
+impl Labels {
+    fn of(source: &Source<'_>, routine: &Routine, ops: &[Op], body: &mut Body) -> Result<Self, Trouble> {
+        let marks = ops.iter().filter_map(|op| op.label).collect();
+        let (targets, side_entries) = Default::default();
+        let mut labels = Self { last_entry: routine.items.start, targets, side_entries, marks };
+        let control = |item| ops.binary_search_by_key(&item, |op| op.item).ok().map(|position| ops[position].control);
+        let has_target_register = |op: &Op| op.inst.operands.first().is_some_and(|first| first.role != Role::Guard);
+        let indirect = ops.iter().find(|op| op.control == Control::TailCall(None) && has_target_register(op));
+        let section = source[routine.code.start].mode.section;
+        let mut is_code = false;
+        for id in ids(routine.items.start..routine.code.end).rev().filter(|&id| source[id].mode.section == section) {
+            let (item, uses) = (&source[id], source.symbols.uses(id));
+            is_code = item.kind == Kind::Instruction || is_code && item.kind != Kind::Data;
+            if item.kind != Kind::Label {
+                continue;
+            }
+            let is_jump = |item: ItemId| control(item) == Some(Control::TailCall(Some(id)));
+            let has_jump = uses.iter().any(|used| is_jump(used.item));
+            let mut others = uses.iter().filter(|used| !is_jump(used.item));
+            let trouble = |item: ItemId, what: &str| Trouble::new(source[item].line, format!("`{}` {what}", source[id].name));
+            if labels.marks.contains(&id) {
+                if let Some(used) = uses.iter().find(|used| is_branch(source, used.item)) {
+                    return Err(trouble(used.item, "is both a branch target and a mark for pc"));
+                }
+            } else if let Some(used) = uses.iter().find(|used| is_code && used.offset > 1) {
+                return Err(trouble(used.item, "is used to reach code at a distance from it"));
+            } else if id < routine.code.start && (id < labels.last_entry || Some(id) <= routine.entry || others.clone().next().is_some() || source.symbols.is_entry(item.name)) {
+                labels.last_entry = labels.last_entry.max(id);
+                body.is_called_here |= !uses.is_empty();
+            } else if let Some(used) = others.clone().next().filter(|_| is_code) {
+                let takes = |item: ItemId| source[item].kind != Kind::Data && !is_branch(source, item);
+                if let Some(jump) = indirect {
+                    return Err(Trouble::new(source[jump.item].line, "it has a computed jump"));
+                } else if let Some(used) = others.find(|used| takes(used.item)) {
+                    return Err(trouble(used.item, "is in its code, and has its address taken"));
+                }
+                let Trouble { line, reason } = trouble(used.item, "is another way into it, perhaps with a private calling convention");
+                body.distrust(line, reason);
+                labels.targets.insert(id);
+                labels.side_entries.insert(id);
+            } else if has_jump {
+                labels.targets.insert(id);
+            }
+        }
+        Ok(labels)
+    }
+}
+
+/// Whether the statement that refers to a label is a branch or a call.
+fn is_branch(source: &Source<'_>, item: ItemId) -> bool {
+    let name = source[item].name.to_ascii_lowercase();
+    source[item].kind == Kind::Instruction && (name.starts_with('b') || name.starts_with("cb"))
+}
+
+struct Cutter<'a> {
+    arm: &'a Arm<'a>,
+    source: &'a Source<'a>,
+    body: Body,
+    /// The block that each target starts.
+    starts: FxHashMap<ItemId, StretchId>,
+    last_target: ItemId,
+    /// Whether the last block can take no more instructions.
+    is_closed: bool,
+    /// Whether control can come to this point.
+    is_reached: bool,
+}
+
+impl Cutter<'_> {
+    fn last(&mut self) -> &mut Stretch {
+        let last = self.body.stretches.last_idx();
+        &mut self.body.stretches[last]
+    }
+
+    fn open(&mut self) {
+        let at = self.last().end;
+        self.body.stretches.push(Stretch { head: at..at, end: at, ops: Vec::new(), is_side_entry: false });
+        self.is_closed = false;
+    }
+
+    /// Keeps the item at `id`, and all that came since the last instruction, in its place.
+    fn fix(&mut self, id: ItemId) {
+        if !self.last().ops.is_empty() {
+            self.open();
+        }
+        (self.last().head.end, self.last().end) = (id + 1, id + 1);
+    }
+
+    fn start(&mut self, label: ItemId, is_side_entry: bool) {
+        if self.body.stretches.len() == 1 {
+            self.open();
+        }
+        self.fix(label);
+        self.last().is_side_entry |= is_side_entry;
+        self.starts.insert(label, self.body.stretches.last_idx());
+        (self.last_target, self.is_reached) = (label, true);
+    }
+
+    fn push(&mut self, op: Op) {
+        let (item, is_unknown) = (&self.source[op.item], op.control == Control::Unknown);
+        if self.is_closed || is_unknown && !self.last().ops.is_empty() {
+            self.open();
+        }
+        if is_unknown {
+            // Its text may use an alias, so nothing changes places with it.
+            self.last().head.end = op.item;
+            self.body.distrust(item.line, format!("`{}` is unknown, so nothing moves across it", item.name));
+        } else if matches!(op.control, Control::Call(_)) && RETURNS_TWICE.contains(&callee(item.operands)) {
+            self.body.distrust(item.line, "it calls a function that returns twice");
+        }
+        (self.is_closed, self.is_reached) = (is_unknown || op.is_terminator(), op.falls_through());
+        self.last().end = op.item + 1;
+        self.last().ops.push(op);
+    }
+
+    /// Data that control comes to is an instruction, unless a call that never returns is before it.
+    fn run_into(&mut self, data: ItemId) {
+        if self.end_after_call() {
+            self.fix(data);
+        } else {
+            self.push(Op::opaque(self.arm, data, Text::Verbatim, Control::Unknown));
+        }
+    }
+
+    fn end_after_call(&mut self) -> bool {
+        let last = self.body.stretches.iter().rev().find_map(|stretch| stretch.ops.last());
+        let is_call = |op: &&Op| matches!(op.control, Control::Call(_)) && op.inst.guard.is_none();
+        let call = last.filter(is_call).map(|op| op.item);
+        call.filter(|&call| self.last_target <= call).map(|call| self.end(call)).is_some()
+    }
+
+    fn end(&mut self, item: ItemId) {
+        self.open();
+        let end = Op::opaque(self.arm, item, Text::Silent, Control::End);
+        self.last().ops.push(end);
+        (self.is_closed, self.is_reached) = (true, false);
+    }
+
+    /// An unwind directive straight after an instruction says what that one has done.
+    fn describe(&mut self, id: ItemId) {
+        let (source, end) = (self.source, self.last().end);
+        let is_next = ids(end..id).all(|between| matches!(source[between].kind, Kind::Blank | Kind::Label));
+        match self.last().ops.last_mut().filter(|op| is_next && !op.is_terminator()) {
+            Some(op) => {
+                op.is_described = true;
+                self.last().end = id + 1;
+            }
+            None => self.fix(id),
+        }
+    }
+
+    /// Points the branches at their blocks, and makes a side entry of each block that none leads to.
+    fn link(self, routine: &Routine) -> Result<Body, Trouble> {
+        let Self { source, mut body, starts, .. } = self;
+        for op in body.stretches.iter_mut().filter_map(|stretch| stretch.ops.last_mut()) {
+            let Control::TailCall(label) = op.control else { continue };
+            if let Some(&target) = label.and_then(|label| starts.get(&label)) {
+                (op.control, op.is_pinned) = (Control::Jump(target), false);
+            } else if matches!(&op.text, Text::Spelled(spelling) if spelling.operation.starts_with("cb")) {
+                return Err(Trouble::new(source[op.item].line, "a short branch leaves it"));
+            }
+        }
+        let mut is_reached = index_vec![false; body.stretches.len()];
+        reach(&body, Body::ENTRY, &mut is_reached);
+        for id in body.stretches.indices() {
+            if !is_reached[id] {
+                let first = body.stretches[id].ops.first().map_or(routine.code.start, |op| op.item);
+                body.distrust(source[first].line, "no branch leads to this instruction");
+                body.stretches[id].is_side_entry = true;
+                reach(&body, id, &mut is_reached);
+            }
+        }
+        Ok(body)
+    }
+}
+
+fn reach(body: &Body, first: StretchId, is_reached: &mut index_vec::IndexVec<StretchId, bool>) {
+    let mut pending = vec![first];
+    while let Some(id) = pending.pop() {
+        if !std::mem::replace(&mut is_reached[id], true) {
+            pending.extend(body.successors(id));
+        }
+    }
+}
+
+/// The function that a call names, without the underscores that a C library puts before it.
+fn callee(operands: &str) -> &str {
+    crate::arm::source::word(operands).0.trim_start_matches('_')
+}

@@ -1,0 +1,164 @@
+//! Decodes a routine's instructions, and finds out what each does to control flow.
+
+use std::collections::VecDeque;
+
+use pipewright::code::{Flow, Inst, Role, Space};
+
+use super::{Control, Op, Text, Trouble};
+use crate::arm::condition::Condition;
+use crate::arm::decode::{self, Lexicon, Spelling};
+use crate::arm::registers::{self, Arm, FP, LR, PC, SP, meet};
+use crate::arm::source::{Item, ItemId, Kind, Mode, Routine, Source, ids, mentions, word};
+
+pub(super) struct Instructions {
+    /// A branch to a label is a [`Control::TailCall`] so far.
+    pub ops: Vec<Op>,
+    pub mode: Mode,
+    pub has_it: bool,
+}
+
+pub(super) fn instructions(arm: &Arm<'_>, source: &Source<'_>, routine: &Routine) -> Result<Instructions, Trouble> {
+    let mut found = Instructions { ops: Vec::new(), mode: source[routine.code.start].mode, has_it: false };
+    let mut it_block = VecDeque::new();
+    for at in ids(routine.code.clone()) {
+        let item = &source[at];
+        let trouble = |reason: &str| Err(Trouble::new(item.line, reason));
+        match (item.kind, item.mode.doubt) {
+            (Kind::Opaque(reason), _) => return trouble(reason),
+            (Kind::Instruction, None) => {}
+            (Kind::Instruction, Some(line)) => {
+                return Err(Trouble::new(line as usize, "this line may change what its instructions mean"));
+            }
+            _ => continue,
+        }
+        if item.mode.is_thumb != found.mode.is_thumb {
+            return trouble("it changes between ARM state and Thumb");
+        } else if item.mode.is_thumb && !item.mode.is_unified {
+            return trouble("it is Thumb in divided syntax, which does not say what sets the flags");
+        } else if let Some(conditions) = it(item).filter(|_| it_block.is_empty()) {
+            (it_block, found.has_it) = (conditions, true);
+            continue;
+        }
+        let (lexicon, wanted) = (Lexicon { arm, symbols: &source.symbols, at }, it_block.pop_front());
+        let op = match decode::decode(&lexicon, item.name, item.operands) {
+            Some((inst, spelling)) => known(&lexicon, source, inst, spelling),
+            None => unknown(&lexicon, item, wanted),
+        };
+        match op {
+            Ok(op) if wanted.is_none() || wanted == op.condition() => found.ops.push(op),
+            Ok(_) => return trouble("a condition does not match its `it`"),
+            Err(reason) => return trouble(reason),
+        }
+    }
+    Ok(found)
+}
+
+/// The conditions of the instructions that `item` governs, if it is an `it`.
+fn it(item: &Item<'_>) -> Option<VecDeque<Condition>> {
+    let mask = item.name.strip_prefix(['i', 'I']).filter(|mask| mask.len() <= 4)?.to_ascii_lowercase();
+    let first = Condition::read(&item.operands.to_ascii_lowercase())??;
+    let condition = |letter| [('t', first), ('e', first.opposite())].into_iter().find(|own| own.0 == letter);
+    mask.starts_with('t').then(|| mask.chars().map(|letter| Some(condition(letter)?.1)).collect())?
+}
+
+fn unknown(lexicon: &Lexicon<'_>, item: &Item<'_>, condition: Option<Condition>) -> Result<Op, &'static str> {
+    let arm = lexicon.arm;
+    let name = item.name.to_ascii_lowercase();
+    if name.starts_with("fmxr") || name.starts_with("vmsr") {
+        return Err("it changes the floating-point mode, which can turn on short vectors");
+    } else if mentions(item.operands).any(|(name, _)| name == "." || lexicon.named(name) == Some(arm.r(PC))) {
+        return Err("an unknown instruction depends on its own address, or may jump");
+    }
+    let mut op = Op::opaque(arm, lexicon.at, Text::Verbatim, Control::Unknown);
+    if let Some(condition) = condition {
+        op.inst = decode::guarded(arm, op.inst, condition);
+    }
+    Ok(op)
+}
+
+fn known(lexicon: &Lexicon<'_>, source: &Source<'_>, mut inst: Inst, spelling: Spelling) -> Result<Op, &'static str> {
+    let (arm, at) = (lexicon.arm, lexicon.at);
+    let (insn, pc) = (decode::insn(arm, &inst), arm.cores([PC]));
+    let mut is_local = false;
+    for expression in decode::expressions(&inst).filter(|expression| expression.value.is_none()) {
+        for (name, _) in mentions(&expression.text) {
+            let is_local_name = source.symbols.is_local(name);
+            if name == "." || is_local_name && source.symbols.label(name, at).is_none() {
+                return Err("an operand depends on where its instruction is");
+            }
+            is_local |= is_local_name;
+        }
+    }
+    let control = control(lexicon, &inst, &spelling)?;
+    let reads_pc = inst.inputs().any(|operand| operand.role != Role::Merge && meet(registers::units(operand.part), pc));
+    let label = if reads_pc { Some(own_label(source, at, &inst).ok_or("it uses pc with no label to say where")?) } else { None };
+    if label.is_some_and(|label| source[label].is_numeric_label()) {
+        inst.flow = Flow::Barrier;
+    }
+    let is_constant =
+        decode::has_tag(arm, &inst, "hint") || decode::has_tag(arm, &inst, "literal") && is_in_pool(source, at, &inst);
+    if let Some(access) = inst.memory.as_mut().filter(|_| is_constant) {
+        access.space = Space::Constant;
+    }
+    // What these ask of their registers is more than a class can say.
+    let is_thumb = source[at].mode.is_thumb;
+    let is_rigid = matches!(insn, "load_many" | "store_many" | "pop" | "push" | "fp_pop" | "fp_push")
+        || if is_thumb { spelling.operation == "muls" || reads_pc } else { insn.ends_with("_pair") };
+    let mut op = Op::new(at, inst, Text::Spelled(spelling), control);
+    // An instruction with fixed registers is never repeated elsewhere.
+    op.is_pinned |= is_rigid || is_local || reads_pc && op.inst.inputs().count() == 1;
+    op.label = label;
+    Ok(op)
+}
+
+fn control(lexicon: &Lexicon<'_>, inst: &Inst, spelling: &Spelling) -> Result<Control, &'static str> {
+    const COMPUTED: &str = "it has a computed jump";
+    let arm = lexicon.arm;
+    let label = || {
+        let text = decode::expressions(inst).next().map_or("", |expression| &expression.text);
+        let (name, rest) = word(text);
+        let label = lexicon.symbols.label(name, lexicon.at);
+        let is_exact = label.is_none() || rest.is_empty() || rest.starts_with('(');
+        is_exact.then_some(label).ok_or("it branches to a distance from a label")
+    };
+    let mut read = inst.operands.iter().filter(|operand| matches!(operand.role, Role::Read | Role::Modify));
+    let (from, index) = (read.next().and_then(|operand| arm.core_of(operand.part)), read.next());
+    let writes_pc = meet(super::union(inst.outputs()), arm.cores([PC]));
+    Ok(match (decode::insn(arm, inst), from) {
+        ("jump" | "jump_if_zero", _) => Control::TailCall(label()?),
+        ("subroutine", _) => Control::Call(label()?),
+        ("subroutine_register", _) => Control::Call(None),
+        ("jump_table", _) => return Err(COMPUTED),
+        ("jump_register", Some(LR)) => Control::Return,
+        ("jump_register", _) => Control::TailCall(None),
+        _ if !writes_pc => Control::Continue,
+        ("pop" | "load_many" | "load", Some(SP)) | ("load_many", Some(FP)) if index.is_none() => Control::Return,
+        ("load_many" | "load", _) if index.is_none() && from != Some(PC) => Control::TailCall(None),
+        ("move", Some(from)) if spelling.operation == "mov" && inst.result(0).is_some_and(|to| to.as_operand().is_some()) => {
+            if from == LR { Control::Return } else { Control::TailCall(None) }
+        }
+        _ => return Err(COMPUTED),
+    })
+}
+
+/// The label at the instruction, if the pc that it reads is only added to a register, as in position-independent code.
+fn own_label(source: &Source<'_>, at: ItemId, inst: &Inst) -> Option<ItemId> {
+    let before = ids(ItemId::new(0)..at).rev();
+    let mut labels = before.take_while(|&id| matches!(source[id].kind, Kind::Label | Kind::Blank | Kind::Location));
+    let is_used = |&id: &ItemId| source.symbols.uses(id).iter().any(|used| used.offset > 1);
+    let adds_register = inst.operands.iter().filter(|operand| operand.role == Role::Read).count() == 2;
+    labels.find(|id| is_used(id) && !source.symbols.is_entry(source[*id].name)).filter(|_| adds_register)
+}
+
+/// Whether the literal that `inst` reads can be taken for constant: nothing but such loads refers to it.
+fn is_in_pool(source: &Source<'_>, at: ItemId, inst: &Inst) -> bool {
+    let is_load = |item: &Item<'_>| {
+        let name = item.name.to_ascii_lowercase();
+        (name.starts_with("ldr") || name.starts_with("vldr")) && !item.operands.contains('=')
+    };
+    let name = decode::expressions(inst).next().map_or("", |expression| word(&expression.text).0);
+    let is_only_loaded = |label| {
+        !source.symbols.is_exported(name) && source.symbols.uses(label).iter().all(|used| is_load(&source[used.item]))
+    };
+    source[at].operands.contains('=') || source.symbols.label(name, at).is_some_and(is_only_loaded)
+}

@@ -1,0 +1,215 @@
+//! A routine as blocks of instructions that still name the machine's registers.
+
+mod blocks;
+mod classify;
+
+use std::ops::Range;
+
+use index_vec::IndexVec;
+use pipewright::code::{Inst, Operand};
+use pipewright_mdl::{RegClassId, RegSet};
+
+use super::condition::Condition;
+use super::decode::{self, Spelling};
+use super::registers::{self, Arm};
+use super::source::{ItemId, Routine, Source};
+
+index_vec::define_index_type! {
+    /// A [`Stretch`], numbered in the order of the code.
+    pub(super) struct StretchId = u32;
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct Body {
+    /// Control enters at the first, to which nothing branches. It never runs off the last.
+    pub stretches: IndexVec<StretchId, Stretch>,
+    /// The classes of the stack slots that have become values. They are numbered from 1.
+    pub slots: Vec<RegClassId>,
+    /// The first reason found for every value to stay in its register.
+    pub caution: Option<Trouble>,
+    /// Whether this file refers to it. A caller that can see its callee may rely on all that it does to registers.
+    pub is_called_here: bool,
+    pub is_thumb: bool,
+    /// Whether conditional instructions get an `it`. Code that is built for both states has them in ARM state too.
+    pub has_it_blocks: bool,
+}
+
+/// A basic block, with the text that goes with it.
+#[derive(Clone, Debug)]
+pub(super) struct Stretch {
+    /// The labels, directives and data that stay at its top.
+    pub head: Range<ItemId>,
+    /// The item after its last instruction and that one's unwind directives.
+    pub end: ItemId,
+    pub ops: Vec<Op>,
+    /// Whether control may come to it from code that cannot be seen.
+    pub is_side_entry: bool,
+}
+
+/// An instruction. Its registers are parts of [`registers::MACHINE`], or slots.
+#[derive(Clone, Debug)]
+pub(super) struct Op {
+    /// The statement that it came from.
+    pub item: ItemId,
+    pub inst: Inst,
+    pub text: Text,
+    pub control: Control,
+    /// Whether its operands must be in the registers that the source names.
+    pub is_pinned: bool,
+    /// The label that marks it, for an expression which is relative to the pc that it reads.
+    pub label: Option<ItemId>,
+    /// Whether unwind directives follow it.
+    pub is_described: bool,
+    /// What it does with the stack, once that is analysed.
+    pub stack: StackUse,
+    /// The registers that may be read after it, once liveness is known.
+    pub live_after: RegSet,
+    /// The registers that it writes and whose old value is wanted if its condition fails.
+    pub merged: RegSet,
+}
+
+/// How an [`Op`] is written.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(super) enum Text {
+    /// With the source's mnemonic.
+    Spelled(Spelling),
+    /// With the description's mnemonic.
+    Built,
+    /// As the source has it.
+    Verbatim,
+    /// Not at all.
+    Silent,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Control {
+    Continue,
+    /// An instruction that may do anything to registers and memory.
+    Unknown,
+    /// A call, with its label if the file defines that.
+    Call(Option<ItemId>),
+    Jump(StretchId),
+    Return,
+    /// A jump to other code, which then returns to the caller.
+    TailCall(Option<ItemId>),
+    /// The end of the code: after a call that never returns, or where it runs on into something else.
+    End,
+}
+
+/// Offsets count from where sp was on entry.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(super) enum StackUse {
+    #[default]
+    None,
+    /// It only computes an address in the stack, in sp or in another register.
+    Address,
+    /// It accesses the stack from `offset` up. A save stores registers that have not been written since entry.
+    Access { offset: i32, is_save: bool },
+}
+
+/// Why a routine cannot be treated in full.
+#[derive(Clone, Debug)]
+pub(super) struct Trouble {
+    pub line: usize,
+    pub reason: String,
+}
+
+impl Trouble {
+    pub fn new(line: usize, reason: impl Into<String>) -> Self {
+        Self { line, reason: reason.into() }
+    }
+}
+
+impl Op {
+    pub fn new(item: ItemId, inst: Inst, text: Text, control: Control) -> Self {
+        let is_pinned = !matches!(control, Control::Continue | Control::Jump(_));
+        let (stack, none) = (StackUse::None, RegSet::EMPTY);
+        Self { item, inst, text, control, is_pinned, label: None, is_described: false, stack, live_after: none, merged: none }
+    }
+
+    /// An instruction that only the scheduler sees, or that it knows nothing about.
+    pub fn opaque(arm: &Arm<'_>, item: ItemId, text: Text, control: Control) -> Self {
+        let class = decode::assemble(arm, "nop", &[]).map_or(pipewright_mdl::ClassId(0), |nop| nop.class);
+        Self::new(item, Inst::new(class), text, control)
+    }
+
+    /// `inst` in its place, under its condition.
+    pub fn replaced(&self, arm: &Arm<'_>, inst: Inst) -> Self {
+        let inst = match self.condition() {
+            Some(condition) => decode::guarded(arm, inst, condition),
+            None => inst,
+        };
+        Self::new(self.item, inst, Text::Built, Control::Continue)
+    }
+
+    pub fn condition(&self) -> Option<Condition> {
+        Condition::of(self.inst.guard)
+    }
+
+    pub fn leaves(&self) -> bool {
+        matches!(self.control, Control::Return | Control::TailCall(_) | Control::End)
+    }
+
+    pub fn is_terminator(&self) -> bool {
+        self.leaves() || matches!(self.control, Control::Jump(_))
+    }
+
+    /// Whether the next instruction of the code can follow it. A branch with an operand tests that.
+    pub fn falls_through(&self) -> bool {
+        let is_tested = matches!(self.control, Control::Jump(_)) && !self.inst.operands.is_empty();
+        !self.is_terminator() || self.inst.guard.is_some() || is_tested
+    }
+
+    pub fn written(&self) -> RegSet {
+        union(self.inst.outputs())
+    }
+
+    pub fn named(&self) -> RegSet {
+        union(self.inst.operands.iter())
+    }
+}
+
+/// The machine's units that `operands` name.
+pub(super) fn union<'a>(operands: impl Iterator<Item = &'a Operand>) -> RegSet {
+    operands.fold(RegSet::EMPTY, |all, operand| all | registers::units(operand.part))
+}
+
+impl Body {
+    pub const ENTRY: StretchId = StretchId::from_raw_unchecked(0);
+
+    /// # Errors
+    ///
+    /// If the routine has to be left as it is.
+    pub fn read(arm: &Arm<'_>, source: &Source<'_>, routine: &Routine) -> Result<Self, Trouble> {
+        blocks::cut(arm, source, routine, classify::instructions(arm, source, routine)?)
+    }
+
+    pub fn ops(&self) -> impl Iterator<Item = &Op> + Clone {
+        self.stretches.iter().flat_map(|stretch| &stretch.ops)
+    }
+
+    pub fn successors(&self, id: StretchId) -> impl Iterator<Item = StretchId> + use<> {
+        let last = self.stretches[id].ops.last();
+        let target = last.and_then(|op| if let Control::Jump(target) = op.control { Some(target) } else { None });
+        target.into_iter().chain(last.is_none_or(Op::falls_through).then_some(id + 1))
+    }
+
+    /// Keeps every value in its register, for this reason unless there is an earlier one.
+    pub fn distrust(&mut self, line: usize, reason: impl Into<String>) {
+        self.caution.get_or_insert_with(|| Trouble::new(line, reason));
+    }
+
+    /// Replaces each instruction with those that `rewrite` adds to the list.
+    pub fn rewrite(&mut self, mut rewrite: impl FnMut(Op, &mut Vec<Op>) -> Option<()>) -> Option<()> {
+        for stretch in &mut self.stretches {
+            std::mem::take(&mut stretch.ops).into_iter().try_for_each(|op| rewrite(op, &mut stretch.ops))?;
+        }
+        Some(())
+    }
+
+    /// Whether it has an instruction that only NEON has, and not VFP.
+    pub fn uses_neon(&self, arm: &Arm<'_>) -> bool {
+        let families = ["vec_", "perm_", "stream_", "lane_load", "lane_store", "spread_"];
+        self.ops().map(|op| decode::insn(arm, &op.inst)).any(|insn| families.iter().any(|name| insn.starts_with(name)))
+    }
+}

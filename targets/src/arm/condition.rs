@@ -1,0 +1,48 @@
+//! Condition codes.
+
+use pipewright::code::{Guard, Test};
+
+const NAMES: [&str; 14] = ["eq", "ne", "cs", "cc", "mi", "pl", "vs", "vc", "hi", "ls", "ge", "lt", "gt", "le"];
+
+/// A condition other than "always", by its encoding. Each odd one is the opposite of the one before it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct Condition(u8);
+
+impl Condition {
+    pub const EQUAL: Self = Self(0);
+
+    /// Reads a suffix in lower case. `al` is `Some(None)`.
+    pub fn read(suffix: &str) -> Option<Option<Self>> {
+        let own_name = match suffix {
+            "al" => return Some(None),
+            "hs" => "cs",
+            "lo" => "cc",
+            other => other,
+        };
+        NAMES.iter().position(|&name| name == own_name).map(|code| Some(Self(code as u8)))
+    }
+
+    /// The condition that [`Self::guard`] made `guard` from.
+    pub fn of(guard: Option<Guard>) -> Option<Self> {
+        let guard = guard?;
+        let Test::Code(code @ ..7) = guard.test else { return None };
+        Some(Self(2 * code + u8::from(guard.negated)))
+    }
+
+    pub fn guard(self) -> Guard {
+        Guard { test: Test::Code(self.0 / 2), negated: self.0 % 2 == 1 }
+    }
+
+    pub fn name(self) -> &'static str {
+        NAMES[usize::from(self.0)]
+    }
+
+    pub fn opposite(self) -> Self {
+        Self(self.0 ^ 1)
+    }
+
+    /// The flags that it tests, as positions in [`Arm::nz_c_v`](super::registers::Arm::nz_c_v).
+    pub fn flags(self) -> &'static [usize] {
+        [&[0][..], &[1], &[0], &[2], &[0, 1], &[0, 2], &[0, 2]][usize::from(self.0 / 2)]
+    }
+}

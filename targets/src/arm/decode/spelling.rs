@@ -1,0 +1,71 @@
+//! Mnemonics: an operation with a condition, a width and element types.
+
+use pipewright_mdl::Machine;
+
+use crate::arm::condition::Condition;
+
+/// A mnemonic without its condition, in lower case.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(in crate::arm) struct Spelling {
+    /// Such as `adds` or `vmla`.
+    pub operation: String,
+    /// Such as `.w` or `.s16`. A demand for the narrow encoding is dropped, since other registers may not allow it.
+    pub suffixes: String,
+}
+
+impl Spelling {
+    /// `mnemonic`, which has no condition.
+    pub fn plain(mnemonic: &str) -> Self {
+        let mnemonic = mnemonic.strip_suffix(".if").unwrap_or(mnemonic);
+        let (operation, suffixes) = mnemonic.split_at(mnemonic.find('.').unwrap_or(mnemonic.len()));
+        Self { operation: operation.to_owned(), suffixes: suffixes.strip_suffix(".n").unwrap_or(suffixes).to_owned() }
+    }
+
+    /// The ways to take `mnemonic` apart, the likeliest first: `bls` is a branch, but `lsls` sets the flags.
+    /// Divided syntax has the condition before the last letters, as in `ldrgeb`.
+    pub fn readings(mnemonic: &str) -> impl Iterator<Item = (Self, Option<Condition>)> {
+        let whole = Self::plain(&mnemonic.to_ascii_lowercase());
+        let places = [whole.operation.len().saturating_sub(2), 3, 5];
+        let own = whole.clone();
+        let conditional = places.into_iter().filter_map(move |at| {
+            let condition = Condition::read(own.operation.get(at..at + 2)?)?;
+            let operation = [&own.operation[..at], &own.operation[at + 2..]].concat();
+            Some((Self { operation, suffixes: own.suffixes.clone() }, condition))
+        });
+        std::iter::once((whole, None)).chain(conditional)
+    }
+
+    /// The description's mnemonics that it may stand for. The assembler takes a more exact type than it needs.
+    pub fn mnemonics(&self, machine: &Machine, is_conditional: bool) -> Vec<String> {
+        let types = self.suffixes.strip_prefix(".w").unwrap_or(&self.suffixes);
+        let mut names = vec![format!("{}{types}", self.operation)];
+        if is_conditional {
+            names.insert(0, format!("{}.if", names[0]));
+        }
+        if let Some(element) = types.strip_prefix('.').filter(|element| !element.contains('.')) {
+            let bits = element.trim_start_matches(['s', 'u', 'i', 'p', 'f']);
+            if element.starts_with(['s', 'u']) {
+                names.push(format!("{}.i{bits}", self.operation));
+            }
+            names.push(format!("{}.{bits}", self.operation));
+            if bits != "16" || !matches!(&*self.operation, "vldr" | "vstr") {
+                names.push(self.operation.clone());
+            }
+        }
+        names.retain(|name| machine.isa.mnemonic(name).is_some());
+        names
+    }
+
+    /// The mnemonic under `condition`.
+    pub fn write(&self, condition: Option<Condition>, is_unified: bool) -> String {
+        let operation = &*self.operation;
+        let stem = match operation.as_bytes() {
+            _ if is_unified || condition.is_none() || operation.starts_with('v') => operation.len(),
+            [b'l', b'd', b'r', b'e', b'x', ..] | [b's', b't', b'r', b'e', b'x', ..] => operation.len(),
+            [b'l', b'd', b'r' | b'm', ..] | [b's', b't', b'r' | b'm', ..] | [_, _, _, b's'] => 3,
+            [b's' | b'u', b'm', _, _, b'l', b's'] => 5,
+            _ => operation.len(),
+        };
+        [&operation[..stem], condition.map_or("", Condition::name), &operation[stem..], &self.suffixes].concat()
+    }
+}

@@ -1,0 +1,130 @@
+//! From a routine on the machine's registers to a [`Function`] on values.
+
+mod dissolve;
+mod loosen;
+mod values;
+
+use index_vec::IndexVec;
+use pipewright::code::{BlockId, Function, InstId, Part};
+use pipewright_mdl::RegSet;
+
+use super::analysis::liveness::{self, Interface};
+use super::body::{Body, Control, Op, StretchId};
+use super::lower::Copies;
+use super::registers::{Arm, FP, LR, PC, SP, THUMB_FP, meet};
+use super::source::{Routine, Source};
+
+/// How much of a routine is open to change, beyond the order of its instructions.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Freedom {
+    /// Registers and stack slots are values, and the frame is built anew.
+    Full,
+    /// Registers are values. The frame stays, so nothing more can be spilled or saved.
+    Registers,
+    /// Every value stays in its register.
+    Order,
+}
+
+pub(super) struct Lifted<'m> {
+    pub function: Function<'m>,
+    pub body: Body,
+    pub freedom: Freedom,
+    /// The block that each stretch became.
+    pub blocks: IndexVec<StretchId, BlockId>,
+    /// Where each instruction of the function is in `body`.
+    pub positions: IndexVec<InstId, (StretchId, usize)>,
+    pub sp: Part,
+    pub copies: Copies,
+    /// Whether it may be slower than the source even in the source's order.
+    pub is_reshaped: bool,
+}
+
+impl Lifted<'_> {
+    pub fn op(&self, id: InstId) -> &Op {
+        let (stretch, position) = self.positions[id];
+        &self.body.stretches[stretch].ops[position]
+    }
+}
+
+/// How a routine's registers are treated.
+struct Plan {
+    interface: Interface,
+    /// Those that are not values.
+    fixed: RegSet,
+    allocatable: RegSet,
+    /// Those that matter at all: the vector bank does not, to a routine that never names it.
+    followed: RegSet,
+}
+
+/// `None` if `body` does not allow that much `freedom` after all.
+pub(super) fn lift<'m>(
+    arm: &Arm<'m>,
+    source: &Source<'_>,
+    routine: &Routine,
+    mut body: Body,
+    freedom: Freedom,
+) -> Option<Lifted<'m>> {
+    let uses_neon = body.uses_neon(arm);
+    let copies = Copies::new(arm, uses_neon)?;
+    let has_d32 = uses_neon || source[routine.code.start].mode.has_d32;
+    let plan = Plan::new(arm, &body, freedom, source.is_hard_float, has_d32);
+    let mut is_reshaped = false;
+    if freedom == Freedom::Full {
+        dissolve::dissolve(arm, &mut body, &copies, &plan.interface)?;
+        is_reshaped = body.ops().flat_map(|op| &op.inst.operands).any(|operand| operand.part.value.index() > 0);
+    }
+    if freedom != Freedom::Order {
+        liveness::annotate(arm, &mut body, &plan.interface);
+        is_reshaped |= loosen::loosen(arm, &mut body);
+    }
+    let live_in = liveness::annotate(arm, &mut body, &plan.interface);
+    let values::Built { mut function, blocks, positions, sp } = values::build(arm, &body, &plan, &copies, live_in)?;
+    function.allocatable = plan.allocatable;
+    if freedom == Freedom::Full {
+        function.preserved = (arm.callee_saved() | arm.cores([LR])) & plan.followed;
+    }
+    Some(Lifted { function, body, freedom, blocks, positions, sp, copies, is_reshaped })
+}
+
+impl Plan {
+    fn new(arm: &Arm<'_>, body: &Body, freedom: Freedom, is_hard_float: bool, has_d32: bool) -> Self {
+        let all = |set: fn(&Op) -> RegSet| body.ops().fold(RegSet::EMPTY, |all, op| all | set(op));
+        let (named, everything) = (all(Op::named), arm.everything());
+        let followed = if meet(named, arm.vectors()) { everything } else { everything - arm.vectors() };
+        let always_fixed = arm.flags() | arm.cores([SP, PC]);
+        let present = if has_d32 { followed } else { followed - (arm.doubles(16..32) - named) };
+        let results = match () {
+            _ if body.is_called_here => arm.caller_saved() - arm.cores([LR]),
+            _ if is_hard_float => arm.cores(0..2) | arm.doubles(0..8),
+            _ => arm.cores(0..4) | arm.doubles(0..8),
+        };
+        let interface = |at_call: RegSet, kept: RegSet, link: RegSet, at_end: RegSet| Interface {
+            at_call: at_call & followed,
+            at_tail_call: (at_call | results | kept | link) & followed,
+            at_return: (results | kept) & followed,
+            at_end: at_end & followed,
+            ignores_saves: false,
+        };
+        let (none, sp) = (RegSet::EMPTY, arm.cores([SP]));
+        let (interface, fixed) = match freedom {
+            Freedom::Full => (interface(arm.arguments(), sp, none, none), always_fixed),
+            Freedom::Registers => {
+                let calls = body.ops().any(|op| matches!(op.control, Control::Call(_)));
+                let saved = all(Op::written) | named & arm.vectors() | arm.cores(calls.then_some(LR));
+                let unsaved = (arm.callee_saved() | arm.cores([LR])) - saved;
+                let interface = interface(arm.arguments() | sp, arm.callee_saved() | sp, arm.cores([LR]), none);
+                (interface, always_fixed | unsaved | frame_pointers(arm, body))
+            }
+            Freedom::Order => (interface(everything, everything, none, everything), everything | always_fixed),
+        };
+        let fixed = fixed | (followed - present);
+        Self { interface, fixed, allocatable: present - fixed, followed }
+    }
+}
+
+/// The registers through which an unwinder may find the frame.
+fn frame_pointers(arm: &Arm<'_>, body: &Body) -> RegSet {
+    let usual = arm.cores([if body.is_thumb { THUMB_FP } else { FP }]);
+    let from_sp = body.ops().filter(|op| op.inst.memory.is_none() && meet(op.named(), arm.cores([SP])));
+    from_sp.fold(RegSet::EMPTY, |all, op| all | if op.is_described { op.written() } else { op.written() & usual })
+}

@@ -1,0 +1,135 @@
+//! A file as the assembler sees it: items, the state in which each is read, symbols and routines.
+
+mod routines;
+mod scan;
+mod split;
+mod symbols;
+
+use index_vec::IndexVec;
+pub(super) use routines::Routine;
+pub(super) use split::{character_length, is_symbol_char, without_comments, word};
+pub(super) use symbols::{Symbols, Use, mentions};
+
+use super::registers::Arm;
+use crate::Message;
+
+index_vec::define_index_type! {
+    /// An [`Item`], numbered in the order of the file.
+    pub(super) struct ItemId = u32;
+}
+
+/// The items from `range.start` up to `range.end`.
+pub(super) fn ids(range: std::ops::Range<ItemId>) -> impl DoubleEndedIterator<Item = ItemId> + Clone {
+    (range.start.index()..range.end.index()).map(ItemId::new)
+}
+
+pub(super) struct Source<'s> {
+    pub items: IndexVec<ItemId, Item<'s>>,
+    pub symbols: Symbols<'s>,
+    pub routines: Vec<Routine>,
+    /// Whether it declares that floating-point and vector values are passed in VFP registers.
+    pub is_hard_float: bool,
+}
+
+/// A label, a statement or a line without code.
+pub(super) struct Item<'s> {
+    /// All of it, as it was written. The file is these, one after another.
+    pub text: &'s str,
+    /// The same with spaces for its comments.
+    pub bare: &'s str,
+    /// The label, the mnemonic or the directive.
+    pub name: &'s str,
+    pub operands: &'s str,
+    pub line: usize,
+    pub kind: Kind,
+    pub mode: Mode,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Kind {
+    /// Nothing but comments, if those.
+    Blank,
+    Label,
+    Instruction,
+    /// `.loc`
+    Location,
+    /// Gives a register a name, or takes it back.
+    Alias,
+    /// Describes the frame to an unwinder.
+    Unwind,
+    /// Puts bytes in its section.
+    Data,
+    /// Any other directive. No instruction crosses it.
+    Directive,
+    /// Stands for code that cannot be seen, or depends on where code is. The text says how.
+    Opaque(&'static str),
+}
+
+/// What the directives before an item have set.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(super) struct Mode {
+    /// Equal for items of the same section and subsection.
+    pub section: u32,
+    /// Whether that section is for debuggers only.
+    pub is_debug: bool,
+    pub is_thumb: bool,
+    pub is_unified: bool,
+    /// Whether the architecture has only the 16-bit Thumb instructions.
+    pub lacks_thumb2: bool,
+    /// Whether the floating-point unit is declared to have d16 to d31.
+    pub has_d32: bool,
+    /// Between `.cfi_startproc` and `.cfi_endproc`.
+    pub has_cfi: bool,
+    /// Between `.fnstart` and `.fnend`.
+    pub has_ehabi: bool,
+    /// The line of something unseen that may have changed what instructions mean.
+    pub doubt: Option<u32>,
+}
+
+impl<'s> Source<'s> {
+    /// Reads `text`, of which `code` is the same [`without_comments`].
+    pub fn read(arm: &Arm<'_>, text: &'s str, code: &'s str) -> Result<Self, Message> {
+        let mut source = scan::scan(arm, text, code)?;
+        source.symbols.find_uses(&source.items)?;
+        source.routines = routines::find(&source);
+        Ok(source)
+    }
+}
+
+impl<'s> std::ops::Index<ItemId> for Source<'s> {
+    type Output = Item<'s>;
+
+    fn index(&self, id: ItemId) -> &Item<'s> {
+        &self.items[id]
+    }
+}
+
+impl Item<'_> {
+    /// Whether it is the directive `name`, in any letter case.
+    pub fn is(&self, name: &str) -> bool {
+        self.kind != Kind::Label && self.name.eq_ignore_ascii_case(name)
+    }
+
+    /// Whether it is a label such as `1:`, which can be defined many times.
+    pub fn is_numeric_label(&self) -> bool {
+        self.kind == Kind::Label && self.name.starts_with(|first: char| first.is_ascii_digit())
+    }
+
+    /// Its comments, with the white space before them and without the line end.
+    pub fn comments(&self) -> String {
+        let (mut comments, mut rest) = (String::new(), 0);
+        let is_comment = |&offset: &usize| self.bare.as_bytes()[offset] == b' ' && self.text.as_bytes()[offset] != b' ';
+        while let Some(start) = (rest..self.text.len()).find(is_comment) {
+            let comment = &self.text[start..];
+            let length = match comment.strip_prefix("/*") {
+                Some(inside) => inside.find("*/").map(|end| end + 4),
+                None => comment.find('\n'),
+            };
+            let gap = self.text[..start].trim_end_matches([' ', '\t']).len();
+            rest = start + length.unwrap_or(comment.len());
+            comments += if gap == 0 || gap == start { " " } else { &self.text[gap..start] };
+            comments += &self.text[start..rest];
+        }
+        comments
+    }
+}

@@ -1,0 +1,252 @@
+//! Follows the directives from the top of the file to its end.
+
+use index_vec::IndexVec;
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::symbols::Meaning;
+use super::{Item, ItemId, Kind, Mode, Source, Symbols, split, word};
+use crate::Message;
+use crate::arm::decode::Lexicon;
+use crate::arm::registers::Arm;
+
+const DATA: &[&str] = &[
+    ".byte", ".short", ".hword", ".2byte", ".word", ".long", ".int", ".4byte", ".quad", ".8byte", ".octa", ".float",
+    ".single", ".double", ".ascii", ".asciz", ".string", ".space", ".skip", ".zero", ".fill", ".incbin", ".uleb128",
+    ".sleb128", ".ltorg", ".pool",
+];
+const EHABI: &[&str] = &[".save", ".vsave", ".pad", ".setfp", ".movsp", ".unwind_raw"];
+const PREPROCESSOR: &[&str] = &["include", "define", "if", "ifdef", "ifndef"];
+/// Directives that only TI's tools have.
+const TI: &[&str] = &[".cproc", ".proc", ".endproc", ".reg", ".trip", ".sect"];
+
+pub(super) fn scan<'s>(arm: &Arm<'_>, text: &'s str, code: &'s str) -> Result<Source<'s>, Message> {
+    let source =
+        Source { items: IndexVec::new(), symbols: Symbols::default(), routines: Vec::new(), is_hard_float: false };
+    let mut scanner = Scanner { arm, source, state: State::default() };
+    scanner.state.sections.insert((".text", "0"), 0);
+    let mut line = 1;
+    for cut in split::cuts(code) {
+        let (name, operands) = word(&code[cut.code.clone()]);
+        let name = if name.is_empty() { operands } else { name };
+        let newlines = |text: &str| text.bytes().filter(|&byte| byte == b'\n').count();
+        let mut item = Item {
+            text: &text[cut.span.clone()],
+            bare: &code[cut.span.clone()],
+            name,
+            operands: code[cut.code.start + name.len()..cut.code.end].trim_ascii_start(),
+            line: line + newlines(&text[cut.span.start..cut.code.start]),
+            kind: if cut.is_label { Kind::Label } else { Kind::Blank },
+            mode: scanner.state.mode,
+        };
+        line += newlines(item.text);
+        item.kind = scanner.classify(&item)?;
+        scanner.source.items.push(item);
+    }
+    match scanner.state.open.last().or(scanner.state.open_cfi.as_ref()) {
+        Some(&(name, line)) => Err(Message::error(line, format!("the file ends before this `{name}` is closed"))
+            .with_help("see whether the file was cut off")),
+        None => Ok(scanner.source),
+    }
+}
+
+struct Scanner<'a, 's> {
+    arm: &'a Arm<'a>,
+    source: Source<'s>,
+    state: State<'s>,
+}
+
+#[derive(Default)]
+struct State<'s> {
+    mode: Mode,
+    /// The macro definitions, repetitions and conditionals around this point, with their lines.
+    open: Vec<(&'s str, usize)>,
+    open_cfi: Option<(&'s str, usize)>,
+    /// In lower case.
+    macros: FxHashSet<String>,
+    /// The line of a directive in some macro that changes what instructions mean.
+    macro_doubt: Option<u32>,
+    /// By name and subsection.
+    sections: FxHashMap<(&'s str, &'s str), u32>,
+    section: Section<'s>,
+    previous: Section<'s>,
+    pushed: Vec<(Section<'s>, Section<'s>)>,
+    is_function_next: bool,
+}
+
+/// A name and a subsection.
+#[derive(Clone, Copy)]
+struct Section<'s>(&'s str, &'s str);
+
+impl Default for Section<'_> {
+    fn default() -> Self {
+        Self(".text", "0")
+    }
+}
+
+impl<'s> Scanner<'_, 's> {
+    fn classify(&mut self, item: &Item<'s>) -> Result<Kind, Message> {
+        let id = self.source.items.next_idx();
+        if item.name.is_empty() {
+            let directive = item.text.trim_ascii_start().strip_prefix('#').map(|rest| word(rest).0);
+            if directive.is_some_and(|directive| PREPROCESSOR.contains(&directive)) {
+                self.state.mode.doubt.get_or_insert(item.line as u32);
+            }
+            return Ok(Kind::Blank);
+        }
+        if item.kind == Kind::Label {
+            if !self.is_in_macro() {
+                self.source.symbols.define_label(item, id, std::mem::take(&mut self.state.is_function_next));
+            }
+            return Ok(Kind::Label);
+        }
+        if let Some(kind) = self.definition(item, id) {
+            return Ok(kind);
+        }
+        if !item.name.starts_with('.') && self.state.macros.is_empty() && self.state.open.is_empty() {
+            return Ok(Kind::Instruction);
+        }
+        let name = item.name.to_ascii_lowercase();
+        if let Some(kind) = self.structure(item, &name) {
+            return Ok(kind);
+        }
+        if TI.contains(&&*name) {
+            let message = Message::error(item.line, format!("`{}` is TI assembly, not GNU assembly for ARM", item.name));
+            return Err(message.with_help("for C6000 linear assembly, use `--target c64x+` or `--target c674x`"));
+        }
+        Ok(self.directive(item, &name))
+    }
+
+    fn is_in_macro(&self) -> bool {
+        self.state.open.first().is_some_and(|(name, _)| name.eq_ignore_ascii_case(".macro"))
+    }
+
+    /// Notes that what follows may not mean what it seems to.
+    fn doubt(&mut self, line: usize) {
+        let doubt = if self.is_in_macro() { &mut self.state.macro_doubt } else { &mut self.state.mode.doubt };
+        doubt.get_or_insert(line as u32);
+    }
+
+    /// Handles a statement that gives a symbol a register or a value.
+    fn definition(&mut self, item: &Item<'s>, id: ItemId) -> Option<Kind> {
+        let (second, rest) = word(item.operands);
+        let is_alias = [".req", ".dn", ".qn"].iter().any(|directive| second.eq_ignore_ascii_case(directive));
+        let lexicon = Lexicon { arm: self.arm, symbols: &self.source.symbols, at: id };
+        let (name, meaning, kind) = if is_alias {
+            (item.name, lexicon.named(rest.trim_ascii()).map_or(Meaning::Unknown, Meaning::Register), Kind::Alias)
+        } else if item.is(".unreq") {
+            (second, Meaning::Nothing, Kind::Alias)
+        } else {
+            let (name, value) = match item.operands.strip_prefix('=') {
+                Some(value) => (item.name, value.trim_start_matches('=')),
+                None if [".set", ".equ", ".equiv", ".eqv"].iter().any(|name| item.is(name)) => {
+                    (second, rest.trim_ascii_start().strip_prefix(',').unwrap_or(rest))
+                }
+                None => return None,
+            };
+            let names_here = super::mentions(value).any(|(name, _)| name == ".");
+            let kind = if names_here { Kind::Opaque("a symbol is set to an address within it") } else { Kind::Directive };
+            (name, lexicon.value(value).map_or(Meaning::Unknown, Meaning::Number), kind)
+        };
+        if self.state.open.is_empty() {
+            self.source.symbols.define(name, id, meaning, kind == Kind::Alias);
+            return Some(kind);
+        }
+        self.source.symbols.obscure(name);
+        Some(Kind::Opaque("it has conditional or repeated assembly, or defines a macro"))
+    }
+
+    /// Handles macros, repetitions, conditionals, and all that lies within them.
+    fn structure(&mut self, item: &Item<'s>, name: &str) -> Option<Kind> {
+        let is_inside = !self.state.open.is_empty();
+        match name {
+            ".macro" => {
+                self.state.macros.insert(word(item.operands).0.to_ascii_lowercase());
+                self.state.open.push((item.name, item.line));
+            }
+            ".rept" | ".irp" | ".irpc" => self.state.open.push((item.name, item.line)),
+            _ if name.starts_with(".if") => self.state.open.push((item.name, item.line)),
+            ".endm" | ".endr" | ".endif" => _ = self.state.open.pop(),
+            ".thumb" | ".force_thumb" | ".thumb_func" | ".arm" | ".code" | ".syntax" | ".include" if is_inside => {
+                self.doubt(item.line);
+            }
+            _ if is_inside && item.operands.contains(".req") && item.bare.contains('\\') => self.doubt(item.line),
+            _ if self.state.macros.contains(name) => {
+                self.state.mode.doubt = self.state.mode.doubt.or(self.state.macro_doubt);
+                return Some(Kind::Opaque("it calls a macro"));
+            }
+            _ if !is_inside => return None,
+            _ => {}
+        }
+        Some(Kind::Opaque("it has conditional or repeated assembly, or defines a macro"))
+    }
+
+    fn directive(&mut self, item: &Item<'s>, name: &str) -> Kind {
+        let mut arguments = item.operands.split(',').map(|argument| argument.trim_ascii().trim_matches('"'));
+        let first = arguments.next().unwrap_or_default();
+        let lower = || first.to_ascii_lowercase();
+        let (state, subsection) = (&mut self.state, if first.is_empty() { "0" } else { first });
+        match name {
+            ".inst" | ".inst.n" | ".inst.w" => return Kind::Instruction,
+            _ if !name.starts_with('.') => return Kind::Instruction,
+            ".loc" => return Kind::Location,
+            _ if DATA.contains(&name) || name.starts_with(".dc") || name.starts_with(".ds") => return Kind::Data,
+            ".org" | ".reloc" | ".tlsdescseq" => return Kind::Opaque("a directive depends on where its instructions are"),
+            ".include" => self.doubt(item.line),
+
+            ".cfi_startproc" => (state.mode.has_cfi, state.open_cfi) = (true, Some((item.name, item.line))),
+            ".cfi_endproc" => (state.mode.has_cfi, state.open_cfi) = (false, None),
+            ".fnstart" | ".fnend" => state.mode.has_ehabi = name == ".fnstart",
+            ".cfi_sections" => {}
+            _ if name.starts_with(".cfi_") || EHABI.contains(&name) => return Kind::Unwind,
+
+            ".arm" | ".thumb" | ".force_thumb" => state.mode.is_thumb = name != ".arm",
+            ".code" => state.mode.is_thumb = first == "16",
+            ".thumb_func" => (state.mode.is_thumb, state.is_function_next) = (true, true),
+            ".syntax" => state.mode.is_unified = lower() == "unified",
+            ".arch" | ".cpu" => state.mode.lacks_thumb2 = lacks_thumb2(&lower()),
+            ".fpu" => state.mode.has_d32 = lower().contains("neon") || ["vfpv3", "vfpv4"].contains(&&*lower()),
+            ".eabi_attribute" if ["28", "Tag_ABI_VFP_args"].contains(&first) => {
+                self.source.is_hard_float = arguments.next() == Some("1");
+            }
+
+            ".global" | ".globl" | ".weak" => {
+                std::iter::once(first).chain(arguments).for_each(|name| self.source.symbols.export(name));
+            }
+            ".type" if item.operands.contains("function") || item.operands.contains("STT_FUNC") => {
+                self.source.symbols.declare(word(first).0);
+            }
+
+            ".text" => self.enter(Section(".text", subsection)),
+            ".data" | ".bss" => self.enter(Section(item.name, subsection)),
+            ".subsection" => self.enter(Section(self.state.section.0, subsection)),
+            ".section" => self.enter(Section(first, "0")),
+            ".previous" => self.enter(self.state.previous),
+            ".pushsection" => {
+                state.pushed.push((state.previous, state.section));
+                self.enter(Section(first, "0"));
+            }
+            ".popsection" => {
+                let (previous, section) = state.pushed.pop().unwrap_or_default();
+                self.enter(previous);
+                self.enter(section);
+            }
+            _ => {}
+        }
+        Kind::Directive
+    }
+
+    fn enter(&mut self, section: Section<'s>) {
+        let state = &mut self.state;
+        let count = state.sections.len() as u32;
+        state.previous = std::mem::replace(&mut state.section, section);
+        state.mode.section = *state.sections.entry((section.0, section.1)).or_insert(count);
+        state.mode.is_debug = section.0.starts_with(".debug");
+    }
+}
+
+/// Whether the architecture or the core of this name has only the 16-bit Thumb instructions, or little more.
+fn lacks_thumb2(name: &str) -> bool {
+    let is_small = ["cortex-m0", "cortex-m1", "cortex-m23", "armv8-m.base"].iter().any(|small| name.starts_with(small));
+    let is_recent = ["armv7", "armv8", "armv9", "cortex", "generic"].iter().any(|recent| name.starts_with(recent));
+    is_small || !(is_recent || name.contains("t2"))
+}

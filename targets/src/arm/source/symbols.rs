@@ -1,0 +1,187 @@
+//! What names mean at each point of a file, and who refers to each label.
+
+use index_vec::IndexVec;
+use pipewright_mdl::Register;
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::split::string_length;
+use super::{Item, ItemId, Kind, character_length, is_symbol_char, word};
+use crate::Message;
+
+/// Directives that name a symbol without making anything depend on its address.
+const DECLARATIONS: &[&str] =
+    &[".size", ".type", ".global", ".globl", ".weak", ".hidden", ".protected", ".section", ".file", ".ident"];
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Meaning {
+    Register(Register),
+    Number(i64),
+    /// Only the assembler can tell.
+    Unknown,
+    /// An alias that was taken back.
+    Nothing,
+}
+
+/// A reference to a label, from anywhere but debug information.
+#[derive(Clone, Copy, Debug)]
+pub(in crate::arm) struct Use {
+    pub item: ItemId,
+    /// What is added to the label; [`i64::MAX`] if that is no plain number.
+    pub offset: i64,
+}
+
+#[derive(Default)]
+pub(in crate::arm) struct Symbols<'s> {
+    /// The definitions of each label, in order. Only a numeric one has several.
+    labels: FxHashMap<&'s str, Vec<ItemId>>,
+    uses: FxHashMap<ItemId, Vec<Use>>,
+    /// What `.req` and `.set` made of each name, in order.
+    aliases: FxHashMap<String, Vec<(ItemId, Meaning)>>,
+    numbers: FxHashMap<String, Vec<(ItemId, Meaning)>>,
+    /// Names that a macro or a conditional defines, in lower case.
+    obscure: FxHashSet<String>,
+    functions: FxHashSet<&'s str>,
+    exported: FxHashSet<&'s str>,
+}
+
+impl<'s> Symbols<'s> {
+    pub(super) fn define_label(&mut self, item: &Item<'s>, id: ItemId, is_function: bool) {
+        self.labels.entry(item.name).or_default().push(id);
+        self.functions.extend(is_function.then_some(item.name));
+    }
+
+    /// An alias is known as it is written, and in upper and in lower case. It keeps its first meaning until taken back.
+    pub(super) fn define(&mut self, name: &str, at: ItemId, meaning: Meaning, is_alias: bool) {
+        if !is_alias {
+            return self.numbers.entry(name.to_owned()).or_default().push((at, meaning));
+        }
+        for spelling in [name.to_owned(), name.to_ascii_uppercase(), name.to_ascii_lowercase()] {
+            let history = self.aliases.entry(spelling).or_default();
+            if meaning == Meaning::Nothing || history.last().is_none_or(|&(_, old)| old == Meaning::Nothing) {
+                history.push((at, meaning));
+            }
+        }
+    }
+
+    pub(super) fn obscure(&mut self, name: &str) {
+        self.obscure.insert(name.to_ascii_lowercase());
+    }
+
+    pub(super) fn declare(&mut self, name: &'s str) {
+        self.functions.insert(name);
+    }
+
+    pub(super) fn export(&mut self, name: &'s str) {
+        self.exported.insert(name);
+    }
+
+    /// Whether `name` is declared to be a function, or visible to other files.
+    pub fn is_entry(&self, name: &str) -> bool {
+        self.functions.contains(name) || self.is_exported(name)
+    }
+
+    pub fn is_exported(&self, name: &str) -> bool {
+        self.exported.contains(name)
+    }
+
+    /// Whether the file defines some label whose name starts with `prefix`.
+    pub fn has_label_like(&self, prefix: &str) -> bool {
+        self.labels.keys().any(|name| name.starts_with(prefix))
+    }
+
+    fn meaning(&self, history: Option<&Vec<(ItemId, Meaning)>>, name: &str, at: ItemId) -> Option<Meaning> {
+        let history = history.filter(|_| !self.is_obscure(name))?;
+        Some(history[history.partition_point(|&(defined, _)| defined < at).checked_sub(1)?].1)
+    }
+
+    fn is_obscure(&self, name: &str) -> bool {
+        !self.obscure.is_empty() && self.obscure.contains(&name.to_ascii_lowercase())
+    }
+
+    /// The register that the alias `name` stands for at `at`.
+    pub fn register(&self, name: &str, at: ItemId) -> Option<Register> {
+        let Meaning::Register(register) = self.meaning(self.aliases.get(name), name, at)? else { return None };
+        Some(register)
+    }
+
+    /// The number that `name` stands for at `at`.
+    pub fn number(&self, name: &str, at: ItemId) -> Option<i64> {
+        let Meaning::Number(number) = self.meaning(self.numbers.get(name), name, at)? else { return None };
+        Some(number)
+    }
+
+    /// Whether `name` may mean something else at another point of the file.
+    pub fn is_local(&self, name: &str) -> bool {
+        numeric_reference(name).is_some()
+            || self.is_obscure(name)
+            || self.numbers.get(name).is_some_and(|history| history.len() > 1)
+    }
+
+    /// The label that `name` refers to at `at`.
+    pub fn label(&self, name: &str, at: ItemId) -> Option<ItemId> {
+        let Some((number, is_forward)) = numeric_reference(name) else {
+            let is_number = name.starts_with(|first: char| first.is_ascii_digit());
+            return self.labels.get(name).filter(|_| !is_number)?.first().copied();
+        };
+        let definitions = self.labels.get(number)?;
+        let next = definitions.partition_point(|&defined| defined < at);
+        definitions.get(if is_forward { next } else { next.checked_sub(1)? }).copied()
+    }
+
+    pub fn uses(&self, label: ItemId) -> &[Use] {
+        self.uses.get(&label).map_or(&[], Vec::as_slice)
+    }
+
+    /// Records every reference. One to a local label that is nowhere defined is an error.
+    pub(super) fn find_uses(&mut self, items: &IndexVec<ItemId, Item<'s>>) -> Result<(), Message> {
+        let is_all_seen = items.iter().all(|item| item.mode.doubt.is_none() && !item.is(".macro"));
+        for (id, item) in items.iter_enumerated() {
+            let can_refer = matches!(item.kind, Kind::Instruction | Kind::Data | Kind::Directive | Kind::Opaque(_));
+            let declares = item.kind == Kind::Directive && DECLARATIONS.iter().any(|name| item.is(name));
+            if !can_refer || declares || item.mode.is_debug {
+                continue;
+            }
+            for (name, offset) in mentions(item.operands) {
+                let is_own = || name.starts_with(".L") || numeric_reference(name).is_some();
+                if let Some(label) = self.label(name, id) {
+                    self.uses.entry(label).or_default().push(Use { item: id, offset });
+                } else if item.kind == Kind::Instruction && is_all_seen && is_own() && !self.numbers.contains_key(name) {
+                    let message = Message::error(item.line, format!("the local label `{name}` is not defined"));
+                    return Err(message.with_help("define it, or see whether the file was cut off"));
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+/// The label of `1b` or `1f`, and whether it lies ahead.
+fn numeric_reference(name: &str) -> Option<(&str, bool)> {
+    let number = name.strip_suffix(['b', 'f'])?;
+    (!number.is_empty() && number.bytes().all(|byte| byte.is_ascii_digit())).then(|| (number, name.ends_with('f')))
+}
+
+/// The words of `operands` outside strings, each with what is added to it, as for [`Use::offset`].
+pub(in crate::arm) fn mentions(operands: &str) -> impl Iterator<Item = (&str, i64)> {
+    let mut rest = operands;
+    std::iter::from_fn(move || {
+        loop {
+            rest = &rest[rest.find(|character| is_symbol_char(character) || character == '"' || character == '\'')?..];
+            match rest.as_bytes()[0] {
+                b'"' => rest = &rest[string_length(rest)..],
+                b'\'' => rest = &rest[character_length(rest)..],
+                _ => break,
+            }
+        }
+        let name;
+        (name, rest) = word(rest);
+        let after = rest.trim_ascii_start();
+        let number = || word(after[1..].trim_ascii_start()).0.parse::<i64>().ok();
+        let offset = match after.bytes().next() {
+            Some(b'+') => number().unwrap_or(i64::MAX),
+            Some(b'-') => number().map_or(0, |number| -number),
+            _ => 0,
+        };
+        Some((name, offset))
+    })
+}
