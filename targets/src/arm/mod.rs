@@ -1,10 +1,58 @@
-//! The arm dialect.
+//! GNU assembly for ARMv7, in ARM state or Thumb-2.
+//!
+//! [`source`] cuts the file into routines, and [`body`] each of those into blocks. [`analysis`] finds out how much of
+//! a routine can safely change, and [`lift`] makes it a function on values. The runtime schedules that, with [`lower`]
+//! for what it adds, and [`write`](mod@write) puts the result back among the text that stays.
 
-use pipewright::Machine;
+mod analysis;
+mod body;
+mod condition;
+mod decode;
+mod lift;
+mod lower;
+mod registers;
+mod routine;
+mod sanity;
+mod source;
+mod write;
 
-use crate::{Message, Output, Settings};
+use pipewright::{Machine, Pipeline};
+
+use self::analysis::conventions::{self, Reading};
+use self::registers::Arm;
+use self::source::Source;
+use crate::dialect::in_parallel;
+use crate::{Message, Output, Settings, Severity};
 
 /// Schedules a file, given as [`crate::text::decode`] returns it.
-pub(crate) fn schedule(_machine: &Machine, _source: &str, _settings: &Settings) -> Result<Output, Vec<Message>> {
-    Err(Vec::new())
+pub(crate) fn schedule(machine: &Machine, text: &str, settings: &Settings) -> Result<Output, Vec<Message>> {
+    let unlike = || vec![Message::new(Severity::Error, format!("`{}` lacks the registers of ARMv7", machine.name))];
+    let arm = Arm::new(machine).ok_or_else(unlike)?;
+    let code = source::without_comments(text).map_err(|message| vec![message])?;
+    let source = Source::read(&arm, text, &code).map_err(|message| vec![message])?;
+
+    let mut readings = in_parallel(&source.routines, |routine| Reading::of(&arm, &source, routine));
+    sanity::check(&arm, &source, &readings).map_err(|message| vec![message])?;
+    conventions::distrust_callers(&source, &mut readings);
+
+    let labels = write::Labels::new(&source);
+    let context = (&arm, &source, &labels);
+    let jobs: Vec<_> = source.routines.iter().zip(&readings).collect();
+    let outcomes = in_parallel(&jobs, |&(routine, reading)| routine::schedule(context, routine, reading, settings));
+    let (mut rewritten, messages): (Vec<_>, Vec<_>) = outcomes.into_iter().map(|outcome| (outcome.pieces, outcome.messages)).unzip();
+    let mut messages: Vec<Message> = messages.into_iter().flatten().collect();
+    for (position, line) in write::keep_in_reach(context, &mut rewritten) {
+        let reason = "scheduling it might put this instruction's label out of reach";
+        messages.push(routine::left_as_it_is(&source, &source.routines[position], line, reason));
+    }
+
+    if matches!(settings.options.pipeline, Pipeline::Backtrack | Pipeline::Iterative) {
+        let text = "`--pipeline` has no effect on ARM assembly: its loops are not unrolled or software-pipelined";
+        messages.push(Message::new(Severity::Note, text));
+    }
+    if source.routines.is_empty() {
+        messages.push(Message::new(Severity::Warning, "the file has no instructions to schedule"));
+    }
+    messages.sort_by_key(|message| message.line);
+    Ok(Output { text: crate::text::encode(&write::render(&source, &rewritten)), messages })
 }

@@ -175,7 +175,7 @@ impl Cutter<'_> {
         if is_unknown {
             // Its text may use an alias, so nothing changes places with it.
             self.last().head.end = op.item;
-            self.body.distrust(item.line, format!("`{}` is unknown, so nothing moves across it", item.name));
+            self.body.distrust(item.line, super::unknown(item));
         } else if matches!(op.control, Control::Call(_)) && RETURNS_TWICE.contains(&callee(item.operands)) {
             self.body.distrust(item.line, "it calls a function that returns twice");
         }

@@ -55,10 +55,9 @@ pub(super) fn instructions(arm: &Arm<'_>, source: &Source<'_>, routine: &Routine
 
 /// The conditions of the instructions that `item` governs, if it is an `it`.
 fn it(item: &Item<'_>) -> Option<VecDeque<Condition>> {
-    let mask = item.name.strip_prefix(['i', 'I']).filter(|mask| mask.len() <= 4)?.to_ascii_lowercase();
+    let mask = decode::is_it(item.name).then(|| &item.name[1..])?;
     let first = Condition::read(&item.operands.to_ascii_lowercase())??;
-    let condition = |letter| [('t', first), ('e', first.opposite())].into_iter().find(|own| own.0 == letter);
-    mask.starts_with('t').then(|| mask.chars().map(|letter| Some(condition(letter)?.1)).collect())?
+    Some(mask.chars().map(|letter| if letter.eq_ignore_ascii_case(&'t') { first } else { first.opposite() }).collect())
 }
 
 fn unknown(lexicon: &Lexicon<'_>, item: &Item<'_>, condition: Option<Condition>) -> Result<Op, &'static str> {

@@ -12,7 +12,7 @@ use pipewright_mdl::{RegClassId, RegSet};
 use super::condition::Condition;
 use super::decode::{self, Spelling};
 use super::registers::{self, Arm};
-use super::source::{ItemId, Routine, Source};
+use super::source::{Item, ItemId, Routine, Source};
 
 index_vec::define_index_type! {
     /// A [`Stretch`], numbered in the order of the code.
@@ -167,6 +167,11 @@ impl Op {
     pub fn named(&self) -> RegSet {
         union(self.inst.operands.iter())
     }
+}
+
+/// What to say of an instruction that the description does not have.
+pub(super) fn unknown(item: &Item<'_>) -> String {
+    format!("`{}` is an unknown instruction, so nothing moves across it", [item.name, item.operands].join(" ").trim_ascii())
 }
 
 /// The machine's units that `operands` name.

@@ -43,6 +43,12 @@ fn build(arm: &Arm<'_>, statement: Statement<Part>, condition: Option<Condition>
     })
 }
 
+/// Whether `mnemonic` is `it`, `itt`, `ite` or the like.
+pub(super) fn is_it(mnemonic: &str) -> bool {
+    let is_mask = |mask: &str| mask.len() < 4 && mask.chars().all(|letter| "teTE".contains(letter));
+    mnemonic.split_at_checked(2).is_some_and(|(it, mask)| it.eq_ignore_ascii_case("it") && is_mask(mask))
+}
+
 /// `inst` under `condition`.
 pub(super) fn guarded(arm: &Arm<'_>, inst: Inst, condition: Condition) -> Inst {
     let mut inst = inst.guarded(condition.guard());

@@ -1,0 +1,267 @@
+//! Writes one scheduled routine.
+//!
+//! Within a block, comments and `.loc` travel with their instruction. Labels for debuggers and register aliases keep
+//! their order and, roughly, their place, so that every range between two of them is still a range.
+
+use std::collections::VecDeque;
+
+use index_vec::{IndexVec, index_vec};
+use pipewright::Schedule;
+use pipewright::code::{BlockId, Flow, Inst, Origin, Space};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::unwind::Unwinder;
+use super::{Code, Labels, Piece, Reference, SIGNATURE};
+use crate::arm::body::{Control, Op, Stretch, Text};
+use crate::arm::condition::Condition;
+use crate::arm::decode::{self, Spelling};
+use crate::arm::lift::{Freedom, Lifted};
+use crate::arm::registers::Arm;
+use crate::arm::source::{ItemId, Kind, Mode, Routine, Source, ids};
+use crate::instruction;
+
+/// `notes` are comments for the tops of blocks.
+pub(in crate::arm) fn write(
+    (arm, source, labels): (&Arm<'_>, &Source<'_>, &Labels),
+    routine: &Routine,
+    (lifted, schedule): (&Lifted<'_>, &Schedule<'_>),
+    notes: &[(BlockId, String)],
+) -> Vec<Piece> {
+    let (function, mode) = (&schedule.function, source[routine.code.start].mode);
+    let mut stretches = index_vec![None; function.blocks.len()];
+    lifted.blocks.iter().zip(&lifted.body.stretches).for_each(|(&block, stretch)| stretches[block] = Some(stretch));
+    let mut frequencies: IndexVec<BlockId, u64> = index_vec![1; function.blocks.len()];
+    schedule.blocks.iter().for_each(|report| frequencies[report.block] = report.frequency);
+    let is_added = |inst: &&Inst| matches!(inst.origin, Origin::Added(_));
+    let branches = function.insts().filter(is_added).filter(|inst| inst.variants.is_some());
+    let exits: FxHashSet<BlockId> =
+        branches.filter_map(|inst| if let Flow::Branch { target, .. } = inst.flow { Some(target) } else { None }).collect();
+    let notes: FxHashMap<BlockId, &String> = notes.iter().map(|(block, note)| (*block, note)).collect();
+
+    let unwinder = (lifted.freedom == Freedom::Full).then(|| Unwinder::new(arm, function, mode));
+    let (pieces, at) = (Vec::new(), routine.items.start);
+    let mut writer = Writer { arm, source, labels, lifted, schedule, at, mode, unwinder, pieces, read: None, shown: None };
+    for block in function.layout() {
+        let mut lines = stretches[block].map(|stretch| writer.start(stretch, &function[block].insts)).unwrap_or_default();
+        if exits.contains(&block) {
+            writer.text(format!("{}:\n", labels.name(at, 'x', block.index())));
+        }
+        if let Some(note) = notes.get(&block) {
+            writer.text(format!("\t{SIGNATURE} {note}\n"));
+        }
+        let next = function[block].next.map_or(0, |next| frequencies[next]);
+        writer.block(block, &mut lines, (frequencies[block], next));
+    }
+    let end = lifted.body.stretches.last().map_or(at, |stretch| stretch.end);
+    ids(end..routine.items.end).for_each(|id| writer.item(id));
+    writer.pieces
+}
+
+struct Writer<'a> {
+    arm: &'a Arm<'a>,
+    source: &'a Source<'a>,
+    labels: &'a Labels,
+    lifted: &'a Lifted<'a>,
+    schedule: &'a Schedule<'a>,
+    /// Where the routine starts.
+    at: ItemId,
+    /// That of the block being written.
+    mode: Mode,
+    /// Set if the frame is new, so that the source's unwind directives no longer hold.
+    unwinder: Option<Unwinder<'a>>,
+    pieces: Vec<Piece>,
+    /// The last `.loc` in the source so far, and the last in the output.
+    read: Option<ItemId>,
+    shown: Option<ItemId>,
+}
+
+/// The lines among the instructions of a block.
+#[derive(Default)]
+struct Lines {
+    /// By the item of their instruction.
+    companions: FxHashMap<ItemId, Companions>,
+    /// Those that keep their place, each with the number of instructions before it.
+    staying: VecDeque<(usize, ItemId)>,
+    instructions: usize,
+}
+
+#[derive(Default)]
+struct Companions {
+    before: Vec<ItemId>,
+    after: Vec<ItemId>,
+    /// The `.loc` that is in force at the instruction.
+    location: Option<ItemId>,
+}
+
+impl<'a> Writer<'a> {
+    fn text(&mut self, text: String) {
+        self.pieces.extend((!text.is_empty()).then_some(Piece::Text(text)));
+    }
+
+    fn item(&mut self, id: ItemId) {
+        let item = &self.source[id];
+        match item.kind {
+            Kind::Unwind if self.unwinder.is_some() => return,
+            Kind::Blank if item.text.trim_ascii_start().starts_with(SIGNATURE) => return,
+            // One that is gone, or an `it`, which is rebuilt.
+            Kind::Instruction => return self.pieces.extend(self.comments(id)),
+            Kind::Location => self.shown = Some(id),
+            _ => {}
+        }
+        self.pieces.push(Piece::Item(id));
+    }
+
+    /// The comments of an instruction that is gone, as a line of their own.
+    fn comments(&self, id: ItemId) -> Option<Piece> {
+        let comments = self.source[id].comments();
+        (!comments.is_empty()).then(|| Piece::Text(format!("\t{}\n", comments.trim_ascii_start())))
+    }
+
+    fn op(&self, inst: &Inst) -> Option<&'a Op> {
+        if let Origin::Source(id) = inst.origin { Some(self.lifted.op(id)) } else { None }
+    }
+
+    /// Writes the head of `stretch`, and sorts its other lines. `insts` are what has become of it.
+    fn start(&mut self, stretch: &Stretch, insts: &[Inst]) -> Lines {
+        let source = self.source;
+        ids(stretch.head.clone()).for_each(|id| self.item(id));
+        self.read = ids(stretch.head.clone()).rfind(|&id| source[id].kind == Kind::Location).or(self.read);
+        self.mode = source.items.get(stretch.head.end).map_or(self.mode, |item| item.mode);
+        let ops = insts.iter().filter_map(|inst| self.op(inst));
+        let present: FxHashSet<ItemId> = ops.flat_map(|op| op.label.into_iter().chain([op.item])).collect();
+        let (mut lines, mut before, mut last) = (Lines::default(), Vec::new(), None);
+        for id in ids(stretch.head.end..stretch.end) {
+            match source[id].kind {
+                Kind::Instruction | Kind::Data if present.contains(&id) => {
+                    let before = std::mem::take(&mut before);
+                    lines.companions.insert(id, Companions { before, after: Vec::new(), location: self.read });
+                    (lines.instructions, last) = (lines.instructions + 1, Some(id));
+                }
+                // What stands before an `it` is about the instruction after it.
+                Kind::Instruction if decode::is_it(source[id].name) => before.push(id),
+                Kind::Instruction => {
+                    let orphans = before.drain(..).chain([id]).map(|id| (lines.instructions, id));
+                    lines.staying.extend(orphans);
+                }
+                Kind::Unwind => {
+                    last.and_then(|last| lines.companions.get_mut(&last)).into_iter().for_each(|own| own.after.push(id));
+                }
+                Kind::Blank => before.push(id),
+                Kind::Location => {
+ self.read = Some(id);
+ before.push(id);
+ }
+                Kind::Label if present.contains(&id) => {}
+                _ => lines.staying.push_back((lines.instructions, id)),
+            }
+        }
+        lines.staying.extend(before.into_iter().map(|id| (lines.instructions, id)));
+        lines
+    }
+
+    /// Writes the instructions of `block`, which runs so often, as does the one after it.
+    fn block(&mut self, block: BlockId, lines: &mut Lines, (frequency, next_frequency): (u64, u64)) {
+        let function = &self.schedule.function;
+        let insts = &function[block].insts[..];
+        let is_shown = |inst: &&Inst| inst.variants.is_some() || self.op(inst).is_some_and(|op| op.text == Text::Verbatim);
+        let is_end = insts.last().and_then(|inst| self.op(inst)).is_some_and(|op| op.control == Control::End);
+        let insts: Vec<&Inst> = insts.iter().filter(|_| !is_end).filter(is_shown).collect();
+        if let Some(unwinder) = self.unwinder.as_mut().filter(|_| !insts.is_empty()) {
+            let directives = unwinder.enter(block);
+            self.text(directives);
+        }
+        let mut governed = 0;
+        for (position, &inst) in insts.iter().enumerate() {
+            self.stay(lines, |before, all| before * insts.len() <= position * all);
+            let op = self.op(inst);
+            let companions = op.and_then(|op| lines.companions.remove(&op.item));
+            if let Some(Companions { before, location, .. }) = &companions {
+                before.iter().for_each(|&id| self.item(id));
+                self.locate(*location);
+            }
+            let (early, late) = self.unwinder.as_mut().map(|unwinder| unwinder.step(inst)).unwrap_or_default();
+            self.text(early);
+            if governed == 0 {
+                governed = self.it(&insts[position..]);
+            }
+            governed = governed.saturating_sub(1);
+            self.pieces.extend(op.and_then(|op| op.label).map(Piece::Item));
+            let after = companions.as_ref().map_or(&[][..], |own| &own.after);
+            let gap = match position + 1 == insts.len() {
+                _ if governed > 0 || !after.is_empty() || !late.is_empty() => None,
+                true if !function[block].falls_through() => Some(0),
+                true => Some(frequency.min(next_frequency).max(1)),
+                false => Some(frequency.max(1)),
+            };
+            let piece = match op {
+                Some(op) if op.text == Text::Verbatim => Some(Piece::Item(op.item)),
+                op => self.code(inst, op, companions.is_some(), gap).map(|code| Piece::Code(Box::new(code))),
+            };
+            self.pieces.extend(piece);
+            self.text(late);
+            after.iter().for_each(|&id| self.item(id));
+        }
+        self.stay(lines, |_, _| true);
+    }
+
+    /// Writes the staying lines that are `due`, given the instructions before each and those in all.
+    fn stay(&mut self, lines: &mut Lines, due: impl Fn(usize, usize) -> bool) {
+        while lines.staying.front().is_some_and(|line| due(line.0, lines.instructions)) {
+            lines.staying.pop_front().into_iter().for_each(|(_, id)| self.item(id));
+        }
+    }
+
+    /// Repeats the place that `wanted`, a `.loc`, names, unless that is in force.
+    fn locate(&mut self, wanted: Option<ItemId>) {
+        let place = |id: ItemId| {
+            let numbers = self.source[id].operands.split_ascii_whitespace().take_while(|word| word.parse::<u32>().is_ok());
+            numbers.collect::<Vec<_>>().join(" ")
+        };
+        if let Some(place) = wanted.filter(|_| wanted != self.shown).map(place).filter(|own| self.shown.map(place).as_ref() != Some(own)) {
+            self.text(format!("\t.loc {place}\n"));
+        }
+        self.shown = wanted.or(self.shown);
+    }
+
+    /// Writes an `it` if the first of `insts` needs one, and returns how many it governs.
+    fn it(&mut self, insts: &[&Inst]) -> usize {
+        // A branch has a condition field of its own, but reaches further without it.
+        let is_direct = |inst: &Inst| matches!(inst.flow, Flow::Branch { .. }) || self.mode.lacks_thumb2 && self.mode.is_thumb;
+        let condition = |inst: &Inst| Condition::of(inst.guard).filter(|_| self.lifted.body.has_it_blocks && !is_direct(inst));
+        let Some(first) = condition(insts[0]) else { return 0 };
+        let mut mask = String::from("i");
+        for inst in insts.iter().take(4) {
+            match condition(inst) {
+                Some(own) if own == first => mask.push('t'),
+                Some(own) if own == first.opposite() => mask.push('e'),
+                _ => break,
+            }
+            if inst.flow != Flow::Continue {
+                break;
+            }
+        }
+        self.pieces.push(Piece::Sized(format!("\t{mask}\t{}\n", first.name()), if self.mode.is_thumb { 2 } else { 0 }));
+        mask.len() - 1
+    }
+
+    fn code(&self, inst: &Inst, op: Option<&Op>, has_comments: bool, gap: Option<u64>) -> Option<Code> {
+        let (arm, statement) = (self.arm, instruction::statement(inst)?);
+        let own = Spelling::plain(&arm.machine.isa.mnemonics[usize::from(statement.mnemonic)].name);
+        let spelling = if let Some(Text::Spelled(spelling)) = op.map(|op| &op.text) { spelling } else { &own };
+        let operands = match (&inst.flow, op) {
+            (Flow::Branch { target, .. }, None) => self.labels.name(self.at, 'x', target.index()),
+            (Flow::Return, _) => instruction::print(&self.schedule.function, inst, statement).replace("lr}", "pc}"),
+            _ => instruction::print(&self.schedule.function, inst, statement),
+        };
+        let is_near = decode::has_tag(arm, inst, "literal") || decode::insn(arm, inst) == "jump_if_zero";
+        let reference = op.filter(|_| is_near).zip(decode::expressions(inst).last()).map(|(op, expression)| Reference {
+            item: op.item,
+            expression: expression.clone(),
+            bytes: inst.memory.as_ref().filter(|access| access.space == Space::Constant).map(|access| access.bytes),
+            island: None,
+        });
+        let comments = op.filter(|_| has_comments).map(|op| self.source[op.item].comments()).unwrap_or_default();
+        let mnemonic = spelling.write(Condition::of(inst.guard), self.mode.is_unified);
+        Some(Code { mnemonic, operands, comments, reference, gap })
+    }
+}
