@@ -31,18 +31,24 @@ pub(crate) fn schedule(machine: &Machine, text: &str, settings: &Settings) -> Re
     let code = source::without_comments(text).map_err(|message| vec![message])?;
     let source = Source::read(&arm, text, &code).map_err(|message| vec![message])?;
 
-    let mut readings = in_parallel(&source.routines, |routine| Reading::of(&arm, &source, routine));
+    let mut readings = in_parallel(&source.routines, &Settings::default(), |routine| Reading::of(&arm, &source, routine));
     sanity::check(&arm, &source, &readings).map_err(|message| vec![message])?;
     conventions::distrust_callers(&source, &mut readings);
 
     let labels = write::Labels::new(&source);
     let context = (&arm, &source, &labels);
     let jobs: Vec<_> = source.routines.iter().zip(&readings).collect();
-    let outcomes = in_parallel(&jobs, |&(routine, reading)| routine::schedule(context, routine, reading, settings));
-    let (mut rewritten, messages): (Vec<_>, Vec<_>) = outcomes.into_iter().map(|outcome| (outcome.pieces, outcome.messages)).unzip();
-    let mut messages: Vec<Message> = messages.into_iter().flatten().collect();
+    let outcomes = in_parallel(&jobs, settings, |&(routine, reading)| routine::schedule(context, routine, reading, settings));
+    let (mut rewritten, mut reports, mut messages) = (Vec::new(), Vec::new(), Vec::new());
+    for outcome in outcomes {
+        let (pieces, report) = outcome.result.unzip();
+        rewritten.push(pieces);
+        reports.push(report);
+        messages.extend(outcome.messages);
+    }
     for (position, line) in write::keep_in_reach(context, &mut rewritten) {
         let reason = "scheduling it might put this instruction's label out of reach";
+        reports[position] = None;
         messages.push(routine::left_as_it_is(&source, &source.routines[position], line, reason));
     }
 
@@ -54,5 +60,6 @@ pub(crate) fn schedule(machine: &Machine, text: &str, settings: &Settings) -> Re
         messages.push(Message::new(Severity::Warning, "the file has no instructions to schedule"));
     }
     messages.sort_by_key(|message| message.line);
-    Ok(Output { text: crate::text::encode(&write::render(&source, &rewritten)), messages })
+    let text = crate::text::encode(&write::render(&source, &rewritten));
+    Ok(Output { text, messages, functions: reports.into_iter().flatten().collect() })
 }

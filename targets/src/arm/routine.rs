@@ -8,13 +8,14 @@ use super::body::{Body, Control};
 use super::lift::{self, Freedom, Lifted};
 use super::lower::ArmLowering;
 use super::registers::Arm;
-use super::source::{Routine, Source};
-use super::write::{self, Labels, Piece};
+use super::source::{Kind, Routine, Source};
+use super::write::{self, Labels, Piece, Writer};
+use crate::report::{Report, Subject};
 use crate::{Message, Settings, Severity};
 
 pub(super) struct Outcome {
     /// `None` if it stays as it is.
-    pub pieces: Option<Vec<Piece>>,
+    pub result: Option<(Vec<Piece>, Report)>,
     pub messages: Vec<Message>,
 }
 
@@ -23,7 +24,7 @@ pub(super) fn schedule(context: (&Arm<'_>, &Source<'_>, &Labels), routine: &Rout
     let mut body = match &reading.body {
         Ok(body) => body.clone(),
         Err(trouble) => {
-            return Outcome { pieces: None, messages: vec![left_as_it_is(source, routine, trouble.line, &trouble.reason)] };
+            return Outcome { result: None, messages: vec![left_as_it_is(source, routine, trouble.line, &trouble.reason)] };
         }
     };
     let mut messages = cautions(source, routine, &body);
@@ -60,9 +61,20 @@ pub(super) fn schedule(context: (&Arm<'_>, &Source<'_>, &Labels), routine: &Rout
     }
     let Some((lifted, schedule)) = best else {
         messages.push(left_as_it_is(source, routine, line, &failure.to_string()));
-        return Outcome { pieces: None, messages };
+        return Outcome { result: None, messages };
     };
-    Outcome { pieces: Some(write::write(context, routine, (&lifted, &schedule), &[])), messages }
+    let writer = Writer::new(context, routine, &lifted, &schedule);
+    let subject = Subject {
+        name: name(source, routine).unwrap_or_default(),
+        line,
+        source: &lifted.function,
+        schedule: &schedule,
+        line_of: &|id| Some(source[lifted.op(id).item].line),
+        text_of: &|_, inst| writer.show(inst),
+        promise: "`--no-alias`",
+    };
+    let report = subject.report(settings.explain);
+    Outcome { result: Some((writer.write(&report), report)), messages }
 }
 
 /// The expected cycles of one call.
@@ -70,9 +82,13 @@ fn cost(schedule: &Schedule<'_>) -> u64 {
     schedule.blocks.iter().fold(0, |cost, block| cost.saturating_add(block.frequency.saturating_mul(block.cycles.into())))
 }
 
-fn subject(source: &Source<'_>, routine: &Routine) -> String {
+fn name<'s>(source: &Source<'s>, routine: &Routine) -> Option<&'s str> {
     let label = &source[routine.entry.unwrap_or(routine.items.start)];
-    if label.kind == super::source::Kind::Label { format!("`{}`", label.name) } else { "this code".to_owned() }
+    (label.kind == Kind::Label).then_some(label.name)
+}
+
+fn subject(source: &Source<'_>, routine: &Routine) -> String {
+    name(source, routine).map_or_else(|| "this code".to_owned(), |name| format!("`{name}`"))
 }
 
 pub(super) fn left_as_it_is(source: &Source<'_>, routine: &Routine, line: usize, reason: &str) -> Message {

@@ -217,7 +217,7 @@ impl Contents<'_> {
         if !inst.results.iter().all(computes_address) {
             StackUse::None
         } else if let Some((access, offset)) = inst.memory.as_ref().zip(self.offset(inst)) {
-            let is_unchanged = |(unit, ..)| self.register(unit) == Word::Entry(unit) || self.arm.arguments().contains(unit);
+            let is_unchanged = |(unit, ..): (RegUnit, Shape, i32)| self.register(unit) == Word::Entry(unit) || self.arm.arguments().contains(unit);
             StackUse::Access { offset, is_save: access.is_store && moved(self.arm, inst, offset).all(is_unchanged) }
         } else if inst.memory.is_none() && !inst.results.is_empty() {
             StackUse::Address

@@ -8,7 +8,7 @@ mod symbols;
 use index_vec::IndexVec;
 pub(super) use routines::Routine;
 pub(super) use split::{character_length, is_symbol_char, without_comments, word};
-pub(super) use symbols::{Symbols, Use, mentions};
+pub(super) use symbols::{Symbols, mentions};
 
 use super::registers::Arm;
 use crate::Message;

@@ -7,7 +7,7 @@ mod unwind;
 
 use pipewright_mdl::Expression;
 pub(super) use reach::keep_in_reach;
-pub(super) use routine::write;
+pub(super) use routine::Writer;
 pub(super) use unwind::can_be_rewritten;
 
 use super::source::{ItemId, Source};

@@ -19,52 +19,15 @@ use crate::arm::lift::{Freedom, Lifted};
 use crate::arm::registers::Arm;
 use crate::arm::source::{ItemId, Kind, Mode, Routine, Source, ids};
 use crate::instruction;
+use crate::report::Report;
 
-/// `notes` are comments for the tops of blocks.
-pub(in crate::arm) fn write(
-    (arm, source, labels): (&Arm<'_>, &Source<'_>, &Labels),
-    routine: &Routine,
-    (lifted, schedule): (&Lifted<'_>, &Schedule<'_>),
-    notes: &[(BlockId, String)],
-) -> Vec<Piece> {
-    let (function, mode) = (&schedule.function, source[routine.code.start].mode);
-    let mut stretches = index_vec![None; function.blocks.len()];
-    lifted.blocks.iter().zip(&lifted.body.stretches).for_each(|(&block, stretch)| stretches[block] = Some(stretch));
-    let mut frequencies: IndexVec<BlockId, u64> = index_vec![1; function.blocks.len()];
-    schedule.blocks.iter().for_each(|report| frequencies[report.block] = report.frequency);
-    let is_added = |inst: &&Inst| matches!(inst.origin, Origin::Added(_));
-    let branches = function.insts().filter(is_added).filter(|inst| inst.variants.is_some());
-    let exits: FxHashSet<BlockId> =
-        branches.filter_map(|inst| if let Flow::Branch { target, .. } = inst.flow { Some(target) } else { None }).collect();
-    let notes: FxHashMap<BlockId, &String> = notes.iter().map(|(block, note)| (*block, note)).collect();
-
-    let unwinder = (lifted.freedom == Freedom::Full).then(|| Unwinder::new(arm, function, mode));
-    let (pieces, at) = (Vec::new(), routine.items.start);
-    let mut writer = Writer { arm, source, labels, lifted, schedule, at, mode, unwinder, pieces, read: None, shown: None };
-    for block in function.layout() {
-        let mut lines = stretches[block].map(|stretch| writer.start(stretch, &function[block].insts)).unwrap_or_default();
-        if exits.contains(&block) {
-            writer.text(format!("{}:\n", labels.name(at, 'x', block.index())));
-        }
-        if let Some(note) = notes.get(&block) {
-            writer.text(format!("\t{SIGNATURE} {note}\n"));
-        }
-        let next = function[block].next.map_or(0, |next| frequencies[next]);
-        writer.block(block, &mut lines, (frequencies[block], next));
-    }
-    let end = lifted.body.stretches.last().map_or(at, |stretch| stretch.end);
-    ids(end..routine.items.end).for_each(|id| writer.item(id));
-    writer.pieces
-}
-
-struct Writer<'a> {
+pub(in crate::arm) struct Writer<'a> {
     arm: &'a Arm<'a>,
     source: &'a Source<'a>,
     labels: &'a Labels,
     lifted: &'a Lifted<'a>,
     schedule: &'a Schedule<'a>,
-    /// Where the routine starts.
-    at: ItemId,
+    routine: &'a Routine,
     /// That of the block being written.
     mode: Mode,
     /// Set if the frame is new, so that the source's unwind directives no longer hold.
@@ -94,6 +57,60 @@ struct Companions {
 }
 
 impl<'a> Writer<'a> {
+    pub fn new(
+        (arm, source, labels): (&'a Arm<'a>, &'a Source<'a>, &'a Labels),
+        routine: &'a Routine,
+        lifted: &'a Lifted<'a>,
+        schedule: &'a Schedule<'a>,
+    ) -> Self {
+        let mode = source[routine.code.start].mode;
+        let unwinder = (lifted.freedom == Freedom::Full).then(|| Unwinder::new(arm, &schedule.function, mode));
+        Self { arm, source, labels, lifted, schedule, routine, mode, unwinder, pieces: Vec::new(), read: None, shown: None }
+    }
+
+    /// The routine, with a comment from `report` above each loop.
+    pub fn write(mut self, report: &Report) -> Vec<Piece> {
+        let (lifted, function) = (self.lifted, &self.schedule.function);
+        let mut stretches = index_vec![None; function.blocks.len()];
+        lifted.blocks.iter().zip(&lifted.body.stretches).for_each(|(&block, stretch)| stretches[block] = Some(stretch));
+        let mut frequencies: IndexVec<BlockId, u64> = index_vec![1; function.blocks.len()];
+        self.schedule.blocks.iter().for_each(|report| frequencies[report.block] = report.frequency);
+        let added = function.insts().filter(|inst| matches!(inst.origin, Origin::Added(_)) && inst.variants.is_some());
+        let target = |inst: &Inst| if let Flow::Branch { target, .. } = inst.flow { Some(target) } else { None };
+        let exits: FxHashSet<BlockId> = added.filter_map(target).collect();
+        let mut loops = report.regions.iter().filter(|region| region.is_loop).peekable();
+
+        for block in function.layout() {
+            let mut lines = stretches[block].map(|stretch| self.start(stretch, &function[block].insts)).unwrap_or_default();
+            if exits.contains(&block) {
+                self.text(format!("{}:\n", self.exit(block)));
+            }
+            let last_line = stretches[block].and_then(|stretch| stretch.ops.last()).map(|op| self.source[op.item].line);
+            if let Some(region) = loops.next_if(|region| Some(region.first_line) <= last_line) {
+                self.text(format!("\t{SIGNATURE} {region}\n"));
+            }
+            let next = function[block].next.map_or(0, |next| frequencies[next]);
+            self.block(block, &mut lines, (frequencies[block], next));
+        }
+        let end = lifted.body.stretches.last().map_or(self.routine.items.start, |stretch| stretch.end);
+        ids(end..self.routine.items.end).for_each(|id| self.item(id));
+        self.pieces
+    }
+
+    /// `inst` on one line, for a report.
+    pub fn show(&self, inst: &Inst) -> String {
+        let op = self.op(inst);
+        let source = || op.filter(|op| op.text == Text::Verbatim).map(|op| &self.source[op.item]);
+        let words = self.code(inst, op, false, None).map(|code| [code.mnemonic, code.operands].join(" "));
+        let words = words.or_else(|| source().map(|item| [item.name, item.operands].join(" ")));
+        words.unwrap_or_default().trim_ascii_end().to_owned()
+    }
+
+    /// The label of a block that was added to leave the function.
+    fn exit(&self, block: BlockId) -> String {
+        self.labels.name(self.routine.items.start, 'x', block.index())
+    }
+
     fn text(&mut self, text: String) {
         self.pieces.extend((!text.is_empty()).then_some(Piece::Text(text)));
     }
@@ -249,7 +266,7 @@ impl<'a> Writer<'a> {
         let own = Spelling::plain(&arm.machine.isa.mnemonics[usize::from(statement.mnemonic)].name);
         let spelling = if let Some(Text::Spelled(spelling)) = op.map(|op| &op.text) { spelling } else { &own };
         let operands = match (&inst.flow, op) {
-            (Flow::Branch { target, .. }, None) => self.labels.name(self.at, 'x', target.index()),
+            (Flow::Branch { target, .. }, None) => self.exit(*target),
             (Flow::Return, _) => instruction::print(&self.schedule.function, inst, statement).replace("lr}", "pc}"),
             _ => instruction::print(&self.schedule.function, inst, statement),
         };
