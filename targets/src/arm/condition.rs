@@ -9,8 +9,6 @@ const NAMES: [&str; 14] = ["eq", "ne", "cs", "cc", "mi", "pl", "vs", "vc", "hi",
 pub(super) struct Condition(u8);
 
 impl Condition {
-    pub const EQUAL: Self = Self(0);
-
     /// Reads a suffix in lower case. `al` is `Some(None)`.
     pub fn read(suffix: &str) -> Option<Option<Self>> {
         let own_name = match suffix {

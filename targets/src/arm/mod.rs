@@ -31,14 +31,16 @@ pub(crate) fn schedule(machine: &Machine, text: &str, settings: &Settings) -> Re
     let code = source::without_comments(text).map_err(|message| vec![message])?;
     let source = Source::read(&arm, text, &code).map_err(|message| vec![message])?;
 
-    let mut readings = in_parallel(&source.routines, &Settings::default(), |routine| Reading::of(&arm, &source, routine));
+    let mut readings =
+        in_parallel(&source.routines, &Settings::default(), |routine| Reading::of(&arm, &source, routine));
     sanity::check(&arm, &source, &readings).map_err(|message| vec![message])?;
     conventions::distrust_callers(&source, &mut readings);
 
     let labels = write::Labels::new(&source);
     let context = (&arm, &source, &labels);
     let jobs: Vec<_> = source.routines.iter().zip(&readings).collect();
-    let outcomes = in_parallel(&jobs, settings, |&(routine, reading)| routine::schedule(context, routine, reading, settings));
+    let outcomes =
+        in_parallel(&jobs, settings, |&(routine, reading)| routine::schedule(context, routine, reading, settings));
     let (mut rewritten, mut reports, mut messages) = (Vec::new(), Vec::new(), Vec::new());
     for outcome in outcomes {
         let (pieces, report) = outcome.result.unzip();

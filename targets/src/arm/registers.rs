@@ -118,7 +118,9 @@ impl<'m> Arm<'m> {
     pub fn class_of(&self, register: Register) -> RegClassId {
         let classes = [self.q_class, self.s_class, self.d_class];
         match self.vector_lane(register.first) {
-            Some(_) => classes.into_iter().find(|&class| self.machine[class].contains(register)).unwrap_or(self.d_class),
+            Some(_) => {
+                classes.into_iter().find(|&class| self.machine[class].contains(register)).unwrap_or(self.d_class)
+            }
             None if self.core_number(register.first).is_some() => self.r_class,
             None => self.flags_class,
         }

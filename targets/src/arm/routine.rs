@@ -19,12 +19,20 @@ pub(super) struct Outcome {
     pub messages: Vec<Message>,
 }
 
-pub(super) fn schedule(context: (&Arm<'_>, &Source<'_>, &Labels), routine: &Routine, reading: &Reading, settings: &Settings) -> Outcome {
+pub(super) fn schedule(
+    context: (&Arm<'_>, &Source<'_>, &Labels),
+    routine: &Routine,
+    reading: &Reading,
+    settings: &Settings,
+) -> Outcome {
     let (arm, source, _) = context;
     let mut body = match &reading.body {
         Ok(body) => body.clone(),
         Err(trouble) => {
-            return Outcome { result: None, messages: vec![left_as_it_is(source, routine, trouble.line, &trouble.reason)] };
+            return Outcome {
+                result: None,
+                messages: vec![left_as_it_is(source, routine, trouble.line, &trouble.reason)],
+            };
         }
     };
     let mut messages = cautions(source, routine, &body);
@@ -32,7 +40,8 @@ pub(super) fn schedule(context: (&Arm<'_>, &Source<'_>, &Labels), routine: &Rout
         &[Freedom::Order]
     } else {
         pointers::separate(arm, &mut body, &reading.stack, settings.no_alias);
-        let is_simple = !reading.stack.escapes && !reading.stack.is_irregular && write::can_be_rewritten(source, routine, &body);
+        let is_simple =
+            !reading.stack.escapes && !reading.stack.is_irregular && write::can_be_rewritten(source, routine, &body);
         &[Freedom::Full, Freedom::Registers, Freedom::Order][usize::from(!is_simple)..]
     };
 
@@ -43,8 +52,11 @@ pub(super) fn schedule(context: (&Arm<'_>, &Source<'_>, &Labels), routine: &Rout
     let mut failure = Error::NotProvided("a copy");
     for &freedom in ladder {
         // Only the source's own registers show what the source costs.
-        let is_settled = |(lifted, _): &(Lifted<'_>, _)| !lifted.is_reshaped || options.pressure != Pressure::Best || freedom != Freedom::Order;
-        let lifted = (!best.as_ref().is_some_and(is_settled)).then(|| lift::lift(arm, source, routine, body.clone(), freedom));
+        let is_settled = |(lifted, _): &(Lifted<'_>, _)| {
+            !lifted.is_reshaped || options.pressure != Pressure::Best || freedom != Freedom::Order
+        };
+        let lifted =
+            (!best.as_ref().is_some_and(is_settled)).then(|| lift::lift(arm, source, routine, body.clone(), freedom));
         let Some(lifted) = lifted.flatten() else { continue };
         match schedule_with(&lifted.function, &options, &ArmLowering { arm, lifted: &lifted }) {
             Ok(schedule) => {
@@ -79,7 +91,10 @@ pub(super) fn schedule(context: (&Arm<'_>, &Source<'_>, &Labels), routine: &Rout
 
 /// The expected cycles of one call.
 fn cost(schedule: &Schedule<'_>) -> u64 {
-    schedule.blocks.iter().fold(0, |cost, block| cost.saturating_add(block.frequency.saturating_mul(block.cycles.into())))
+    schedule
+        .blocks
+        .iter()
+        .fold(0, |cost, block| cost.saturating_add(block.frequency.saturating_mul(block.cycles.into())))
 }
 
 fn name<'s>(source: &Source<'s>, routine: &Routine) -> Option<&'s str> {
@@ -102,7 +117,8 @@ pub(super) fn left_as_it_is(source: &Source<'_>, routine: &Routine, line: usize,
 /// Why `body` keeps its registers, and a warning for each other unknown instruction.
 fn cautions(source: &Source<'_>, routine: &Routine, body: &Body) -> Vec<Message> {
     let Some(caution) = &body.caution else { return Vec::new() };
-    let own = Message::warning(caution.line, format!("{} keeps its registers: {}", subject(source, routine), caution.reason));
+    let own =
+        Message::warning(caution.line, format!("{} keeps its registers: {}", subject(source, routine), caution.reason));
     let unknown = body.ops().filter(|op| op.control == Control::Unknown).map(|op| &source[op.item]);
     let others = unknown.filter(|item| item.line != caution.line);
     [own].into_iter().chain(others.map(|item| Message::warning(item.line, super::body::unknown(item)))).collect()

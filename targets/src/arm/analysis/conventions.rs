@@ -25,8 +25,11 @@ impl Reading {
         };
         let stack = stack::analyse(arm, &mut body);
         if let Some((item, unit)) = stack.broken_promise {
-            let register = arm.vector_lane(unit).map_or(pipewright_mdl::Register { first: unit, lanes: 1 }, |lane| arm.d(lane / 2));
-            let reason = format!("it returns with {} changed, so its calling convention is private", arm.name(register));
+            let register = arm
+                .vector_lane(unit)
+                .map_or(pipewright_mdl::Register { first: unit, lanes: 1 }, |lane| arm.d(lane / 2));
+            let reason =
+                format!("it returns with {} changed, so its calling convention is private", arm.name(register));
             body.distrust(source[item].line, reason);
         }
         let reads_more = body.is_called_here && {

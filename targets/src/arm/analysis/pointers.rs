@@ -26,7 +26,12 @@ pub(in crate::arm) fn separate(arm: &Arm<'_>, body: &mut Body, stack: &Stack, no
     let entry = Contents { arm, escapes: stack.escapes, registers, words: BTreeMap::new() };
     let mut addresses = Vec::new();
     super::forward(body, entry, |before, op| {
-        let address = op.inst.memory.as_ref().filter(|access| access.space == Space::Any).and_then(|access| access.address.as_ref());
+        let address = op
+            .inst
+            .memory
+            .as_ref()
+            .filter(|access| access.space == Space::Any)
+            .and_then(|access| access.address.as_ref());
         addresses.extend(address.map(|address| (op.item, before.evaluate(&op.inst, address))));
     });
     let alone = addresses.iter().filter(|(_, own)| own.may == own.must && own.may.is_power_of_two() && !own.is_foreign);
@@ -34,7 +39,9 @@ pub(in crate::arm) fn separate(arm: &Arm<'_>, body: &mut Body, stack: &Stack, no
 
     let mut addresses = addresses.into_iter().peekable();
     for op in body.stretches.iter_mut().flat_map(|stretch| &mut stretch.ops) {
-        let Some(((_, address), access)) = addresses.next_if(|address| address.0 == op.item).zip(op.inst.memory.as_mut()) else {
+        let Some(((_, address), access)) =
+            addresses.next_if(|address| address.0 == op.item).zip(op.inst.memory.as_mut())
+        else {
             continue;
         };
         let roots = address.may & pointers;
@@ -123,7 +130,9 @@ impl State for Contents<'_> {
             let mut data = decode::data(inst).map(|operand| arm.core_of(operand.part).filter(|_| is_words));
             for offset in covered {
                 match (data.next().flatten().map(usize::from), access.is_store) {
-                    (number, true) => _ = self.words.insert(offset, number.map_or(Pedigree::UNKNOWN, |number| self.registers[number])),
+                    (number, true) => {
+                        _ = self.words.insert(offset, number.map_or(Pedigree::UNKNOWN, |number| self.registers[number]))
+                    }
                     (Some(number), false) if self.escapes => registers[number] = self.word(offset).mangled(),
                     (Some(number), false) => registers[number] = self.word(offset),
                     (None, false) => {}
@@ -164,7 +173,10 @@ impl Contents<'_> {
 
     fn evaluate(&self, inst: &Inst, formula: &Formula) -> Pedigree {
         let Some(sum) = formula.as_sum(32) else { return self.mixture(inst) };
-        let terms = sum.terms.iter().map(|&(position, factor)| self.operand(&inst.operands[usize::from(position)]).times(factor));
+        let terms = sum
+            .terms
+            .iter()
+            .map(|&(position, factor)| self.operand(&inst.operands[usize::from(position)]).times(factor));
         terms.fold(Pedigree::default(), Pedigree::plus)
     }
 }

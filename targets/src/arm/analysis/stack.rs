@@ -186,7 +186,8 @@ impl Contents<'_> {
 
     /// The positions of the operands that `inst` computes with, and that may be addresses in the stack.
     fn addresses<'i>(&'i self, inst: &'i Inst) -> impl Iterator<Item = u8> + 'i {
-        let read = inst.operands.iter().zip(0..).filter(|(operand, _)| matches!(operand.role, Role::Read | Role::Modify));
+        let read =
+            inst.operands.iter().zip(0..).filter(|(operand, _)| matches!(operand.role, Role::Read | Role::Modify));
         read.map(|(_, position)| position).filter(|&position| self.operand(inst, position).is_address())
     }
 
@@ -197,7 +198,9 @@ impl Contents<'_> {
             return Word::Unknown;
         }
         match formula.as_sum(32).and_then(|sum| sum.as_offset()).map(|(base, add)| (self.operand(inst, base), add)) {
-            Some((Word::Address(offset), add)) if (i64::from(offset) + add).abs() < 1 << 30 => Word::Address(offset + add as i32),
+            Some((Word::Address(offset), add)) if (i64::from(offset) + add).abs() < 1 << 30 => {
+                Word::Address(offset + add as i32)
+            }
             _ => Word::Suspect,
         }
     }
@@ -217,7 +220,9 @@ impl Contents<'_> {
         if !inst.results.iter().all(computes_address) {
             StackUse::None
         } else if let Some((access, offset)) = inst.memory.as_ref().zip(self.offset(inst)) {
-            let is_unchanged = |(unit, ..): (RegUnit, Shape, i32)| self.register(unit) == Word::Entry(unit) || self.arm.arguments().contains(unit);
+            let is_unchanged = |(unit, ..): (RegUnit, Shape, i32)| {
+                self.register(unit) == Word::Entry(unit) || self.arm.arguments().contains(unit)
+            };
             StackUse::Access { offset, is_save: access.is_store && moved(self.arm, inst, offset).all(is_unchanged) }
         } else if inst.memory.is_none() && !inst.results.is_empty() {
             StackUse::Address
@@ -227,7 +232,8 @@ impl Contents<'_> {
     }
 
     fn lets_escape(&self, op: &Op) -> bool {
-        let holds_address = |numbers: &[u8]| numbers.iter().any(|&number| self.registers[usize::from(number)].is_address());
+        let holds_address =
+            |numbers: &[u8]| numbers.iter().any(|&number| self.registers[usize::from(number)].is_address());
         let is_handed_over = match op.control {
             // Any register might be a frame pointer, which the callee's frame links to.
             Control::Call(_) => holds_address(&[0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12]),
@@ -235,14 +241,15 @@ impl Contents<'_> {
             Control::Return => holds_address(&[0]),
             _ => false,
         };
-        is_handed_over || match op.stack {
-            StackUse::None => self.addresses(&op.inst).next().is_some(),
-            StackUse::Address => false,
-            StackUse::Access { .. } => {
-                let is_address = |operand: &Operand| self.register(registers::first(operand.part)).is_address();
-                decode::data(&op.inst).any(|operand| operand.role == Role::Read && is_address(operand))
+        is_handed_over
+            || match op.stack {
+                StackUse::None => self.addresses(&op.inst).next().is_some(),
+                StackUse::Address => false,
+                StackUse::Access { .. } => {
+                    let is_address = |operand: &Operand| self.register(registers::first(operand.part)).is_address();
+                    decode::data(&op.inst).any(|operand| operand.role == Role::Read && is_address(operand))
+                }
             }
-        }
     }
 
     /// Whether `op` could do without the frame, as far as [`Self::lets_escape`] does not tell.

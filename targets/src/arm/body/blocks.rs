@@ -32,7 +32,15 @@ pub(super) fn cut(arm: &Arm<'_>, source: &Source<'_>, routine: &Routine, found: 
         body.distrust(line, "it is Thumb for an architecture without Thumb-2");
     }
     let labels = Labels::of(source, routine, &found.ops, &mut body)?;
-    let mut cutter = Cutter { arm, source, body, starts: FxHashMap::default(), last_target: start, is_closed: false, is_reached: true };
+    let mut cutter = Cutter {
+        arm,
+        source,
+        body,
+        starts: FxHashMap::default(),
+        last_target: start,
+        is_closed: false,
+        is_reached: true,
+    };
     let mut ops = found.ops.into_iter().peekable();
     for id in ids(start..routine.code.end) {
         let item = &source[id];
@@ -89,14 +97,20 @@ impl Labels {
             let is_jump = |item: ItemId| control(item) == Some(Control::TailCall(Some(id)));
             let has_jump = uses.iter().any(|used| is_jump(used.item));
             let mut others = uses.iter().filter(|used| !is_jump(used.item));
-            let trouble = |item: ItemId, what: &str| Trouble::new(source[item].line, format!("`{}` {what}", source[id].name));
+            let trouble =
+                |item: ItemId, what: &str| Trouble::new(source[item].line, format!("`{}` {what}", source[id].name));
             if labels.marks.contains(&id) {
                 if let Some(used) = uses.iter().find(|used| is_branch(source, used.item)) {
                     return Err(trouble(used.item, "is both a branch target and a mark for pc"));
                 }
             } else if let Some(used) = uses.iter().find(|used| is_code && used.offset > 1) {
                 return Err(trouble(used.item, "is used to reach code at a distance from it"));
-            } else if id < routine.code.start && (id < labels.last_entry || Some(id) <= routine.entry || others.clone().next().is_some() || source.symbols.is_entry(item.name)) {
+            } else if id < routine.code.start
+                && (id < labels.last_entry
+                    || Some(id) <= routine.entry
+                    || others.clone().next().is_some()
+                    || source.symbols.is_entry(item.name))
+            {
                 labels.last_entry = labels.last_entry.max(id);
                 body.is_called_here |= !uses.is_empty();
             } else if let Some(used) = others.clone().next().filter(|_| is_code) {
@@ -106,7 +120,8 @@ impl Labels {
                 } else if let Some(used) = others.find(|used| takes(used.item)) {
                     return Err(trouble(used.item, "is in its code, and has its address taken"));
                 }
-                let Trouble { line, reason } = trouble(used.item, "is another way into it, perhaps with a private calling convention");
+                let Trouble { line, reason } =
+                    trouble(used.item, "is another way into it, perhaps with a private calling convention");
                 body.distrust(line, reason);
                 labels.targets.insert(id);
                 labels.side_entries.insert(id);

@@ -90,7 +90,11 @@ fn known(lexicon: &Lexicon<'_>, source: &Source<'_>, mut inst: Inst, spelling: S
     }
     let control = control(lexicon, &inst, &spelling)?;
     let reads_pc = inst.inputs().any(|operand| operand.role != Role::Merge && meet(registers::units(operand.part), pc));
-    let label = if reads_pc { Some(own_label(source, at, &inst).ok_or("it uses pc with no label to say where")?) } else { None };
+    let label = if reads_pc {
+        Some(own_label(source, at, &inst).ok_or("it uses pc with no label to say where")?)
+    } else {
+        None
+    };
     if label.is_some_and(|label| source[label].is_numeric_label()) {
         inst.flow = Flow::Barrier;
     }
@@ -133,7 +137,9 @@ fn control(lexicon: &Lexicon<'_>, inst: &Inst, spelling: &Spelling) -> Result<Co
         _ if !writes_pc => Control::Continue,
         ("pop" | "load_many" | "load", Some(SP)) | ("load_many", Some(FP)) if index.is_none() => Control::Return,
         ("load_many" | "load", _) if index.is_none() && from != Some(PC) => Control::TailCall(None),
-        ("move", Some(from)) if spelling.operation == "mov" && inst.result(0).is_some_and(|to| to.as_operand().is_some()) => {
+        ("move", Some(from))
+            if spelling.operation == "mov" && inst.result(0).is_some_and(|to| to.as_operand().is_some()) =>
+        {
             if from == LR { Control::Return } else { Control::TailCall(None) }
         }
         _ => return Err(COMPUTED),

@@ -124,7 +124,18 @@ impl Op {
     pub fn new(item: ItemId, inst: Inst, text: Text, control: Control) -> Self {
         let is_pinned = !matches!(control, Control::Continue | Control::Jump(_));
         let (stack, none) = (StackUse::None, RegSet::EMPTY);
-        Self { item, inst, text, control, is_pinned, label: None, is_described: false, stack, live_after: none, merged: none }
+        Self {
+            item,
+            inst,
+            text,
+            control,
+            is_pinned,
+            label: None,
+            is_described: false,
+            stack,
+            live_after: none,
+            merged: none,
+        }
     }
 
     /// An instruction that only the scheduler sees, or that it knows nothing about.
@@ -171,7 +182,10 @@ impl Op {
 
 /// What to say of an instruction that the description does not have.
 pub(super) fn unknown(item: &Item<'_>) -> String {
-    format!("`{}` is an unknown instruction, so nothing moves across it", [item.name, item.operands].join(" ").trim_ascii())
+    format!(
+        "`{}` is an unknown instruction, so nothing moves across it",
+        [item.name, item.operands].join(" ").trim_ascii()
+    )
 }
 
 /// The machine's units that `operands` name.

@@ -41,7 +41,10 @@ impl Lexicon<'_> {
     fn atom<'t>(&self, text: &'t str) -> Option<Parsed<'t>> {
         if text.starts_with('\'') {
             let (constant, rest) = text.split_at(character_length(text));
-            return Some((constant.chars().nth(1).filter(|&character| character != '\\').map(|plain| plain as i64), rest));
+            return Some((
+                constant.chars().nth(1).filter(|&character| character != '\\').map(|plain| plain as i64),
+                rest,
+            ));
         }
         let (name, rest) = word(text);
         if name.is_empty() || self.named(name).is_some() {

@@ -83,7 +83,8 @@ pub(super) fn has_tag(arm: &Arm<'_>, inst: &Inst, tag: &str) -> bool {
 /// The numbers and symbolic expressions of `inst`.
 pub(super) fn expressions(inst: &Inst) -> impl Iterator<Item = &Expression> {
     let arguments = instruction::statement(inst).into_iter().flat_map(|statement| &statement.arguments);
-    arguments.filter_map(|argument| if let Argument::Expression(expression) = argument { Some(expression) } else { None })
+    arguments
+        .filter_map(|argument| if let Argument::Expression(expression) = argument { Some(expression) } else { None })
 }
 
 /// The operands that an access moves to or from memory, lowest address first.

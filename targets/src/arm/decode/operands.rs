@@ -98,6 +98,7 @@ fn list(lexicon: &Lexicon<'_>, inside: &str) -> Option<String> {
         members.sort_unstable();
         members.dedup();
     }
-    let names: Vec<String> = members.into_iter().map(|(register, lane)| format!("{}{lane}", arm.name(register))).collect();
+    let names: Vec<String> =
+        members.into_iter().map(|(register, lane)| format!("{}{lane}", arm.name(register))).collect();
     Some(format!("{{{}}}", names.join(", ")))
 }

@@ -82,7 +82,11 @@ impl Slots<'_> {
     }
 
     fn slot(&mut self, offset: i32, lanes: u8, is_core: bool) -> Option<Part> {
-        let class = if is_core { self.arm.r_class } else { *[self.arm.s_class, self.arm.d_class].get(usize::from(lanes) - 1)? };
+        let class = if is_core {
+            self.arm.r_class
+        } else {
+            *[self.arm.s_class, self.arm.d_class].get(usize::from(lanes) - 1)?
+        };
         let value = *self.values.entry((offset, lanes, is_core)).or_insert_with(|| {
             self.classes.push(class);
             Value::new(self.classes.len())
@@ -94,7 +98,9 @@ impl Slots<'_> {
 /// Drops the copies that restore a register which nothing reads, and then those to a slot which nothing reads.
 fn drop_dead_copies(arm: &Arm<'_>, body: &mut Body, interface: &Interface) -> Option<()> {
     let ends = |op: &Op| match op.inst.operands[..] {
-        [to, from, ..] if op.text == Text::Built && op.inst.memory.is_none() && !op.leaves() => Some((to.part, from.part)),
+        [to, from, ..] if op.text == Text::Built && op.inst.memory.is_none() && !op.leaves() => {
+            Some((to.part, from.part))
+        }
         _ => None,
     };
     liveness::annotate(arm, body, interface);

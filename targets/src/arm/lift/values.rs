@@ -26,7 +26,13 @@ pub(super) struct Built<'m> {
     pub sp: Part,
 }
 
-pub(super) fn build<'m>(arm: &Arm<'m>, body: &Body, plan: &Plan, copies: &Copies, live_in: RegSet) -> Option<Built<'m>> {
+pub(super) fn build<'m>(
+    arm: &Arm<'m>,
+    body: &Body,
+    plan: &Plan,
+    copies: &Copies,
+    live_in: RegSet,
+) -> Option<Built<'m>> {
     let mut builder = Builder::new(arm, body, plan, copies);
     let (mut blocks, mut positions) = (IndexVec::new(), IndexVec::new());
     let mut branches = Vec::new();
@@ -92,9 +98,26 @@ impl<'a, 'm> Builder<'a, 'm> {
             }
         }
         let quads = (0..).step_by(4).zip(grains);
-        let parts = quads.flat_map(|(first, grain): (u8, u8)| (first..first + 4).step_by(grain.into()).map(move |lane| arm.vector(lane, grain)));
-        let pieces = (0..PC).map(|number| arm.r(number)).chain(parts).filter(|piece| !plan.fixed.contains(piece.first)).collect();
-        Self { arm, plan, copies, function, block: Function::ENTRY, cores, vectors, slots, fixed: FxHashMap::default(), pieces }
+        let parts = quads.flat_map(|(first, grain): (u8, u8)| {
+            (first..first + 4).step_by(grain.into()).map(move |lane| arm.vector(lane, grain))
+        });
+        let pieces = (0..PC)
+            .map(|number| arm.r(number))
+            .chain(parts)
+            .filter(|piece| !plan.fixed.contains(piece.first))
+            .collect();
+        Self {
+            arm,
+            plan,
+            copies,
+            function,
+            block: Function::ENTRY,
+            cores,
+            vectors,
+            slots,
+            fixed: FxHashMap::default(),
+            pieces,
+        }
     }
 
     fn next_block(&mut self) {
@@ -144,7 +167,8 @@ impl<'a, 'm> Builder<'a, 'm> {
         let is_pinned = op.is_pinned || op.is_described;
         let mut inst = op.inst.clone();
         for operand in &mut inst.operands {
-            let (part, register) = (operand.part, Register { first: registers::first(operand.part), lanes: operand.part.lanes });
+            let (part, register) =
+                (operand.part, Register { first: registers::first(operand.part), lanes: operand.part.lanes });
             if is_dead_flag(arm, op, operand) {
                 operand.role = Role::Clobber;
             } else if operand.role == Role::Merge && part.value == MACHINE && !meet(registers::units(part), op.merged) {

@@ -7,9 +7,9 @@ use pipewright_mdl::{RegSet, Register};
 
 use crate::arm::body::Control;
 use crate::arm::condition::Condition;
+use crate::arm::decode;
 use crate::arm::lift::Lifted;
 use crate::arm::registers::{self, Arm, FP, LR, SP, meet};
-use crate::arm::decode;
 use crate::instruction;
 
 /// How many blocks from the entry are tried as the place for the prologue.
@@ -142,7 +142,11 @@ impl Builder<'_> {
                 _ => 255,
             };
             let data = arm.name(function.register(old.operands[0].part).filter(|_| offset <= reach)?);
-            let new = decode::assemble(arm, &format!("{mnemonic} {data}, [sp, #{offset}]"), &[old.operands[0].part, base.part])?;
+            let new = decode::assemble(
+                arm,
+                &format!("{mnemonic} {data}, [sp, #{offset}]"),
+                &[old.operands[0].part, base.part],
+            )?;
             let inst = &mut function[block].insts[position];
             (inst.variants, inst.variant, inst.class) = (new.variants, new.variant, new.class);
             inst.memory.as_mut()?.address = new.memory?.address;
@@ -151,9 +155,17 @@ impl Builder<'_> {
     }
 
     /// Ends `block` with the epilogue and with `exit`, a return or a tail call.
-    fn leave(&self, function: &mut Function<'_>, block: BlockId, mut exit: Inst, is_framed: bool, aside: BlockId) -> Option<()> {
+    fn leave(
+        &self,
+        function: &mut Function<'_>,
+        block: BlockId,
+        mut exit: Inst,
+        is_framed: bool,
+        aside: BlockId,
+    ) -> Option<()> {
         let steps = if is_framed { self.layout.steps(self.arm, ["pop", "vpop", "add"]) } else { Vec::new() };
-        let mut epilogue: Vec<Inst> = steps.iter().rev().map(|text| self.assemble(function, text)).collect::<Option<_>>()?;
+        let mut epilogue: Vec<Inst> =
+            steps.iter().rev().map(|text| self.assemble(function, text)).collect::<Option<_>>()?;
         let (guard, Origin::Source(id)) = (exit.guard, exit.origin) else { return None };
         if self.lifted.op(id).control == Control::Return {
             // This one is printed with pc for lr.

@@ -110,7 +110,8 @@ impl<'s> Scanner<'_, 's> {
             return Ok(kind);
         }
         if TI.contains(&&*name) {
-            let message = Message::error(item.line, format!("`{}` is TI assembly, not GNU assembly for ARM", item.name));
+            let message =
+                Message::error(item.line, format!("`{}` is TI assembly, not GNU assembly for ARM", item.name));
             return Err(message.with_help("for C6000 linear assembly, use `--target c64x+` or `--target c674x`"));
         }
         Ok(self.directive(item, &name))
@@ -144,7 +145,8 @@ impl<'s> Scanner<'_, 's> {
                 None => return None,
             };
             let names_here = super::mentions(value).any(|(name, _)| name == ".");
-            let kind = if names_here { Kind::Opaque("a symbol is set to an address within it") } else { Kind::Directive };
+            let kind =
+                if names_here { Kind::Opaque("a symbol is set to an address within it") } else { Kind::Directive };
             (name, lexicon.value(value).map_or(Meaning::Unknown, Meaning::Number), kind)
         };
         if self.state.open.is_empty() {
@@ -190,7 +192,9 @@ impl<'s> Scanner<'_, 's> {
             _ if !name.starts_with('.') => return Kind::Instruction,
             ".loc" => return Kind::Location,
             _ if DATA.contains(&name) || name.starts_with(".dc") || name.starts_with(".ds") => return Kind::Data,
-            ".org" | ".reloc" | ".tlsdescseq" => return Kind::Opaque("a directive depends on where its instructions are"),
+            ".org" | ".reloc" | ".tlsdescseq" => {
+                return Kind::Opaque("a directive depends on where its instructions are");
+            }
             ".include" => self.doubt(item.line),
 
             ".cfi_startproc" => (state.mode.has_cfi, state.open_cfi) = (true, Some((item.name, item.line))),

@@ -145,7 +145,8 @@ impl<'s> Symbols<'s> {
                 let is_own = || name.starts_with(".L") || numeric_reference(name).is_some();
                 if let Some(label) = self.label(name, id) {
                     self.uses.entry(label).or_default().push(Use { item: id, offset });
-                } else if item.kind == Kind::Instruction && is_all_seen && is_own() && !self.numbers.contains_key(name) {
+                } else if item.kind == Kind::Instruction && is_all_seen && is_own() && !self.numbers.contains_key(name)
+                {
                     let message = Message::error(item.line, format!("the local label `{name}` is not defined"));
                     return Err(message.with_help("define it, or see whether the file was cut off"));
                 }
@@ -166,7 +167,8 @@ pub(in crate::arm) fn mentions(operands: &str) -> impl Iterator<Item = (&str, i6
     let mut rest = operands;
     std::iter::from_fn(move || {
         loop {
-            rest = &rest[rest.find(|character| is_symbol_char(character) || character == '"' || character == '\'')?..];
+            rest =
+                &rest[rest.find(|character| is_symbol_char(character) || character == '"' || character == '\'')?..];
             match rest.as_bytes()[0] {
                 b'"' => rest = &rest[string_length(rest)..],
                 b'\'' => rest = &rest[character_length(rest)..],

@@ -84,9 +84,9 @@ pub(super) fn render(source: &Source<'_>, rewritten: &[Option<Vec<Piece>>]) -> S
         }
         match piece {
             Piece::Item(id) => {
- text.push_str(source[*id].text);
- next = *id + 1;
- }
+                text.push_str(source[*id].text);
+                next = *id + 1;
+            }
             Piece::Text(lines) | Piece::Sized(lines, _) | Piece::Island(_, _, lines) => text.push_str(lines),
             Piece::Code(code) => {
                 let tab = if code.operands.is_empty() { "" } else { "\t" };

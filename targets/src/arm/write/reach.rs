@@ -52,7 +52,13 @@ fn range(mnemonic: &str, is_thumb: bool) -> Option<u64> {
     let name = mnemonic.to_ascii_lowercase();
     let starts = |prefix: &str| name.starts_with(prefix);
     // In divided syntax the size comes after any condition.
-    let is_narrow = || name.ends_with(['d', 'h']) || name.contains("sb") || starts("ldrd") || starts("ldrsh") || starts("ldrh") && name.len() != 5;
+    let is_narrow = || {
+        name.ends_with(['d', 'h'])
+            || name.contains("sb")
+            || starts("ldrd")
+            || starts("ldrsh")
+            || starts("ldrh") && name.len() != 5
+    };
     Some(match () {
         _ if starts("cb") => 126,
         _ if starts("b") || starts("mov") || starts(".") => return name.ends_with(".n").then_some(250),
@@ -161,16 +167,24 @@ impl Map {
             let before = source.routines.partition_point(|routine| routine.items.start <= id).checked_sub(1);
             before.is_some_and(|routine| rewritten[routine].is_some() && source.routines[routine].code.contains(&id))
         };
-        let verbatim = rewritten.iter().flatten().flatten().filter_map(|piece| if let Piece::Item(id) = piece { Some(*id) } else { None });
+        let verbatim = rewritten
+            .iter()
+            .flatten()
+            .flatten()
+            .filter_map(|piece| if let Piece::Item(id) = piece { Some(*id) } else { None });
         let is_code = |id: &ItemId| matches!(source[*id].kind, Kind::Instruction | Kind::Opaque(_));
-        for id in source.items.indices().filter(is_code).filter(|&id| !is_rewritten(id)).chain(verbatim.filter(is_code)) {
+        for id in source.items.indices().filter(is_code).filter(|&id| !is_rewritten(id)).chain(verbatim.filter(is_code))
+        {
             let item = &source[id];
-            let Some(((label, target), range)) = self.target(mender, id, item.operands).zip(range(item.name, item.mode.is_thumb)) else {
+            let Some(((label, target), range)) =
+                self.target(mender, id, item.operands).zip(range(item.name, item.mode.is_thumb))
+            else {
                 continue;
             };
             if !reaches(self.items[id], target, range) {
                 let first = source.routines.partition_point(|routine| routine.code.end <= id.min(label));
-                let between = (first..source.routines.len()).take_while(|&own| source.routines[own].code.start < id.max(label));
+                let between =
+                    (first..source.routines.len()).take_while(|&own| source.routines[own].code.start < id.max(label));
                 let grown = between.filter(|&own| rewritten[own].is_some() && self.may_have_grown(mender, own));
                 failures.extend(grown.map(|own| (own, id)));
             }
@@ -243,11 +257,22 @@ impl Mender<'_> {
             return (bytes == 4 && sizes::is_movable(self.source, text)).then(|| format!("\t.word\t{text}\n"));
         }
         let label = self.source.symbols.label(word(text).0, at)?;
-        sizes::literal(self.source, label, self.offset(at, text)?.try_into().ok().filter(|&offset| offset < FAR)?, bytes.into())
+        sizes::literal(
+            self.source,
+            label,
+            self.offset(at, text)?.try_into().ok().filter(|&offset| offset < FAR)?,
+            bytes.into(),
+        )
     }
 
     /// The error is the statement for which nothing can be done.
-    fn mend(&mut self, routine: usize, pieces: &mut Vec<Piece>, offsets: &[u64], strained: &[(usize, ItemId)]) -> Result<(), ItemId> {
+    fn mend(
+        &mut self,
+        routine: usize,
+        pieces: &mut Vec<Piece>,
+        offsets: &[u64],
+        strained: &[(usize, ItemId)],
+    ) -> Result<(), ItemId> {
         let (mut islands, mut additions): (Vec<Island>, Vec<(usize, Piece)>) = Default::default();
         for &(position, item) in strained {
             let (label, is_thumb) = (self.label(routine), self.source[item].mode.is_thumb);
@@ -258,13 +283,21 @@ impl Mender<'_> {
                 code.mnemonic = if test == "z" { "cbnz" } else { "cbz" }.to_owned();
                 additions.push((position, Piece::Sized(format!("\tb\t{target}\n{label}:\n"), 4)));
                 code.gap = None;
-            } else if let Some(rest) = code.mnemonic.strip_prefix("adr").filter(|rest| !is_thumb && rest.len() % 2 == 0) {
+            } else if let Some(rest) = code.mnemonic.strip_prefix("adr").filter(|rest| !is_thumb && rest.len() % 2 == 0)
+            {
                 (code.mnemonic, new_label) = (format!("adrl{rest}"), None);
             } else {
                 let (literal, range) = self.literal(&code).zip(range(&code.mnemonic, is_thumb)).ok_or(item)?;
-                if !islands.last().is_some_and(|island| island.after >= position && u64::from(island.bytes()) < range / 5 && offsets[island.after] - offsets[position] < range * 3 / 4) {
-                    let near = (position..pieces.len()).take_while(|&own| offsets[own + 1] - offsets[position] < range * 2 / 3);
-                    let gaps = near.filter_map(|own| if let Piece::Code(code) = &pieces[own] { Some((code.gap?, own)) } else { None });
+                if !islands.last().is_some_and(|island| {
+                    island.after >= position
+                        && u64::from(island.bytes()) < range / 5
+                        && offsets[island.after] - offsets[position] < range * 3 / 4
+                }) {
+                    let near = (position..pieces.len())
+                        .take_while(|&own| offsets[own + 1] - offsets[position] < range * 2 / 3);
+                    let gaps = near.filter_map(|own| {
+                        if let Piece::Code(code) = &pieces[own] { Some((code.gap?, own)) } else { None }
+                    });
                     let (gap, after) = gaps.min_by_key(|&(gap, own)| (gap, std::cmp::Reverse(own))).ok_or(item)?;
                     islands.push(Island { number: self.islands, after, is_crossed: gap > 0, literals: Vec::new() });
                 }
@@ -291,7 +324,9 @@ impl Mender<'_> {
         let mut additions = additions.into_iter().peekable();
         for (position, piece) in std::mem::take(pieces).into_iter().enumerate() {
             pieces.push(piece);
-            pieces.extend(std::iter::from_fn(|| additions.next_if(|addition| addition.0 == position)).map(|addition| addition.1));
+            pieces.extend(
+                std::iter::from_fn(|| additions.next_if(|addition| addition.0 == position)).map(|addition| addition.1),
+            );
         }
         Ok(())
     }

@@ -65,7 +65,19 @@ impl<'a> Writer<'a> {
     ) -> Self {
         let mode = source[routine.code.start].mode;
         let unwinder = (lifted.freedom == Freedom::Full).then(|| Unwinder::new(arm, &schedule.function, mode));
-        Self { arm, source, labels, lifted, schedule, routine, mode, unwinder, pieces: Vec::new(), read: None, shown: None }
+        Self {
+            arm,
+            source,
+            labels,
+            lifted,
+            schedule,
+            routine,
+            mode,
+            unwinder,
+            pieces: Vec::new(),
+            read: None,
+            shown: None,
+        }
     }
 
     /// The routine, with a comment from `report` above each loop.
@@ -81,7 +93,8 @@ impl<'a> Writer<'a> {
         let mut loops = report.regions.iter().filter(|region| region.is_loop).peekable();
 
         for block in function.layout() {
-            let mut lines = stretches[block].map(|stretch| self.start(stretch, &function[block].insts)).unwrap_or_default();
+            let mut lines =
+                stretches[block].map(|stretch| self.start(stretch, &function[block].insts)).unwrap_or_default();
             if exits.contains(&block) {
                 self.text(format!("{}:\n", self.exit(block)));
             }
@@ -161,13 +174,15 @@ impl<'a> Writer<'a> {
                     lines.staying.extend(orphans);
                 }
                 Kind::Unwind => {
-                    last.and_then(|last| lines.companions.get_mut(&last)).into_iter().for_each(|own| own.after.push(id));
+                    last.and_then(|last| lines.companions.get_mut(&last))
+                        .into_iter()
+                        .for_each(|own| own.after.push(id));
                 }
                 Kind::Blank => before.push(id),
                 Kind::Location => {
- self.read = Some(id);
- before.push(id);
- }
+                    self.read = Some(id);
+                    before.push(id);
+                }
                 Kind::Label if present.contains(&id) => {}
                 _ => lines.staying.push_back((lines.instructions, id)),
             }
@@ -180,7 +195,8 @@ impl<'a> Writer<'a> {
     fn block(&mut self, block: BlockId, lines: &mut Lines, (frequency, next_frequency): (u64, u64)) {
         let function = &self.schedule.function;
         let insts = &function[block].insts[..];
-        let is_shown = |inst: &&Inst| inst.variants.is_some() || self.op(inst).is_some_and(|op| op.text == Text::Verbatim);
+        let is_shown =
+            |inst: &&Inst| inst.variants.is_some() || self.op(inst).is_some_and(|op| op.text == Text::Verbatim);
         let is_end = insts.last().and_then(|inst| self.op(inst)).is_some_and(|op| op.control == Control::End);
         let insts: Vec<&Inst> = insts.iter().filter(|_| !is_end).filter(is_shown).collect();
         if let Some(unwinder) = self.unwinder.as_mut().filter(|_| !insts.is_empty()) {
@@ -231,10 +247,13 @@ impl<'a> Writer<'a> {
     /// Repeats the place that `wanted`, a `.loc`, names, unless that is in force.
     fn locate(&mut self, wanted: Option<ItemId>) {
         let place = |id: ItemId| {
-            let numbers = self.source[id].operands.split_ascii_whitespace().take_while(|word| word.parse::<u32>().is_ok());
+            let numbers =
+                self.source[id].operands.split_ascii_whitespace().take_while(|word| word.parse::<u32>().is_ok());
             numbers.collect::<Vec<_>>().join(" ")
         };
-        if let Some(place) = wanted.filter(|_| wanted != self.shown).map(place).filter(|own| self.shown.map(place).as_ref() != Some(own)) {
+        if let Some(place) =
+            wanted.filter(|_| wanted != self.shown).map(place).filter(|own| self.shown.map(place).as_ref() != Some(own))
+        {
             self.text(format!("\t.loc {place}\n"));
         }
         self.shown = wanted.or(self.shown);
@@ -243,8 +262,10 @@ impl<'a> Writer<'a> {
     /// Writes an `it` if the first of `insts` needs one, and returns how many it governs.
     fn it(&mut self, insts: &[&Inst]) -> usize {
         // A branch has a condition field of its own, but reaches further without it.
-        let is_direct = |inst: &Inst| matches!(inst.flow, Flow::Branch { .. }) || self.mode.lacks_thumb2 && self.mode.is_thumb;
-        let condition = |inst: &Inst| Condition::of(inst.guard).filter(|_| self.lifted.body.has_it_blocks && !is_direct(inst));
+        let is_direct =
+            |inst: &Inst| matches!(inst.flow, Flow::Branch { .. }) || self.mode.lacks_thumb2 && self.mode.is_thumb;
+        let condition =
+            |inst: &Inst| Condition::of(inst.guard).filter(|_| self.lifted.body.has_it_blocks && !is_direct(inst));
         let Some(first) = condition(insts[0]) else { return 0 };
         let mut mask = String::from("i");
         for inst in insts.iter().take(4) {
@@ -271,12 +292,13 @@ impl<'a> Writer<'a> {
             _ => instruction::print(&self.schedule.function, inst, statement),
         };
         let is_near = decode::has_tag(arm, inst, "literal") || decode::insn(arm, inst) == "jump_if_zero";
-        let reference = op.filter(|_| is_near).zip(decode::expressions(inst).last()).map(|(op, expression)| Reference {
-            item: op.item,
-            expression: expression.clone(),
-            bytes: inst.memory.as_ref().filter(|access| access.space == Space::Constant).map(|access| access.bytes),
-            island: None,
-        });
+        let reference =
+            op.filter(|_| is_near).zip(decode::expressions(inst).last()).map(|(op, expression)| Reference {
+                item: op.item,
+                expression: expression.clone(),
+                bytes: inst.memory.as_ref().filter(|access| access.space == Space::Constant).map(|access| access.bytes),
+                island: None,
+            });
         let comments = op.filter(|_| has_comments).map(|op| self.source[op.item].comments()).unwrap_or_default();
         let mnemonic = spelling.write(Condition::of(inst.guard), self.mode.is_unified);
         Some(Code { mnemonic, operands, comments, reference, gap })

@@ -41,7 +41,8 @@ pub(super) fn at_most(arm: &Arm<'_>, source: &Source<'_>, id: ItemId) -> u32 {
         Kind::Data => element_bytes(item).map(|bytes| bytes.saturating_mul(count())),
         Kind::Directive if item.name.to_ascii_lowercase().contains("align") && !item.name.starts_with(".bundle") => {
             let number = first().or(item.operands.is_empty().then_some(2));
-            let boundary = if item.name.starts_with(".b") { number } else { number.and_then(|bits| 1u32.checked_shl(bits)) };
+            let boundary =
+                if item.name.starts_with(".b") { number } else { number.and_then(|bits| 1u32.checked_shl(bits)) };
             boundary.map(|boundary| boundary.max(least) - 1)
         }
         Kind::Directive if item.is(".include") => None,

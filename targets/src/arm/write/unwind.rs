@@ -13,8 +13,19 @@ use crate::arm::source::{ItemId, Kind, Mode, Routine, Source, ids};
 
 /// The directives that say nothing but where the frame and the saved registers are.
 const PLAIN: &[&str] = &[
-    ".cfi_def_cfa", ".cfi_def_cfa_offset", ".cfi_def_cfa_register", ".cfi_adjust_cfa_offset", ".cfi_offset",
-    ".cfi_rel_offset", ".cfi_restore", ".cfi_remember_state", ".cfi_restore_state", ".save", ".vsave", ".pad", ".setfp",
+    ".cfi_def_cfa",
+    ".cfi_def_cfa_offset",
+    ".cfi_def_cfa_register",
+    ".cfi_adjust_cfa_offset",
+    ".cfi_offset",
+    ".cfi_rel_offset",
+    ".cfi_restore",
+    ".cfi_remember_state",
+    ".cfi_restore_state",
+    ".save",
+    ".vsave",
+    ".pad",
+    ".setfp",
 ];
 
 /// Whether new directives can take the place of all that describe the frame of `routine`.
@@ -54,7 +65,10 @@ impl<'a> Unwinder<'a> {
         while let Some((block, mut rules)) = pending.pop().filter(|_| mode.has_cfi) {
             if unwinder.at_start[block].is_none() {
                 unwinder.at_start[block] = Some(rules.clone());
-                function[block].insts.iter().for_each(|inst| rules = unwinder.after(&rules, inst).unwrap_or(std::mem::take(&mut rules)));
+                function[block]
+                    .insts
+                    .iter()
+                    .for_each(|inst| rules = unwinder.after(&rules, inst).unwrap_or(std::mem::take(&mut rules)));
                 pending.extend(function[block].successors().map(|next| (next, rules.clone())));
             }
         }
@@ -85,7 +99,8 @@ impl<'a> Unwinder<'a> {
 
     /// The rules after `inst`, if it moves sp.
     fn after(&self, rules: &Rules, inst: &Inst) -> Option<Rules> {
-        let is_sp = |position: u8| self.function.register(inst.operands[usize::from(position)].part) == Some(self.arm.r(SP));
+        let is_sp =
+            |position: u8| self.function.register(inst.operands[usize::from(position)].part) == Some(self.arm.r(SP));
         let (_, formula) = inst.results.iter().find(|result| inst.flow != Flow::Return && is_sp(result.0))?;
         let mut rules = Rules { depth: rules.depth - formula.as_sum(32)?.constant, saved: rules.saved.clone() };
         let mut offset = -rules.depth;
