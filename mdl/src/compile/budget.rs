@@ -17,8 +17,9 @@ impl<'r> Budget<'r> {
         Self { reporter, spent: Cell::new(0), depth: Cell::new(0) }
     }
 
+    /// Work also ends when its errors would go unshown.
     pub fn is_spent(&self) -> bool {
-        self.spent.get() > MAX_WORK
+        self.spent.get() > MAX_WORK || self.reporter.is_full()
     }
 
     /// Accounts for `steps` of work on what is written at `span`.

@@ -2,12 +2,17 @@
 
 use std::cell::{Cell, RefCell};
 use std::fmt;
+use std::ops::Range;
 
-use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
+use annotate_snippets::{AnnotationKind, Element, Group, Level, Origin, Renderer, Snippet};
 use rustc_hash::FxHashSet;
 
 use super::limits::MAX_DIAGNOSTICS;
 use super::sources::{Source, Span};
+use crate::automata::distinct;
+
+/// Places further apart than this get an excerpt each, since the renderer reads all of one.
+const MAX_EXCERPT_BYTES: usize = 32 << 10;
 
 /// An error or a warning. It prints as rustc's do, with the file, the line and a caret.
 #[derive(Clone, Debug)]
@@ -104,25 +109,34 @@ impl Problem {
     pub fn render(self, sources: &[Source]) -> Diagnostic {
         let level = if self.severity == Severity::Error { Level::ERROR } else { Level::WARNING };
         let mut group = Group::with_title(level.primary_title(&self.message));
-        let mut files = Vec::new();
-        for (span, _) in &self.labels {
-            if !files.contains(&span.file) {
-                files.push(span.file);
-            }
-        }
-        for file in files {
-            let labels = self.labels.iter().enumerate().filter(|(_, (span, _))| span.file == file);
-            let annotations = labels.map(|(index, (span, text))| {
-                let kind = if index == 0 { AnnotationKind::Primary } else { AnnotationKind::Context };
-                kind.span(span.range()).label((!text.is_empty()).then_some(text.as_str()))
-            });
-            let source = &sources[file];
-            group = group.element(Snippet::source(&source.text).path(&source.name).annotations(annotations));
+        let neighbourhood = |span: &Span| (span.file, span.range().start / MAX_EXCERPT_BYTES);
+        for place in distinct(self.labels.iter().map(|(span, _)| neighbourhood(span))).0 {
+            let labels: Vec<_> = self.labels.iter().filter(|(span, _)| neighbourhood(span) == place).collect();
+            group = group.element(excerpt(&sources[place.0], &labels, self.labels[0].0));
         }
         let report = [group.elements(self.notes.iter().map(|(level, text)| level.clone().message(text)))];
         let (plain, coloured) = (Renderer::plain().render(&report), Renderer::styled().render(&report));
         Diagnostic { severity: self.severity, message: self.message.clone(), plain, coloured }
     }
+}
+
+/// The lines of `source` that `labels` point into, or only the place of the first if they are too long to show.
+fn excerpt<'s>(source: &'s Source, labels: &[&'s (Span, String)], main: Span) -> Element<'s> {
+    let text = &source.text;
+    let (first, last) = (labels.iter().map(|(span, _)| span.range()))
+        .fold((text.len(), 0), |(first, last), range| (first.min(range.start), last.max(range.end)));
+    let start = text[..first].rfind('\n').map_or(0, |newline| newline + 1);
+    let end = text[last..].find('\n').map_or(text.len(), |newline| last + newline + 1);
+    let line = text[..start].matches('\n').count() + 1;
+    if end - start > 2 * MAX_EXCERPT_BYTES {
+        return Origin::path(&source.name).line(line).char_column(text[start..first].chars().count() + 1).into();
+    }
+    let annotations = labels.iter().map(|(span, label)| {
+        let kind = if *span == main { AnnotationKind::Primary } else { AnnotationKind::Context };
+        let Range { start: from, end: to } = span.range();
+        kind.span(from - start..to - start).label((!label.is_empty()).then_some(label.as_str()))
+    });
+    Snippet::source(&text[start..end]).line_start(line).path(&source.name).annotations(annotations).into()
 }
 
 /// The one of `known` that is nearest to `wrong`, if it is near enough to be a slip.
@@ -177,6 +191,7 @@ pub type Outcome<T> = Result<T, Reported>;
 pub struct Reporter {
     problems: RefCell<Vec<Problem>>,
     errors: Cell<usize>,
+    is_full: Cell<bool>,
     /// The subjects of the mistakes that show in many places, such as a name that was never declared.
     subjects: RefCell<FxHashSet<String>>,
 }
@@ -185,11 +200,15 @@ impl Reporter {
     pub fn report(&self, problem: Problem) -> Reported {
         let is_error = problem.severity == Severity::Error;
         self.errors.set(self.errors.get() + usize::from(is_error));
+        if self.is_full() {
+            return Reported;
+        }
         let mut problems = self.problems.borrow_mut();
         let place = |problem: &Problem| (problem.severity, problem.labels.first().map(|&(span, _)| span));
         let alike = problems.iter().filter(|other| other.severity == problem.severity).count();
         if alike < MAX_DIAGNOSTICS && problems.iter().all(|other| place(other) != place(&problem)) {
             problems.push(problem);
+            self.is_full.set(is_error && alike + 1 == MAX_DIAGNOSTICS);
         }
         Reported
     }
@@ -216,7 +235,7 @@ impl Reporter {
 
     /// Whether further errors would go unshown.
     pub fn is_full(&self) -> bool {
-        self.problems.borrow().iter().filter(|problem| problem.severity == Severity::Error).count() >= MAX_DIAGNOSTICS
+        self.is_full.get()
     }
 
     /// Everything reported, in the order of the text.

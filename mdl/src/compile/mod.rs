@@ -1,5 +1,9 @@
 //! The compiler from `.mdl` text to a [`Machine`].
 //!
+//! Files are parsed into blocks. For each `cpu`, its names are resolved, its instructions are expanded into forms,
+//! those are lowered to tables, the automata are built, and its expectations are tested. A phase reports all that it
+//! finds, and later ones pass over what is at fault in silence.
+//!
 //! ```
 //! let text = "cpu toy { unit alu;  class add { use alu; } }";
 //! let machine = pipewright_mdl::compile::text("toy.mdl", text).into_machine()?;
@@ -22,8 +26,9 @@ use std::path::{Path, PathBuf};
 
 use self::budget::Budget;
 pub use self::diagnostic::{Diagnostic, Severity};
-use self::diagnostic::{Outcome, Problem, Reported, Reporter, some_of};
+use self::diagnostic::{Outcome, Problem, Reporter, some_of};
 use self::limits::MAX_CPUS;
+use self::lower::Lowered;
 use self::resolve::{Blocks, Scope};
 use self::sources::{Origin, Program};
 use self::syntax::ast::{Block, BlockKind};
@@ -84,7 +89,11 @@ fn compile(origin: Origin<'_>) -> Compilation {
     let mut machines = Vec::new();
     if reporter.errors() == 0 && check_count(&program, &cpus, &reporter).is_ok() {
         let (blocks, budget) = (Blocks::new(&program.blocks, &reporter), Budget::new(&reporter));
-        machines.extend(cpus.iter().filter_map(|cpu| machine(&blocks, cpu, &reporter, &budget).ok()));
+        let scopes = cpus.iter().filter_map(|cpu| Scope::new(blocks.lineage(cpu).ok()?, &reporter, &budget).ok());
+        // All are lowered before any automaton is built, so that a description that is too large is refused at once.
+        let lowered: Vec<_> = scopes.filter_map(|scope| Some((lower::lower(&scope).ok()?, scope))).collect();
+        let sound = lowered.into_iter().filter(|(lowered, _)| !lowered.is_doubtful && !budget.is_spent());
+        machines.extend(sound.map(|(lowered, scope)| finish(&scope, lowered)));
     }
     if reporter.errors() > 0 {
         machines.clear();
@@ -93,25 +102,16 @@ fn compile(origin: Origin<'_>) -> Compilation {
     Compilation { machines, cpus, files: program.paths(), diagnostics: reporter.finish(&program.sources) }
 }
 
-fn machine<'a>(
-    blocks: &Blocks<'a>,
-    cpu: &'a Block,
-    reporter: &'a Reporter,
-    budget: &'a Budget<'a>,
-) -> Outcome<Machine> {
-    let scope = Scope::new(blocks.lineage(cpu)?, reporter, budget)?;
-    let mnemonics: Vec<_> = scope.insns.iter().map(|insn| expand::mnemonics(&scope, insn)).collect();
-    let mut lowered = lower::lower(&scope, &mnemonics)?;
-    if lowered.is_doubtful {
-        return Err(Reported);
-    }
+/// Builds the automata, and tests the expectations.
+fn finish(scope: &Scope<'_>, mut lowered: Lowered) -> Machine {
     let machine = &mut lowered.machine;
     let reservations: Vec<_> = machine.classes.iter().map(|class| &class.reservation).collect();
     machine.automata = automata::build(machine.units.len(), &reservations, &machine.constraints);
-    expect::check(&scope, &lowered);
-    Ok(lowered.machine)
+    expect::check(scope, &lowered);
+    lowered.machine
 }
 
+/// Refuses a file with no `cpu` to compile, or with too many.
 fn check_count(program: &Program, cpus: &[&Block], reporter: &Reporter) -> Outcome<()> {
     let (source, last) = (&program.sources[0], program.blocks.last().filter(|block| block.name.span.is_in_main_file()));
     let problem = match (cpus, last) {

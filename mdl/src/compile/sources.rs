@@ -6,7 +6,7 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use super::diagnostic::{Problem, Reporter, some_of};
-use super::limits::{MAX_DEPTH, MAX_FILE_BYTES};
+use super::limits::{MAX_DEPTH, MAX_IMPORTS, MAX_TEXT_BYTES};
 use super::syntax::{self, ast};
 
 /// A position in [`Program::sources`].
@@ -79,7 +79,7 @@ pub struct Program {
 
 impl Program {
     pub fn load(origin: Origin<'_>, reporter: &Reporter) -> Self {
-        let mut loader = Loader { program: Self::default(), open: Vec::new(), reporter };
+        let mut loader = Loader { program: Self::default(), open: Vec::new(), imports_left: MAX_IMPORTS, reporter };
         loader.load(origin, None);
         loader.program
     }
@@ -96,6 +96,7 @@ struct Loader<'r> {
     program: Program,
     /// The chain of imports that is being followed.
     open: Vec<FileId>,
+    imports_left: usize,
     reporter: &'r Reporter,
 }
 
@@ -127,8 +128,10 @@ impl Loader<'_> {
         if self.open.len() > MAX_DEPTH {
             return Err(format!("imports nest more than {MAX_DEPTH} deep"));
         }
-        if source.text.len() > MAX_FILE_BYTES {
-            return Err(format!("`{}` is larger than {} MiB", source.name, MAX_FILE_BYTES >> 20));
+        if sources.iter().chain([&source]).map(|source| source.text.len()).sum::<usize>() > MAX_TEXT_BYTES {
+            self.imports_left = 0;
+            let fault = if sources.is_empty() { "is" } else { "makes the description" };
+            return Err(format!("`{}` {fault} larger than {} MiB", source.name, MAX_TEXT_BYTES >> 20));
         }
         if let Some(fault) = encoding_fault(&source.text) {
             return Err(format!("`{}` is {fault}; a description is UTF-8 text", source.name));
@@ -141,6 +144,14 @@ impl Loader<'_> {
         let syntax = syntax::parse(file, &self.program.sources[file].text, self.reporter);
         self.open.push(file);
         for import in &syntax.imports {
+            let (ast::Import::Shipped(name) | ast::Import::Path(name)) = import;
+            if self.imports_left == 0 {
+                if self.reporter.errors() == 0 {
+                    self.reporter.error(name.span, format!("there are more than {MAX_IMPORTS} imports"));
+                }
+                break;
+            }
+            self.imports_left -= 1;
             match import {
                 ast::Import::Shipped(name) => self.load(Origin::Shipped(&name.value), Some(name.span)),
                 ast::Import::Path(path) => self.load(origin.sibling(&path.value), Some(path.span)),
@@ -194,7 +205,7 @@ fn read(origin: &Origin<'_>, problem: impl Fn(String) -> Problem) -> Result<Sour
         Origin::File { ref path, ref shown } => {
             let read = || -> io::Result<Source> {
                 let mut bytes = Vec::new();
-                File::open(path)?.take(2 * MAX_FILE_BYTES as u64 + 4).read_to_end(&mut bytes)?;
+                File::open(path)?.take(2 * MAX_TEXT_BYTES as u64 + 4).read_to_end(&mut bytes)?;
                 let identity = Identity::File(path.canonicalize().unwrap_or_else(|_| path.clone()));
                 Ok(source(shown.display().to_string(), &String::from_utf8_lossy(&bytes), identity))
             };

@@ -7,12 +7,15 @@ use super::{Argument, ClassId, Expression, FieldKind, FormId, Lexicon, Machine, 
 /// What was read, and the text after it.
 type Found<'t, T> = Option<(T, &'t str)>;
 
+/// The length of the text that was left, the class that was asked for, and what the lexicon found.
+type Answer<'t, R> = (usize, RegClassId, Found<'t, R>);
+
 /// Reads one line's operands, form after form.
 pub(super) struct Reader<'t, L: Lexicon> {
     machine: &'t Machine,
     lexicon: &'t L,
-    /// The lexicon's answers, by the length of the text that was left, since most forms of a mnemonic start alike.
-    registers: SmallVec<[(usize, RegClassId, Found<'t, L::Register>); 8]>,
+    /// The lexicon's answers so far, since most forms of a mnemonic start alike.
+    registers: SmallVec<[Answer<'t, L::Register>; 8]>,
     /// Those of the form being tried, kept so that a form that fails allocates nothing.
     arguments: Vec<Argument<L::Register>>,
 }

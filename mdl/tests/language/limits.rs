@@ -57,6 +57,21 @@ fn work_is_bounded() {
 }
 
 #[test]
+fn text_is_bounded() {
+    refuses(&" ".repeat(2 << 20), "`t.mdl` is larger than 2 MiB");
+    refuses(&format!("unit {};", "u".repeat(257)), "this word is longer than 256 characters");
+    refuses(&format!("let l({}p) = a;", chain(64, |own, _| format!("p{own},"))), "there are more than 64 parameters");
+    let imports = compile::text("t.mdl", &"import c6000;".repeat(257));
+    assert_eq!(messages(&imports), ["there are more than 256 imports"]);
+}
+
+#[test]
+fn a_line_too_long_to_show_still_has_its_place() {
+    let compilation = compile::text("t.mdl", &format!("cpu t {{\n{}class x {{ use a; }} }}", " ".repeat(100_000)));
+    assert_eq!(crate::printed(&compilation), "error: unknown unit `a`\n--> t.mdl:2:100015");
+}
+
+#[test]
 fn errors_are_bounded() {
     let text = format!("cpu t {{ {} }}", chain(300, |own, _| format!("class c{own} {{ use u{own}; }}")));
     let compilation = compile::text("t.mdl", &text);

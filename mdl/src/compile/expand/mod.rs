@@ -31,6 +31,8 @@ pub struct Draft<'a> {
     pub tags: Vec<&'a str>,
     /// The parameters of every `operand` used, with their values.
     arguments: Vec<(&'a str, i64)>,
+    /// The words and the labels that the cases taken have brought with them.
+    words: usize,
 }
 
 /// A piece of a template.

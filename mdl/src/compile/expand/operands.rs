@@ -28,7 +28,7 @@ pub fn drafts<'a>(
     side: Option<Side>,
 ) -> Outcome<Vec<Draft<'a>>> {
     let (parts, fields, nodes, tags, arguments) = Default::default();
-    let empty = Draft { insn, side, mnemonic, parts, fields, nodes, tags, arguments };
+    let empty = Draft { insn, side, mnemonic, parts, fields, nodes, tags, arguments, words: 0 };
     if scope.insns[insn].is_class() {
         return Ok(vec![empty]);
     }
@@ -56,6 +56,7 @@ impl<'a> Expansion<'_, 'a> {
             let (mut draft, node, start) = (draft.clone(), draft.nodes.len(), self.done.len());
             let Place { name, parent, frame, .. } = place;
             let first_field = draft.fields.len();
+            draft.words += case.labels.len() + if let Type::Words(words) = &case.kind { words.len() } else { 0 };
             draft.nodes.push(Node { name, case: Some(case), parent, frame, first_field, end_field: first_field });
             budget.nested(case.span, || self.case(draft, case, Place { name: None, parent: Some(node), ..place }))?;
             for draft in &mut self.done[start..] {
@@ -165,6 +166,9 @@ impl<'a> Draft<'a> {
 
     /// The work of copying it, or of looking through it.
     pub fn size(&self) -> usize {
-        8 + 2 * self.nodes.len() + self.parts.len() + self.arguments.len() + self.mnemonic.attributes.len()
+        8 + 2 * (self.nodes.len() + self.words)
+            + self.parts.len()
+            + self.arguments.len()
+            + self.mnemonic.attributes.len()
     }
 }

@@ -25,11 +25,12 @@ struct Examiner<'e, 'a> {
 }
 
 pub fn check(scope: &Scope<'_>, lowered: &Lowered) {
-    for item in scope.lineage.binding.iter().flat_map(|block| &block.items) {
+    let items = scope.lineage.binding.iter().flat_map(|&block| block.items.iter().map(move |item| (block, item)));
+    for (block, item) in items.take_while(|_| !scope.budget.is_spent()) {
         if let Item::Expect(claim) = &item.value {
             let examiner = Examiner { scope, lowered, machine: &lowered.machine, span: item.span };
             if let Ok(Some(failure)) = examiner.claim(claim) {
-                let is_own = scope.lineage.cpu.items.iter().any(|own| own.span == item.span);
+                let is_own = std::ptr::eq(block, scope.lineage.cpu);
                 scope.reporter.report(if is_own {
                     failure
                 } else {

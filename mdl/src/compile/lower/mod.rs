@@ -45,8 +45,8 @@ struct Lowering<'s, 'a> {
     untimed: Vec<(InsnId, String)>,
 }
 
-/// `mnemonics` holds those of each instruction.
-pub fn lower<'a>(scope: &Scope<'a>, mnemonics: &'a [Outcome<Vec<Mnemonic<'a>>>]) -> Outcome<Lowered> {
+pub fn lower(scope: &Scope<'_>) -> Outcome<Lowered> {
+    let mnemonics: Vec<_> = scope.insns.iter().map(|insn| expand::mnemonics(scope, insn)).collect();
     let (reporter, errors) = (scope.reporter, scope.reporter.errors());
     let (constraints, rules) = (scope.constraints(), Rules::new(scope)?);
     let mut is_doubtful = scope.is_doubtful || reporter.errors() > errors;

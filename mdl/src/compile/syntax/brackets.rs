@@ -1,8 +1,9 @@
 //! Checks that brackets and quotes pair up, and do not nest so deep that parsing could overflow the stack.
+//! Words are bounded here too, so that no later phase need count the cost of copying a name.
 
 use super::tree::Context;
 use crate::compile::diagnostic::Problem;
-use crate::compile::limits::MAX_DEPTH;
+use crate::compile::limits::{MAX_DEPTH, MAX_WORD_BYTES};
 
 pub fn check(context: &Context<'_>) -> Result<(), Problem> {
     let at = |offset: usize| context.span(offset, offset + 1);
@@ -11,7 +12,13 @@ pub fn check(context: &Context<'_>) -> Result<(), Problem> {
     };
     let mut open: Vec<(usize, u8)> = Vec::new();
     let mut bytes = context.text.bytes().enumerate().peekable();
+    let mut word = 0;
     while let Some((offset, byte)) = bytes.next() {
+        word = if byte.is_ascii_alphanumeric() || byte == b'_' { word + 1 } else { 0 };
+        if word > MAX_WORD_BYTES {
+            let message = format!("this word is longer than {MAX_WORD_BYTES} characters");
+            return Err(Problem::error(at(offset - MAX_WORD_BYTES), message));
+        }
         match (open.last().copied(), byte) {
             (Some((_, b'"')), b'\\') => drop(bytes.next()),
             (Some((_, b'"')), b'"') | (Some((_, b'{')), b'}') | (Some((_, b'(')), b')') | (Some((_, b'[')), b']') => {

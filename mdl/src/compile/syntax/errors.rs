@@ -67,7 +67,9 @@ pub fn explain(context: &Context<'_>, start: usize, error: &Error<Rule>) -> Prob
     }
 
     // What could merely continue the phrase before is worth naming only when nothing else would do.
-    let mut wanted: Vec<_> = rules.iter().filter(|&&rule| !continues(rule)).collect();
+    let could_end = rules.contains(&Rule::t_semicolon) || rules.contains(&Rule::t_close);
+    let is_optional = |rule: Rule| continues(rule) || could_end && matches!(rule, Rule::t_at | Rule::t_open);
+    let mut wanted: Vec<_> = rules.iter().filter(|&&rule| !is_optional(rule)).collect();
     if wanted.is_empty() {
         wanted = rules.iter().collect();
     }
@@ -93,7 +95,7 @@ fn advice(rest: &str, rules: &[Rule]) -> Option<&'static str> {
     let word = first_word(rest);
     if rest.starts_with('#') || rest.starts_with("/*") {
         Some("a comment starts with `//`")
-    } else if word == "-" && rules.contains(&Rule::delay) {
+    } else if word == "-" && rules.contains(&Rule::t_at) && rules.contains(&Rule::t_plus) {
         Some("in a reservation, arithmetic needs parentheses, as in `unit@(n - 1)`")
     } else if ITEMS.contains(&word) && rules.iter().any(|rule| matches!(rule, Rule::file | Rule::block)) {
         Some("this belongs inside a `cpu NAME { … }`")

@@ -7,6 +7,7 @@ use super::expressions::{binary, expression};
 use super::tree::Tree;
 use super::{Grammar, Rule, errors, instructions, timing};
 use crate::Pipeline;
+use crate::compile::limits::MAX_OPERANDS;
 
 pub fn file(tree: &Tree<'_>) -> File {
     let import = |tree: &Tree<'_>| match tree.get(Rule::title) {
@@ -92,7 +93,11 @@ pub fn side(tree: &Tree<'_>) -> Option<SideRef> {
 
 /// The parameters among the children of `tree`.
 pub fn parameters(tree: &Tree<'_>) -> Vec<Name> {
-    tree.get(Rule::parameters).map(Tree::names).unwrap_or_default()
+    let names = tree.get(Rule::parameters).map(Tree::names).unwrap_or_default();
+    if let Some(excess) = names.get(MAX_OPERANDS) {
+        tree.context.reporter.error(excess.span, format!("there are more than {MAX_OPERANDS} parameters"));
+    }
+    names
 }
 
 pub fn reference(tree: &Tree<'_>) -> Option<Reference> {

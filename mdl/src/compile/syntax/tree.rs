@@ -7,6 +7,7 @@ use pest::iterators::Pair;
 use super::Rule;
 use super::ast::{Name, Number, Spanned};
 use crate::compile::diagnostic::Reporter;
+use crate::compile::limits::MAX_DOC_CHARACTERS;
 use crate::compile::sources::{FileId, Span};
 
 /// The file being parsed.
@@ -34,7 +35,10 @@ pub struct Tree<'t> {
 impl<'t> Tree<'t> {
     pub fn new(pair: Pair<'t, Rule>, context: &'t Context<'t>) -> Self {
         let (rule, matched) = (pair.as_rule(), pair.as_span());
-        let children: Vec<_> = pair.into_inner().map(|child| Self::new(child, context)).collect();
+        let pairs = pair.into_inner();
+        // Most have one child, for which `collect` would make room for four.
+        let mut children = Vec::with_capacity(pairs.len());
+        children.extend(pairs.map(|child| Self::new(child, context)));
         let end = children.last().map_or(matched.end(), |last| last.span.end as usize);
         Self { rule, span: context.span(matched.start(), end), children, context }
     }
@@ -122,6 +126,7 @@ impl<'t> Tree<'t> {
             let length = after.char_indices().take(REACH).find(|&(_, character)| character == '\n');
             above.extend(length.and_then(|(length, _)| Some(after[..length].split_once("//")?.1)));
         }
-        above.iter().map(|line| line.trim_start_matches('/').trim()).collect::<Vec<_>>().join("\n")
+        let lines: Vec<_> = above.iter().map(|line| line.trim_start_matches('/').trim()).collect();
+        lines.join("\n").chars().take(MAX_DOC_CHARACTERS).collect()
     }
 }
