@@ -12,6 +12,7 @@
 mod assign;
 mod coalesce;
 mod constraints;
+mod handover;
 mod landings;
 mod occupancy;
 mod ranges;
@@ -54,6 +55,7 @@ pub struct Allocation {
 /// Values may be split, so operands, inputs and outputs can name new ones afterwards. If no instruction has a cycle
 /// yet and the hints are a valid allocation, they are followed. After an error the function is of no use.
 pub(crate) fn allocate(function: &mut Function<'_>, lowering: &dyn Lowering) -> Result<Allocation, Error> {
+    handover::tighten(function);
     let (cfg, landings) = landings::add(function);
     let ranges = Ranges::of(function, &cfg, &Liveness::with_cfg(function, &cfg));
     let residence = spill::relieve(function, &ranges);

@@ -67,10 +67,14 @@ fn search_with_sides<'m>(field: &mut Field<'m>, function: &Function<'m>, percent
         let effort = sides::Effort { per_inst: knob("MOVES", 2000) as u64 * u64::from(percent) / 100, seed };
         let mut planned = function.clone();
         let outcome = sides::assign(&mut planned, lowering, effort);
-        field.enter_both_ways(
-            outcome
-                .and_then(|()| Candidate::allocated(planned, Strategy { is_searched: true, ..AS_WRITTEN }, lowering)),
-        );
+        let outcome = outcome
+            .and_then(|()| Candidate::allocated(planned, Strategy { is_searched: true, ..AS_WRITTEN }, lowering));
+        field.enter_both_ways(outcome.clone());
+        let effort = sides::Effort { per_inst: effort.per_inst * knob("REFINE", 30) as u64 / 100, seed };
+        field
+            .enter_both_ways(outcome.and_then(|mut candidate| {
+                sides::refine(&mut candidate.function, lowering, effort).map(|()| candidate)
+            }));
     }
 }
 

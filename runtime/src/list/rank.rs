@@ -71,8 +71,12 @@ impl Planned {
         let mut due = index_vec![i32::MAX / 2; graph.node_count()];
         for node in graph.nodes().rev() {
             let inst = graph.inst(node);
-            // The frame is made after the plan.
-            let own = if inst.origin == Origin::Added(Reason::Frame) { i32::MAX / 2 } else { inst.cycle as i32 };
+            // A frame that was made after the plan has no cycles.
+            let own = if inst.origin == Origin::Added(Reason::Frame) && inst.cycle == 0 {
+                i32::MAX / 2
+            } else {
+                inst.cycle as i32
+            };
             due[node] =
                 graph.successors(node).iter().map(|edge| due[edge.node] - edge.latency as i32).fold(own, i32::min);
         }

@@ -20,33 +20,43 @@ const HINDSIGHT: i32 = 16;
 
 pub(super) fn plan(problem: &Problem<'_>, effort: Effort) -> Plan {
     let (shortest, mut random) = (critical_path(problem), Random(effort.seed));
-    let mut plan = draft(problem);
+    let mut plan = draft(problem, HINDSIGHT);
     let rounds = (effort.per_inst / Effort::BALANCE.per_inst).clamp(1, knob("ROUNDS", 12) as u64);
-    let mut length = if rounds == 1 { plan.length } else { plan.length * knob("START", 90) as i32 / 100 };
-    let mut best: Option<(i32, Plan)> = None;
+    let mut length = plan.length.min(draft(problem, i32::MAX).length);
+    if rounds > 1 {
+        length = length * knob("START", 90) as i32 / 100;
+    }
+    let (mut best, mut stride): (Option<(i32, Plan)>, _) = (None, 1 + length / 40);
+    let (cold, first, weight) = (knob("COLD", 6), knob("FIRST", 4) as u64, knob("WEIGHT", 8) as i32);
     for round in 0..rounds {
         resize(problem, &mut plan, length.max(shortest), &mut random);
-        let (hot, share) = if round == 0 { (knob("HOT", 30), knob("FIRST", 4) as u64) } else { (knob("WARM", 16), 1) };
-        let cold = knob("COLD", 6);
-        let steps = effort.per_inst * problem.tasks.len() as u64 * share / (rounds + knob("FIRST", 4) as u64 - 1);
+        let (hot, share) = if round == 0 { (knob("HOT", 30), first) } else { (knob("WARM", 16), 1) };
+        let sweeps = effort.per_inst * share / (rounds + first - 1);
         let mut mover = Mover::new(Board::new(problem, plan), random);
-        for stage in 0..STAGES as i64 {
-            let temperature = hot + (cold - hot) * stage / (STAGES as i64 - 1);
-            (0..steps / STAGES).for_each(|_| mover.step(temperature));
+        for sweep in 0..sweeps {
+            let progress = (sweep * STAGES / sweeps) as i32;
+            mover.sweep(
+                hot + (cold - hot) * i64::from(progress) / (STAGES as i64 - 1),
+                price::FAULT + weight * progress,
+            );
         }
         let Board { faults, price, .. } = mover.board;
-        (plan, random) = (mover.board.plan, mover.random);
         if knob("TRACE", 0) > 0 {
-            eprintln!("round {round}: length {} faults {faults} price {price}", plan.length);
+            eprintln!(
+                "round {round}: length {} faults {faults} price {price} {:?}",
+                mover.board.plan.length,
+                mover.board.faulty().take(8).map(|node| (node, mover.board.plan.slots[node].cycle)).collect::<Vec<_>>()
+            );
         }
+        (plan, random) = (mover.board.plan, mover.random);
         let score = (2 * plan.length + faults) * 4 * price::FAULT + price;
         if best.as_ref().is_none_or(|best| score < best.0) {
             best = Some((score, plan.clone()));
         }
-        length = match faults {
+        (length, stride) = match faults {
             0 if plan.length == shortest => break,
-            0 => plan.length - 1 - plan.length / 40,
-            _ => plan.length + (faults + 2) / 4,
+            0 => (plan.length - stride, 2 * stride),
+            _ => (plan.length + (faults + 1) / knob("GROW", 3) as i32, 1),
         };
     }
     best.map_or(plan, |(_, plan)| plan)
@@ -89,7 +99,7 @@ fn resize(problem: &Problem<'_>, plan: &mut Plan, length: i32, random: &mut Rand
 }
 
 /// Takes the instructions in order, and gives each the encoding that can start first. It leaves out the copies.
-fn draft(problem: &Problem<'_>) -> Plan {
+fn draft(problem: &Problem<'_>, hindsight: i32) -> Plan {
     let only = |sides: &[Side]| sides.first().copied().filter(|_| sides.len() == 1);
     let mut sides: IndexVec<VarId, Option<Side>> = problem.vars.iter().map(|var| only(&var.sides)).collect();
     let mut slots: IndexVec<Node, Slot> = IndexVec::new();
@@ -100,7 +110,7 @@ fn draft(problem: &Problem<'_>) -> Plan {
             .before
             .iter()
             .map(|&(other, latency)| slots[other].cycle + latency)
-            .fold((front - HINDSIGHT).max(0), i32::max);
+            .fold((front - hindsight).max(0), i32::max);
         let reads = task
             .reads
             .iter()

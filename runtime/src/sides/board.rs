@@ -155,9 +155,18 @@ impl<'p> Board<'p> {
         board
     }
 
-    #[inline]
-    pub fn total(&self) -> i32 {
-        self.faults * price::FAULT + self.price
+    /// The instructions that share a unit, or write or read something that is late.
+    pub fn faulty(&self) -> impl Iterator<Item = Node> + '_ {
+        self.problem
+            .tasks
+            .iter_enumerated()
+            .filter(|&(node, task)| {
+                let slot = self.plan.slots[node];
+                let mut versions = task.writes.iter().chain(task.reads.iter().map(|read| &read.0));
+                self.bookings.rival(node.index(), slot.cycle, uses(self.encoding(node).ways, slot.way)).is_some()
+                    || versions.any(|&version| self.shares[version].0 > 0)
+            })
+            .map(|(node, _)| node)
     }
 
     #[inline]

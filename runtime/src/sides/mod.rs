@@ -48,6 +48,14 @@ impl Effort {
     const FUNDED_INSTS: usize = 600;
 }
 
+/// What the operands are.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Stage {
+    Values,
+    /// Allocation is over, so nothing can be copied and nothing needs counting.
+    Registers,
+}
+
 /// Estimates of what each flaw costs, relative to one another.
 mod price {
     /// A unit that is taken twice, or an operand that is a cycle late.
@@ -68,26 +76,44 @@ mod price {
 ///
 /// Pipelined blocks stay as they are. On a machine without sides this only selects variants.
 pub(crate) fn assign(function: &mut Function<'_>, lowering: &dyn Lowering, effort: Effort) -> Result<(), Error> {
-    let mut blocks: Vec<_> = function.layout().filter(|&block| function[block].pipelined.is_none()).collect();
     if function.machine.sides < 2 {
-        return blocks.into_iter().try_for_each(|block| select_variants(function, block));
+        return plain_blocks(function).into_iter().try_for_each(|block| select_variants(function, block));
     }
+    plan_blocks(function, lowering, effort, Stage::Values)
+}
+
+/// Plans the cycles and the variants again, for a function that has its registers, its spills and its frame.
+pub(crate) fn refine(function: &mut Function<'_>, lowering: &dyn Lowering, effort: Effort) -> Result<(), Error> {
+    plan_blocks(function, lowering, effort, Stage::Registers)
+}
+
+fn plain_blocks(function: &Function<'_>) -> Vec<BlockId> {
+    function.layout().filter(|&block| function[block].pipelined.is_none()).collect()
+}
+
+fn plan_blocks(
+    function: &mut Function<'_>,
+    lowering: &dyn Lowering,
+    effort: Effort,
+    stage: Stage,
+) -> Result<(), Error> {
+    let mut blocks = plain_blocks(function);
     let geography = Geography::of(function, lowering);
     geography.settle_pipelined(function);
     let cfg = Cfg::of(function);
     let liveness = Liveness::with_cfg(function, &cfg);
     blocks.sort_by_key(|&block| Reverse((cfg.frequency(block), function[block].insts.len())));
 
-    let mut unfunded = 0;
+    let mut planned = 0;
     for block in blocks {
         let mut insts = std::mem::take(&mut function[block].insts);
-        unfunded += insts.len();
-        let per_inst = effort.per_inst * Effort::FUNDED_INSTS as u64 / unfunded.max(Effort::FUNDED_INSTS) as u64;
+        planned += insts.len();
+        let per_inst = effort.per_inst * Effort::FUNDED_INSTS as u64 / planned.max(Effort::FUNDED_INSTS) as u64;
         let effort = Effort { per_inst: per_inst.max(Effort::BALANCE.per_inst), ..effort };
         let leaving = live_after_windows(&insts, liveness.live_out(block).lanes(), liveness.lanes());
         for (window, live) in insts.chunks_mut(WINDOW).zip(leaving) {
             window.iter_mut().for_each(|inst| encoding::select_leanest(function.machine, inst));
-            let problem = Problem::of(function, &geography, window, liveness.lanes(), &live)?;
+            let problem = Problem::of(function, &geography, window, liveness.lanes(), &live, stage)?;
             let plan = anneal::plan(&problem, effort);
             let start = function[block].insts.last().map_or(0, |last| last.cycle + 1);
             let placed = rewrite::rewrite(function, lowering, &problem, &plan, window)?;

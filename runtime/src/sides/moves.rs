@@ -26,17 +26,31 @@ pub(super) struct Mover<'p> {
     pub random: Random,
     /// What undoes the present move.
     journal: Vec<Change>,
+    focus: usize,
 }
 
 impl<'p> Mover<'p> {
     pub fn new(board: Board<'p>, random: Random) -> Self {
-        Self { board, random, journal: Vec::new() }
+        Self { board, random, journal: Vec::new(), focus: crate::search::knob("FOCUS", 4) as usize }
+    }
+
+    /// Tries as many moves as there are instructions, when a fault costs `fault`. Some of them go to where the faults are.
+    pub fn sweep(&mut self, temperature: i64, fault: i32) {
+        let (tasks, faulty): (_, Vec<_>) = (&self.board.problem.tasks, self.board.faulty().collect());
+        for _ in 0..tasks.len() {
+            let mut node = Node::new(self.random.below(tasks.len()));
+            if let Some(suspect) = (self.random.below(self.focus) == 0).then(|| self.pick(&faulty)).flatten() {
+                let neighbours = [&[][..], &tasks[suspect].before, &tasks[suspect].after][self.random.below(3)];
+                node = self.pick(neighbours).map_or(suspect, |edge| edge.0);
+            }
+            self.step(node, temperature, fault);
+        }
     }
 
     /// Makes one move, and takes it back if it costs more than `temperature` allows this time.
-    pub fn step(&mut self, temperature: i64) {
-        let (before, tasks) = (self.board.total(), &self.board.problem.tasks);
-        let node = Node::new(self.random.below(tasks.len()));
+    fn step(&mut self, node: Node, temperature: i64, fault: i32) {
+        let total = |board: &Board<'_>| i64::from(board.faults) * i64::from(fault) + i64::from(board.price);
+        let before = total(&self.board);
         let is_sound = match self.random.below(16) {
             0..6 => self.shift(node),
             6..8 => self.push(node),
@@ -44,7 +58,7 @@ impl<'p> Mover<'p> {
             10 => self.shift_copy(node),
             _ => self.flip(node),
         };
-        if !is_sound || i64::from(self.board.total() - before) > self.random.exponential(temperature) {
+        if !is_sound || total(&self.board) - before > self.random.exponential(temperature) {
             while let Some(change) = self.journal.pop() {
                 self.board.apply(change);
             }
@@ -136,7 +150,7 @@ impl<'p> Mover<'p> {
         let var = problem.versions[version].var;
         let others: SmallVec<[Side; 2]> =
             problem.vars[var].sides.iter().copied().filter(|&side| side != self.board.plan.sides[var]).collect();
-        let Some(side) = self.pick(&others) else { return false };
+        let Some(side) = self.pick(&others) else { return self.push(node) };
         self.apply(Change::Side(var, side));
         self.follow(var);
         true
@@ -163,7 +177,8 @@ impl<'p> Mover<'p> {
 
     /// Moves a copy that `node` reads.
     fn shift_copy(&mut self, node: Node) -> bool {
-        let Some((version, side)) = self.copies_read(node, self.board.encoding(node)).next() else {
+        let copies: SmallVec<[_; 2]> = self.copies_read(node, self.board.encoding(node)).collect();
+        let Some((version, side)) = self.pick(&copies) else {
             return self.shift(node);
         };
         self.place_copy(version, side);
@@ -200,7 +215,6 @@ impl<'p> Mover<'p> {
     fn best_encoding(&mut self, node: Node) -> u16 {
         let (encodings, mut noise) = (&self.board.problem.tasks[node].encodings, self.random.next());
         let charge = |(_, encoding): &(u16, &Encoding<'_>)| {
-            // A copy that only this instruction would keep alive is no reason to stay.
             let copy = |(version, side)| if self.board.is_copied(version, side) { price::UNIT } else { price::COPY };
             noise = noise.rotate_right(3);
             let copies: i32 = self.copies_read(node, encoding).map(copy).sum();

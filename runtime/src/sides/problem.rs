@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 
 use super::encoding::{can_lie_in, units_taken};
 use super::geography::{Geography, starts};
-use super::price;
+use super::{Stage, price};
 use crate::Error;
 use crate::allocate::operand_starts;
 use crate::analysis::{Lane, Lanes};
@@ -106,10 +106,12 @@ impl<'m> Problem<'m> {
         insts: &[Inst],
         lanes: &Lanes,
         live: &[Lane],
+        stage: Stage,
     ) -> Result<Self, Error> {
         let (tasks, vars, versions, pools) = Default::default();
         let problem = Self { machine: function.machine, geography, tasks, vars, versions, pools };
-        let mut builder = Builder { function, insts, lanes, problem, named: <_>::default(), held: <_>::default() };
+        let mut builder =
+            Builder { function, insts, lanes, stage, problem, named: <_>::default(), held: <_>::default() };
         insts.iter().try_for_each(|inst| builder.task(inst))?;
         builder.link();
         builder.count_registers(live);
@@ -121,6 +123,7 @@ struct Builder<'a, 'm> {
     function: &'a Function<'m>,
     insts: &'a [Inst],
     lanes: &'a Lanes,
+    stage: Stage,
     problem: Problem<'m>,
     named: FxHashMap<Value, VarId>,
     held: FxHashMap<Lane, VersionId>,
@@ -182,7 +185,7 @@ impl<'m> Builder<'_, 'm> {
                 let is_listed = |operand: &Operand| operand.is_joined;
                 let can_move = !is_listed(operand) && !inst.operands.get(index + 1).is_some_and(is_listed);
                 let family = geography.family_of(machine[wanted].starts & function.allocatable);
-                (can_move && family? == geography.family_of(own)?).then_some(())?;
+                (can_move && self.stage == Stage::Values && family? == geography.family_of(own)?).then_some(())?;
                 price += if side.is_none() || side == geography.only_side(own) { price::DETOUR } else { 0 };
             }
             sides.push(side);
@@ -263,7 +266,8 @@ impl<'m> Builder<'_, 'm> {
                 let is_narrow = function[var.value].register.is_none() && own.len() * NARROW_SHARE <= all.len();
                 let sets = std::iter::once(all).chain((is_narrow && !own.is_empty()).then_some(own));
                 let is_reserved = !own.is_empty() && (own & all).is_empty();
-                var.pools.push(sets.filter(|_| !is_reserved).map(|units| pool(pools, function, units)).collect());
+                let is_counted = !is_reserved && self.stage == Stage::Values;
+                var.pools.push(sets.filter(|_| is_counted).map(|units| pool(pools, function, units)).collect());
             }
         }
         for (turn, &lane) in live.iter().enumerate() {
@@ -287,7 +291,11 @@ impl<'m> Builder<'_, 'm> {
 }
 
 fn pool(pools: &mut IndexVec<PoolId, Pool>, function: &Function<'_>, units: RegSet) -> PoolId {
-    let new = Pool { units, size: units.len() as i32, unsaved: (units - function.preserved).len() as i32 };
+    let new = Pool {
+        units,
+        size: units.len() as i32 - i32::from(units.len() > 8) * crate::search::knob("MARGIN", 0) as i32,
+        unsaved: (units - function.preserved).len() as i32,
+    };
     pools.position(|pool| pool.units == units).unwrap_or_else(|| pools.push(new))
 }
 

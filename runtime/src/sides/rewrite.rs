@@ -26,22 +26,19 @@ pub(super) fn rewrite(
     Ok(in_order(function, insts))
 }
 
-/// Sorts `insts` by cycle, as far as their dependences allow.
-fn in_order(function: &Function<'_>, mut insts: Vec<Inst>) -> Vec<Inst> {
+/// Sorts `insts` by cycle, as far as their dependences allow. Loads go last in theirs, when most registers are free.
+fn in_order(function: &Function<'_>, insts: Vec<Inst>) -> Vec<Inst> {
     let graph = Graph::unrolled(function, &insts, 1, Mode::Sequence);
-    let mut cycles: Vec<u32> = Vec::with_capacity(insts.len());
-    for node in graph.nodes() {
-        cycles.push(
-            graph
-                .predecessors(node)
-                .iter()
-                .map(|edge| cycles[edge.node.index()])
-                .fold(graph.inst(node).cycle, u32::max),
+    let mut keys: Vec<(u32, bool)> = Vec::with_capacity(insts.len());
+    for (node, inst) in graph.nodes().zip(&insts) {
+        let is_load = inst.memory.as_ref().is_some_and(|access| !access.is_store);
+        keys.push(
+            graph.predecessors(node).iter().map(|edge| keys[edge.node.index()]).fold((inst.cycle, is_load), Ord::max),
         );
     }
-    insts.iter_mut().zip(cycles).for_each(|(inst, cycle)| inst.cycle = cycle);
-    insts.sort_by_key(|inst| inst.cycle);
-    insts
+    let mut keyed: Vec<_> = keys.into_iter().zip(insts).collect();
+    keyed.sort_by_key(|&(key, _)| key);
+    keyed.into_iter().map(|((cycle, _), inst)| Inst { cycle, ..inst }).collect()
 }
 
 struct Writer<'a, 'm> {

@@ -11,6 +11,7 @@ use super::{Assigner, Passage, Style};
 use crate::allocate::price;
 use crate::allocate::ranges::{Affinity, CopyEnd};
 use crate::allocate::timeline::{PHASES, Point, Position};
+use crate::code::Function;
 
 /// Prices are multiplied by this, to leave room for smaller matters.
 const SCALE: u64 = 256;
@@ -18,6 +19,8 @@ const SCALE: u64 = 256;
 const ADJACENT: u64 = SCALE * price::COPY / 2;
 /// An instruction that takes over the register of its own input is tied to that input's other readers alone.
 const REUSE_DISTANCE: u64 = 8;
+/// The cycles at each end of a function over which saves and restores are best spread.
+const FRAME_CYCLES: u64 = 12;
 /// How far to look for a register's neighbouring uses.
 const HORIZON: Point = 128 * PHASES;
 
@@ -58,8 +61,18 @@ impl Assigner<'_, '_> {
             timeline.frequency(to) * ADJACENT / (1 + distance)
         };
         let (before, after) = self.neighbours(span, first);
-        before.map_or(0, |before| charge(before, span.points.start))
-            + after.map_or(0, |after| charge(span.points.end - 1, after))
+        let own = before.map_or(0, |before| charge(before, span.points.start))
+            + after.map_or(0, |after| charge(span.points.end - 1, after));
+        own + if self.function.preserved.contains(first) { self.frame_closeness(span) } else { 0 }
+    }
+
+    /// A preserved register is stored at the start of the function and loaded at its end, and a use near either waits.
+    fn frame_closeness(&self, span: &Span) -> u64 {
+        let (timeline, start, end) = (&self.ranges.timeline, span.points.start, span.points.end - 1);
+        let since = (timeline.block(start) == Function::ENTRY).then(|| timeline.cycle(start));
+        let is_last = self.function[timeline.block(end)].next.is_none();
+        let until = is_last.then(|| timeline.cycle(timeline.extent(end).foot.points().start) - timeline.cycle(end));
+        since.into_iter().chain(until).map(|cycles| FRAME_CYCLES.saturating_sub(cycles.into()) * ADJACENT / 4).sum()
     }
 
     /// The free stretch after `span` that a longer piece could have used.

@@ -196,7 +196,8 @@ impl<'a, 'm> Assigner<'a, 'm> {
     fn spread_out(&mut self) {
         self.style = Style::Spread;
         for piece in self.pieces.indices() {
-            if let Some(first) = self.pieces[piece].first.filter(|_| self.is_movable(piece)) {
+            if let Some(first) = self.pieces[piece].first.filter(|_| self.is_movable(piece) && !self.is_bridged(piece))
+            {
                 self.lift(piece);
                 self.place(piece, self.choose(piece).unwrap_or(first));
             }

@@ -147,17 +147,30 @@ impl Assigner<'_, '_> {
         self.pieces[piece].cuts.is_empty()
     }
 
+    /// Whether a bridge starts or ends at `piece`.
+    pub(super) fn is_bridged(&self, piece: PieceId) -> bool {
+        let stops = self.pieces[piece].knots.iter().flat_map(|&knot| &self.ranges[knot].stops);
+        stops
+            .flat_map(|&stop| self.ranges.gaps_at(stop))
+            .any(|(gap, _)| matches!(self.assignment.gaps[gap], Passage::Bridged(_)))
+    }
+
+    /// The gaps at the edges of `piece` that are still cut.
+    fn cuts_of(&self, piece: PieceId) -> Vec<StopId> {
+        self.pieces[piece].cuts.iter().map(|&(gap, ..)| gap).filter(|&gap| self.is_cut(gap)).collect()
+    }
+
     pub(super) fn place(&mut self, id: PieceId, first: RegUnit) {
         self.set_units(id, Some(first));
         for span in self.pieces[id].spans.clone() {
             self.take(span.register(first), span.points, Tenant::Piece(id));
         }
-        self.pieces[id].cuts.clone().into_iter().for_each(|(gap, ..)| self.bridge(gap));
+        self.cuts_of(id).into_iter().for_each(|gap| self.bridge(gap));
     }
 
     pub(super) fn lift(&mut self, id: PieceId) {
         let Some(first) = self.pieces[id].first else { return };
-        self.pieces[id].cuts.clone().into_iter().for_each(|(gap, ..)| self.unbridge(gap));
+        self.cuts_of(id).into_iter().for_each(|gap| self.unbridge(gap));
         for span in self.pieces[id].spans.clone() {
             self.release(span.register(first), span.points);
         }

@@ -126,7 +126,10 @@ impl Builder<'_, '_> {
         let (function, extent) = (self.function, self.ranges.timeline.extents[id]);
         self.enter(id, &extent);
         match &function[id].pipelined {
-            Some(pipelined) => self.pipelined(pipelined, &extent),
+            Some(pipelined) => {
+                self.pipelined(pipelined, &extent);
+                function[id].insts.iter().flat_map(|inst| &inst.operands).for_each(|operand| self.restrict(operand));
+            }
             None => {
                 function[id].insts.iter().enumerate().for_each(|(index, inst)| self.inst(inst, extent.position(index)));
             }
@@ -209,6 +212,17 @@ impl Builder<'_, '_> {
                 }
             }
         }
+    }
+
+    /// Keeps `operand`, of a pipelined block, within its class.
+    fn restrict(&mut self, operand: &Operand) {
+        let lane = self
+            .liveness
+            .lanes()
+            .of_part(operand.part)
+            .next()
+            .filter(|_| self.function[operand.part.value].register.is_none());
+        self.ties.classes.extend(lane.and_then(|lane| self.latest[self.atom_of[lane]]).zip(operand.class));
     }
 
     fn inst(&mut self, inst: &Inst, position: Position) {
