@@ -7,7 +7,7 @@ use super::latency::Latencies;
 use super::memory::Accesses;
 use super::places::Places;
 use super::registers::Registers;
-use super::{Adjacency, Edge, Kind, Node, Pair};
+use super::{Adjacency, Edge, Kind, Node, Order, Pair};
 use crate::code::{Flow, Function, Inst, Space};
 
 /// The predecessors of every node of `copies` of `body`, and the shadows among those nodes.
@@ -17,6 +17,7 @@ pub(super) fn dependences(
     copies: usize,
     places: &Places,
     latencies: Latencies<'_>,
+    orders: &[Order],
 ) -> (Adjacency, Vec<Pair>) {
     let count = body.len() * copies;
     let mut edges = Edges::new(count);
@@ -32,6 +33,12 @@ pub(super) fn dependences(
         if let Some(addresses) = &mut addresses {
             let address = addresses.step(position, inst);
             inst.memory.iter().for_each(|access| accesses.visit(node, (access, address), &mut edges));
+        }
+        for order in orders.iter().filter(|order| order.later == position) {
+            let from = (node.index() - position + order.earlier).checked_sub(order.distance as usize * body.len());
+            if let Some(from) = from.filter(|&from| from < node.index()) {
+                edges.add(Node::new(from), order.latency, Kind::Control);
+            }
         }
         if let Some((barrier, latency)) = barrier {
             edges.add(barrier, latency, Kind::Control);

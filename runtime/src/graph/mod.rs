@@ -65,6 +65,19 @@ pub struct Pair {
     pub distance: u32,
 }
 
+/// Makes `later`, in the iteration `distance` on, issue at least `latency` cycles after `earlier`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Order {
+    /// A position in the body.
+    pub earlier: usize,
+    /// A position in the body.
+    pub later: usize,
+    /// In cycles.
+    pub latency: i32,
+    /// In iterations.
+    pub distance: u32,
+}
+
 /// The dependences among a run of instructions. Every edge leads to a higher node.
 #[derive(Clone, Debug)]
 pub struct Graph<'a> {
@@ -86,9 +99,20 @@ impl<'a> Graph<'a> {
 
     /// The graph of `copies` of `body`, one after another. Instruction `i` of copy `k` is node `k × body.len() + i`.
     pub(crate) fn unrolled(function: &'a Function<'a>, body: &'a [Inst], copies: usize, mode: Mode) -> Self {
+        Self::ordered(function, body, copies, mode, &[])
+    }
+
+    /// The same with `orders` too, but for any that leads backwards within one copy.
+    pub(crate) fn ordered(
+        function: &'a Function<'a>,
+        body: &'a [Inst],
+        copies: usize,
+        mode: Mode,
+        orders: &[Order],
+    ) -> Self {
         let latencies = latency::Latencies::new(function.machine, mode);
         let places = Places::of(function, body);
-        let (predecessors, shadows) = build::dependences(function, body, copies, &places, latencies);
+        let (predecessors, shadows) = build::dependences(function, body, copies, &places, latencies, orders);
         let successors = predecessors.reversed();
         let mut graph = Self { function, body, places, predecessors, successors, shadows, priorities: IndexVec::new() };
         graph.priorities = graph.longest_paths(latencies);

@@ -57,6 +57,11 @@ impl Pairs {
         !self.pins.is_empty()
     }
 
+    /// Keeps `lead` from issuing before `cycle`, however far the scheduler goes back.
+    pub(super) fn hold(&mut self, lead: Node, cycle: u32) {
+        self.holds.push((0, lead, cycle));
+    }
+
     /// The cycle before which each lead that has missed may not issue.
     pub(super) fn holds(&self) -> impl Iterator<Item = (Node, u32)> + '_ {
         self.holds.iter().map(|&(_, lead, cycle)| (lead, cycle))

@@ -98,6 +98,12 @@ impl<'a> Scheduler<'a> {
         self
     }
 
+    /// Keeps `lead` from issuing before `cycle`, because its followers would be bound to miss.
+    pub(crate) fn hold(mut self, lead: Node, cycle: u32) -> Self {
+        self.pairs.hold(lead, cycle);
+        self
+    }
+
     pub(crate) fn limit(self, limits: Limits) -> Self {
         Self { limits, ..self }
     }

@@ -44,6 +44,11 @@ impl Kernel {
         self.iterations.first().and_then(|insts| insts.last()).map_or(0, |inst| inst.cycle + 1)
     }
 
+    /// How many instructions of an iteration were added.
+    pub fn copies(&self) -> usize {
+        self.positions.iter().filter(|position| position.is_none()).count()
+    }
+
     /// How many iterations are in progress at once.
     pub fn stages(&self) -> u32 {
         self.length().div_ceil(self.interval)

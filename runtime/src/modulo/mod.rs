@@ -18,7 +18,9 @@ mod tests;
 
 pub use kernel::{Kernel, Move};
 pub use report::{Attempt, Bounds, Failure, Ratio, Refusal, Report};
-pub use request::{Algorithm, Limits, Loop, Order, Pin};
+pub use request::{Algorithm, Limits, Loop, Pin};
+
+pub use crate::graph::Order;
 
 use self::body::{Body, Copies};
 use self::emit::Draft;
@@ -65,7 +67,7 @@ fn search(
     let draft = match request.algorithm {
         Algorithm::Iterative => iterative::Search { function, lowering, request, statements: &statements, body: &body }
             .run(intervals, report),
-        Algorithm::Backtrack => backtrack::search(function, lowering, request, statements, intervals, report)?,
+        Algorithm::Backtrack => backtrack::search(function, request, &statements, intervals, report)?,
     };
     draft.ok_or(Refusal::NoInterval)
 }

@@ -6,7 +6,7 @@ use index_vec::{IndexVec, index_vec};
 use pipewright_mdl::{ClassId, UnitId};
 use smallvec::SmallVec;
 
-use super::body::{Body, Edge, Mover, Net, OpId};
+use super::body::{Body, Edge, Mover, Net, Op, OpId, Rule, Storage};
 use super::bounds::recurrence::{self, Arc};
 use super::bounds::resource;
 use super::{Failure, Limits, Ratio};
@@ -58,6 +58,14 @@ fn arcs(body: &Body<'_>, unroll: i32) -> Vec<Arc<Option<Edge>>> {
     edges.chain(flows).collect()
 }
 
+/// What a cycle that does not fit says of the interval. It may be there only because a register is used again.
+pub(super) fn blame(body: &Body<'_>, cycle: &[Arc<Option<Edge>>]) -> Failure {
+    let reuses = |edge: Edge| {
+        edge.rule == Rule::Anti || edge.wraps.is_some_and(|web| body.webs[web].storage == Storage::Rotating)
+    };
+    if cycle.iter().filter_map(|arc| arc.label).any(reuses) { Failure::Lifetime } else { Failure::Recurrence }
+}
+
 impl<'a> Period<'a> {
     /// Fails with a cycle of dependences that does not fit.
     pub fn new(
@@ -102,6 +110,11 @@ impl<'a> Period<'a> {
         time.rem_euclid(self.interval) as usize
     }
 
+    /// The row that `op` must be in, if it is pinned.
+    pub fn pinned_row(&self, op: &Op) -> Option<i32> {
+        Some(self.row(-((op.before_end? % self.interval as u32) as i32)) as i32)
+    }
+
     #[inline]
     pub fn ways(&self, class: ClassId) -> &[Way] {
         &self.ways[class.index()]
@@ -121,8 +134,7 @@ impl<'a> Period<'a> {
             let (ratio, units) = resource::busiest(body.machine, ops.clone().chain(copies));
             (ratio.ceil() > self.interval as u32).then(|| units.first().copied())
         };
-        let is_homeless =
-            |op: &super::body::Op| op.encodings.iter().all(|encoding| self.ways(encoding.class).is_empty());
+        let is_homeless = |op: &Op| op.encodings.iter().all(|encoding| self.ways(encoding.class).is_empty());
         if self.least_length() as u32 > limits.max_length {
             Some(Failure::Length)
         } else if let Some(unit) = overflow(Vec::new()) {

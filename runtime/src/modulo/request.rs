@@ -3,6 +3,7 @@
 use pipewright_mdl::RegSet;
 
 use crate::code::{Inst, Value};
+use crate::graph::Order;
 
 /// A loop to schedule. Whatever its body reads before writing it is live on entry.
 #[derive(Clone, Debug)]
@@ -43,19 +44,6 @@ pub struct Pin {
     pub inst: usize,
     /// 1 for the last row of the kernel. A branch that closes the kernel needs its delay slots + 1.
     pub before_end: u32,
-}
-
-/// Makes `later`, in the iteration `distance` on, issue at least `latency` cycles after `earlier`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Order {
-    /// A position in the body.
-    pub earlier: usize,
-    /// A position in the body.
-    pub later: usize,
-    /// In cycles.
-    pub latency: i32,
-    /// In iterations.
-    pub distance: u32,
 }
 
 /// What a kernel must stay within.

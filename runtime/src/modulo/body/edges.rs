@@ -1,7 +1,7 @@
 //! The dependences that no copy can loosen: through memory, within a web, and those that the caller asks for.
 
-use super::{Body, End, OpId, Overwriter, Port, Storage, WebId};
-use crate::code::{Flow, Inst, Role};
+use super::{Body, End, Op, OpId, Overwriter, Port, Storage, WebId};
+use crate::code::Role;
 use crate::graph::address::{addresses, must_order};
 use crate::graph::latency::Latencies;
 use crate::modulo::Order;
@@ -37,15 +37,7 @@ pub(in crate::modulo) enum Rule {
 impl Body<'_> {
     /// For each pair of accesses, the nearest iteration in which they may touch the same bytes.
     pub(super) fn memory_dependences(&self) -> Vec<Order> {
-        let straight = |inst: &Inst| match inst.flow {
-            Flow::Continue => inst.clone(),
-            _ => {
-                let mut plain = Inst::new(inst.class);
-                plain.operands = inst.operands.clone();
-                plain
-            }
-        };
-        let insts: Vec<_> = self.ops.iter().map(|op| straight(&op.inst)).collect();
+        let insts: Vec<_> = self.ops.iter().map(Op::straight).collect();
         let located = addresses(self.function, insts.iter().cycle().take(insts.len() * (HORIZON + 1)));
         let accesses = || {
             self.ops.iter().enumerate().filter_map(|(index, op)| Some((index, op.position?, op.inst.memory.as_ref()?)))

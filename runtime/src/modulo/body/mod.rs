@@ -292,6 +292,17 @@ impl<'a> Body<'a> {
     }
 }
 
+impl Op {
+    /// Its instruction, as it would stand in straight code: a branch goes nowhere, and its results are unknown.
+    pub fn straight(&self) -> Inst {
+        let mut inst = self.inst.clone();
+        if std::mem::replace(&mut inst.flow, Flow::Continue) != Flow::Continue {
+            inst.results.clear();
+        }
+        inst
+    }
+}
+
 impl Read {
     /// Its source, if all of its lanes have the same one.
     pub fn source(&self) -> Option<Source> {

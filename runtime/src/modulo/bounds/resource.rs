@@ -14,7 +14,7 @@ use crate::modulo::Ratio;
 const MAX_UNAVOIDABLE: usize = 32;
 const MAX_SETS: usize = 600;
 
-type Units = BTreeSet<UnitId>;
+pub(in crate::modulo) type Units = BTreeSet<UnitId>;
 
 /// The bound for instructions that can each have any of some classes, and the units that give it. There are none if
 /// the issue width does.
@@ -24,13 +24,7 @@ pub(in crate::modulo) fn busiest(
 ) -> (Ratio, Vec<UnitId>) {
     let mut counts: BTreeMap<_, u32> = BTreeMap::new();
     insts.for_each(|classes| *counts.entry(classes).or_default() += 1);
-    let ways = |classes: &BTreeSet<ClassId>| {
-        classes.iter().flat_map(|&class| machine[class].reservation.alternatives.iter()).collect()
-    };
-    let kinds: Vec<(Vec<&Alternative>, u32)> = counts.iter().map(|(classes, &count)| (ways(classes), count)).collect();
-
-    let units = telling_units(&kinds.iter().flat_map(|kind| kind.0.iter().copied()).collect::<Vec<_>>());
-    let seeds: BTreeSet<Units> = kinds.iter().flat_map(|kind| unavoidable(&kind.0, &units)).collect();
+    let seeds = needed_sets(machine, counts.keys());
     let mut sets = seeds.clone();
     for seed in &seeds {
         let room = MAX_SETS.saturating_sub(sets.len());
@@ -41,8 +35,9 @@ pub(in crate::modulo) fn busiest(
 
     let mut busiest = (Ratio::default(), Vec::new());
     for set in sets {
-        let taken = |way: &&Alternative| way.uses.iter().filter(|slot| set.contains(&slot.unit)).count() as u32;
-        let demand = kinds.iter().map(|(ways, count)| count * ways.iter().map(taken).min().unwrap_or(0)).sum();
+        let least =
+            |classes: &BTreeSet<ClassId>| classes.iter().map(|&class| demand(machine, class, &set)).min().unwrap_or(0);
+        let demand = counts.iter().map(|(classes, count)| count * least(classes)).sum();
         let ratio = Ratio::new(demand, set.len() as u32);
         if ratio.exceeds(busiest.0) {
             busiest = (ratio, set.into_iter().collect());
@@ -50,6 +45,25 @@ pub(in crate::modulo) fn busiest(
     }
     let width = Ratio::new(counts.values().sum(), machine.issue_width.into());
     if width.exceeds(busiest.0) { (width, Vec::new()) } else { busiest }
+}
+
+/// The cycles of `units` that an instruction of `class` takes at least.
+pub(in crate::modulo) fn demand(machine: &Machine, class: ClassId, units: &Units) -> u32 {
+    let taken = |way: &Alternative| way.uses.iter().filter(|slot| units.contains(&slot.unit)).count() as u32;
+    machine[class].reservation.alternatives.iter().map(taken).min().unwrap_or(0)
+}
+
+/// The smallest sets of units that one of `kinds` of instruction cannot avoid, whichever of its classes it has.
+pub(in crate::modulo) fn needed_sets<'a>(
+    machine: &Machine,
+    kinds: impl Iterator<Item = &'a BTreeSet<ClassId>>,
+) -> BTreeSet<Units> {
+    let ways = |classes: &BTreeSet<ClassId>| {
+        classes.iter().flat_map(|&class| machine[class].reservation.alternatives.iter()).collect()
+    };
+    let kinds: Vec<Vec<&Alternative>> = kinds.map(ways).collect();
+    let units = telling_units(&kinds.concat());
+    kinds.iter().flat_map(|ways| unavoidable(ways, &units)).collect()
 }
 
 /// The units of `ways`, without any that is only ever taken together with another, such as a unit's own write port.

@@ -1,31 +1,27 @@
 //! Iterative modulo scheduling, after Rau: one copy of the body, a reservation table modulo the interval, and
 //! eviction of just what is in the way.
 //!
-//! A search that goes round in circles is better started again than continued, so it runs in short rounds, each with
-//! an order of its own. Intervals are first tried briefly, upwards, until one gives a kernel. The ones below that then
-//! get the full budget, downwards, so that at most one long search is in vain.
+//! Intervals are first tried briefly, upwards, until one gives a kernel. The ones below that then get the full budget,
+//! downwards, so that at most one long search is in vain.
 
 mod order;
 mod place;
+mod rounds;
 
-use self::place::Placer;
+use self::rounds::Rounds;
 use super::body::{self, Body, Copies, Edge, Statement, Storage};
 use super::bounds::recurrence::Arc;
 use super::emit::{self, Draft};
-use super::layout::{Conflict, Layout};
-use super::period::Period;
+use super::period::{self, Period};
 use super::{Failure, Loop, Report};
 use crate::Lowering;
 use crate::code::{Function, Part, Reason};
-use crate::search::random::Random;
 
-/// The work of a brief search for each operation, and of a full one; see [`Placer::work`].
+/// The work of a brief search for each operation, and of a full one; see [`place::Placer::work`].
 const BRIEF: u64 = 2_000;
 const FULL: u64 = 30_000;
 /// The size of body from which the budget stops growing.
 const LARGE: usize = 40;
-/// The placements in a round, for each operation.
-const ROUND: usize = 12;
 /// The most ties that are cut at one interval.
 const MAX_CUTS: usize = 16;
 
@@ -79,10 +75,7 @@ impl Search<'_> {
                 Ok(period) => return self.fill(&period, work),
                 Err(cycle) => cycle,
             };
-            let is_false = |arc: &Arc<Option<Edge>>| {
-                arc.label.and_then(|edge| edge.wraps).is_some_and(|web| body.webs[web].storage == Storage::Rotating)
-            };
-            let failure = if cycle.iter().any(is_false) { Failure::Lifetime } else { Failure::Recurrence };
+            let failure = period::blame(body, &cycle);
             let (position, part) = tie_to_cut(body, &cycle).ok_or(failure)?;
             let statements = statements.get_or_insert_with(|| self.statements.to_vec());
             let before = statements.iter().position(|statement| statement.1 == Some(position)).ok_or(failure)?;
@@ -94,61 +87,16 @@ impl Search<'_> {
         Err(Failure::Lifetime)
     }
 
-    /// Searches for a schedule, and once it has one spends a little more on finding a shorter.
+    /// Searches for a schedule, and once it has one spends a little more on a better.
     fn fill(&self, period: &Period<'_>, work: u64) -> Result<Draft, Failure> {
         let limits = &self.request.limits;
         if let Some(failure) = period.obstacle(limits) {
             return Err(failure);
         }
-        let mut empty = Layout::new(period, limits.max_length);
-        let mut placer = Placer::new(empty.clone());
-        let mut random = Random(work);
-        let (mut outcome, mut budget) = (Err(Failure::Resources(None)), work);
-        for round in 0.. {
-            placer.reset(&empty);
-            let order = order::swing(period, &mut random, round % 4 * 3);
-            match (complete(&mut placer, &order, &mut random).and_then(|()| emit::draft(&placer.layout)), &outcome) {
-                (Ok(draft), _) => {
-                    if outcome.is_err() {
-                        budget = placer.work + work.min(BRIEF * order.len() as u64);
-                    }
-                    empty.max_length = draft.length() as i32 - 1;
-                    outcome = Ok(draft);
-                }
-                (Err(Failure::Registers(class)), Err(_)) => {
-                    placer.thrift = (placer.thrift + 1).min(12);
-                    outcome = Err(Failure::Registers(class));
-                }
-                (Err(_), Ok(_) | Err(Failure::Registers(_))) => {}
-                (Err(failure), Err(_)) => outcome = Err(failure),
-            }
-            if placer.work >= budget || empty.max_length < period.least_length() {
-                break;
-            }
-        }
-        outcome
+        let mut rounds = Rounds::new(period, work);
+        let draft = rounds.first(limits.max_length, work)?;
+        Ok(rounds.improve(draft, work.min(BRIEF * period.heads.len() as u64)))
     }
-}
-
-/// One round: places whichever operation comes first in `order`, until none is left. If that takes too long, it
-/// fails with what most often caused an eviction.
-fn complete(placer: &mut Placer<'_>, order: &[body::OpId], random: &mut Random) -> Result<(), Failure> {
-    let mut tally: Vec<(Failure, usize)> = Vec::new();
-    for _ in 0..=ROUND * order.len() {
-        let Some(&op) = order.iter().find(|&&op| placer.layout.spots[op].is_none()) else { return Ok(()) };
-        for (_, conflict) in placer.place(op, random).ok_or(Failure::Resources(None))? {
-            let failure = match conflict {
-                Conflict::Resource(unit) => Failure::Resources(unit),
-                Conflict::Route => Failure::Lifetime,
-                Conflict::Dependence => continue,
-            };
-            match tally.iter_mut().find(|entry| entry.0 == failure) {
-                Some(entry) => entry.1 += 1,
-                None => tally.push((failure, 1)),
-            }
-        }
-    }
-    Err(tally.into_iter().max_by_key(|entry| entry.1).map_or(Failure::Resources(None), |entry| entry.0))
 }
 
 /// The middle one of the ties on `cycle` that keep a web's register from the next iteration: the position of its

@@ -7,10 +7,10 @@
 use index_vec::{IndexVec, index_vec};
 use smallvec::SmallVec;
 
-use crate::modulo::body::{OpId, Storage};
+use crate::modulo::body::{OpId, Read, Storage};
 use crate::modulo::layout::{Evicted, HOP, Holder, Layout, Owner, Spot};
-use crate::modulo::period::UNRELATED;
-use crate::search::random::Random;
+use crate::modulo::period::{Period, UNRELATED};
+use crate::search::Random;
 
 /// What it costs to evict an operation for the first time, and how much more each time after that.
 const EVICTION: i32 = 100;
@@ -49,7 +49,8 @@ struct Candidate {
 }
 
 impl<'a> Placer<'a> {
-    pub fn new(layout: Layout<'a>) -> Self {
+    pub fn new(period: &'a Period<'a>) -> Self {
+        let layout = Layout::new(period, u32::MAX);
         let weights = index_vec![EVICTION; layout.spots.len()];
         Self {
             trial: layout.clone(),
@@ -62,9 +63,9 @@ impl<'a> Placer<'a> {
         }
     }
 
-    /// Starts again from `layout`.
-    pub fn reset(&mut self, layout: &Layout<'a>) {
-        self.layout.copy_from(layout);
+    /// Starts again, with nothing placed.
+    pub fn reset(&mut self, max_length: u32) {
+        self.layout = Layout::new(self.layout.period, max_length);
         self.weights.raw.fill(EVICTION);
     }
 
@@ -159,9 +160,9 @@ impl<'a> Placer<'a> {
             [follows.then_some(earliest), leads.then_some(latest + 1 - reach), (!follows && !leads).then_some(free)];
         let mut times = SmallVec::new();
         for start in starts.into_iter().flatten() {
-            match body.ops[op].before_end {
-                Some(before_end) => {
-                    let pinned = start + period.row(-start - (before_end % period.interval as u32) as i32) as i32;
+            match period.pinned_row(&body.ops[op]) {
+                Some(row) => {
+                    let pinned = start + period.row(row - start) as i32;
                     times.extend([pinned - period.interval, pinned, pinned + period.interval]);
                 }
                 None => times.extend(start - OVERREACH..start + reach + OVERREACH),
@@ -177,8 +178,7 @@ impl<'a> Placer<'a> {
         let body = self.layout.period.body;
         let reads =
             body.ops[op].writes.iter().flat_map(|write| &body.webs[write.1].reads).map(|&read| &body.reads[read]);
-        let is_fed =
-            move |read: &&crate::modulo::body::Read| read.sources.iter().flatten().any(|source| source.write.op == op);
+        let is_fed = move |read: &&Read| read.sources.iter().flatten().any(|source| source.write.op == op);
         reads.filter(is_fed).map(|read| (read.at.op, read.distance()))
     }
 
@@ -198,7 +198,7 @@ impl<'a> Placer<'a> {
     fn new_replicas(&self, op: OpId, spot: Spot) -> i32 {
         let (layout, body) = (&self.layout, self.layout.period.body);
         let reads = body.ops[op].reads.iter().map(|&read| &body.reads[read]);
-        let is_new = |read: &&crate::modulo::body::Read| {
+        let is_new = |read: &&Read| {
             let sides = layout.encoding(op, spot).sides[read.at.operand];
             let mut open = body.webs[read.web].reads.iter().filter_map(|&other| layout.taps[other]).peekable();
             open.peek().is_some() && open.all(|holder| holder != Holder::Replica(sides.index() as u8))

@@ -60,6 +60,8 @@ struct Demand {
     port: Port,
     sides: Sides,
     distance: i32,
+    /// Whether it counts towards the machine's limit on reads.
+    takes_port: bool,
 }
 
 impl<'a> Layout<'a> {
@@ -269,51 +271,59 @@ impl<'a> Layout<'a> {
             .any(|demand| demand.time > self.deadline(net, home, demand))
     }
 
-    /// Whether `demand`, which is `read` or a copy for it, would be one read too many of `holder` in its row.
+    /// Whether `demand`, which is `read` or a copy for it, would be one read too many of `holder` in some row.
     fn is_crowded(&self, read: ReadId, holder: Holder, demand: Demand) -> bool {
         let body = self.period.body;
-        let Some(limit) = body.machine.read_limit.map(usize::from) else { return false };
-        let (web, row) = (body.reads[read].web, self.period.row(demand.time));
-        let is_tested = demand.op == body.reads[read].at.op
-            && self.locate(body.reads[read].at).is_some_and(|found| found.1 == demand.port);
-        if body.webs[web].reads.len() <= limit || (is_tested && !self.takes_port(read)) {
+        let web = body.reads[read].web;
+        let Some(limit) = body.machine.read_limit.map(usize::from).filter(|&limit| body.webs[web].reads.len() > limit)
+        else {
             return false;
-        }
-        let is_fellow =
-            |hop: &&Hop| hop.from == holder && body.nets[hop.net].web == web && self.period.row(hop.time) == row;
-        self.fellow_readers(read, holder, demand).count() + self.hops.iter().flatten().filter(is_fellow).count()
-            >= limit
+        };
+        let hops = self.hops.iter().flatten().filter(|hop| hop.from == holder && body.nets[hop.net].web == web);
+        let hops = hops.filter(|hop| self.coincide(demand, self.copy_demand(hop.net, self.mover(hop), hop.time)));
+        demand.takes_port && self.fellow_readers(read, holder, demand).count() + hops.count() >= limit
     }
 
-    /// The operations that read some of the same lanes of `holder` as `read` does, in the row of `demand`.
+    /// The operations that read some of the same lanes of `holder` as `read` does, in a row in which `demand` does.
     fn fellow_readers(&self, read: ReadId, holder: Holder, demand: Demand) -> impl Iterator<Item = OpId> {
-        let (period, body) = (self.period, self.period.body);
+        let body = self.period.body;
         let lanes = body.lanes(body.reads[read].part);
         let is_fellow = move |&&other: &&ReadId| {
             self.taps[other] == Some(holder)
-                && self.demand(other).is_some_and(|own| period.row(own.time) == period.row(demand.time))
-                && self.takes_port(other)
+                && self.demand(other).is_some_and(|own| own.takes_port && self.coincide(demand, own))
                 && body.lanes(body.reads[other].part).any(|lane| lanes.contains(&lane))
         };
         body.webs[body.reads[read].web].reads.iter().filter(is_fellow).map(|&other| body.reads[other].at.op)
     }
 
-    fn takes_port(&self, read: ReadId) -> bool {
-        let body = self.period.body;
-        matches!(body.operand(body.reads[read].at).role, Role::Read | Role::Modify)
+    /// Whether there is a row in which both read.
+    fn coincide(&self, first: Demand, second: Demand) -> bool {
+        let [first, second] = [first, second].map(|demand| {
+            let timing = self.period.body.ports.timing(demand.port);
+            (demand.time + i32::from(timing.read), usize::from(timing.last_read.saturating_sub(timing.read)))
+        });
+        self.period.row(second.0 - first.0) <= first.1 || self.period.row(first.0 - second.0) <= second.1
     }
 
     #[inline]
     fn demand(&self, read: ReadId) -> Option<Demand> {
         let read = &self.period.body.reads[read];
         let ((time, port, sides), distance) = (self.locate(read.at)?, read.distance());
-        Some(Demand { op: read.at.op, time: time + distance * self.period.interval, port, sides, distance })
+        let takes_port = matches!(self.period.body.operand(read.at).role, Role::Read | Role::Modify);
+        Some(Demand { op: read.at.op, time: time + distance * self.period.interval, port, sides, distance, takes_port })
     }
 
     /// A hop's read. Within a cycle it comes straight after the operation whose result it copies.
     #[inline]
     fn copy_demand(&self, net: NetId, mover: &Mover, time: i32) -> Demand {
-        Demand { op: self.period.body.nets[net].write.op, time, port: mover.read, sides: mover.from, distance: 0 }
+        Demand {
+            op: self.period.body.nets[net].write.op,
+            time,
+            port: mover.read,
+            sides: mover.from,
+            distance: 0,
+            takes_port: true,
+        }
     }
 
     /// The holders of `net`, its home first.
