@@ -1,6 +1,6 @@
 //! Schedules one routine, with as much freedom as it allows.
 
-use pipewright::{Error, Pipeline, Pressure, Schedule, schedule_with};
+use pipewright::{Error, Options, Pipeline, Pressure, Schedule, schedule_with};
 
 use super::analysis::conventions::Reading;
 use super::analysis::pointers;
@@ -35,7 +35,7 @@ pub(super) fn schedule(
             };
         }
     };
-    let mut messages = cautions(source, routine, &body);
+    let messages = cautions(source, routine, &body);
     let ladder: &[Freedom] = if body.caution.is_some() {
         &[Freedom::Order]
     } else {
@@ -46,35 +46,26 @@ pub(super) fn schedule(
     };
 
     let line = source[routine.entry.unwrap_or(routine.code.start)].line;
+    let mut attempts = Attempts { arm, source, routine, body, line, messages, failure: None };
     let mut options = settings.options;
     options.pipeline = Pipeline::Off;
-    let mut best: Option<(Lifted<'_>, Schedule<'_>)> = None;
-    let mut failure = Error::NotProvided("a copy");
-    for &freedom in ladder {
-        // Only the source's own registers show what the source costs.
-        let is_settled = |(lifted, _): &(Lifted<'_>, _)| {
-            !lifted.is_reshaped || options.pressure != Pressure::Best || freedom != Freedom::Order
-        };
-        let lifted =
-            (!best.as_ref().is_some_and(is_settled)).then(|| lift::lift(arm, source, routine, body.clone(), freedom));
-        let Some(lifted) = lifted.flatten() else { continue };
-        match schedule_with(&lifted.function, &options, &ArmLowering { arm, lifted: &lifted }) {
-            Ok(schedule) => {
-                messages.extend(Message::refusals(line, &schedule));
-                if best.as_ref().is_none_or(|(_, rival)| cost(&schedule) < cost(rival)) {
-                    best = Some((lifted, schedule));
-                }
-            }
-            Err(error) => {
-                messages.extend(error.is_internal().then(|| Message::failure(Severity::Warning, line, &error)));
-                failure = error;
-            }
+    let first = ladder.iter().find_map(|&freedom| attempts.make(freedom, &options));
+    let reason = attempts.failure.take().map(|error| error.to_string()).unwrap_or_default();
+    let Some((mut lifted, mut schedule)) = first else {
+        attempts.messages.push(left_as_it_is(source, routine, line, &reason));
+        return Outcome { result: None, messages: attempts.messages };
+    };
+    if lifted.freedom == Freedom::Order && ladder.len() > 1 {
+        attempts.messages.push(keeps_its_registers(source, routine, line, &reason));
+    }
+    // Spilling anew, or a list taken apart, can cost more than it gains. The source's own registers are the yardstick.
+    if lifted.is_reshaped && options.pressure == Pressure::Best {
+        options.effort /= 4;
+        if let Some(rival) = attempts.make(Freedom::Order, &options).filter(|rival| cost(&rival.1) < cost(&schedule)) {
+            (lifted, schedule) = rival;
         }
     }
-    let Some((lifted, schedule)) = best else {
-        messages.push(left_as_it_is(source, routine, line, &failure.to_string()));
-        return Outcome { result: None, messages };
-    };
+
     let writer = Writer::new(context, routine, &lifted, &schedule);
     let subject = Subject {
         name: name(source, routine).unwrap_or_default(),
@@ -86,7 +77,36 @@ pub(super) fn schedule(
         promise: "`--no-alias`",
     };
     let report = subject.report(settings.explain);
-    Outcome { result: Some((writer.write(&report), report)), messages }
+    Outcome { result: Some((writer.write(&report), report)), messages: attempts.messages }
+}
+
+struct Attempts<'a> {
+    arm: &'a Arm<'a>,
+    source: &'a Source<'a>,
+    routine: &'a Routine,
+    body: Body,
+    line: usize,
+    messages: Vec<Message>,
+    /// Why the last one failed.
+    failure: Option<Error>,
+}
+
+impl<'a> Attempts<'a> {
+    fn make(&mut self, freedom: Freedom, options: &Options) -> Option<(Lifted<'a>, Schedule<'a>)> {
+        let lifted = lift::lift(self.arm, self.source, self.routine, self.body.clone(), freedom)?;
+        match schedule_with(&lifted.function, options, &ArmLowering { arm: self.arm, lifted: &lifted }) {
+            Ok(schedule) => {
+                self.messages.extend(Message::refusals(self.line, &schedule));
+                Some((lifted, schedule))
+            }
+            Err(error) => {
+                self.messages
+                    .extend(error.is_internal().then(|| Message::failure(Severity::Warning, self.line, &error)));
+                self.failure = Some(error);
+                None
+            }
+        }
+    }
 }
 
 /// The expected cycles of one call.
@@ -114,11 +134,14 @@ pub(super) fn left_as_it_is(source: &Source<'_>, routine: &Routine, line: usize,
     message
 }
 
+fn keeps_its_registers(source: &Source<'_>, routine: &Routine, line: usize, reason: &str) -> Message {
+    Message::warning(line, format!("{} keeps its registers: {reason}", subject(source, routine)))
+}
+
 /// Why `body` keeps its registers, and a warning for each other unknown instruction.
 fn cautions(source: &Source<'_>, routine: &Routine, body: &Body) -> Vec<Message> {
     let Some(caution) = &body.caution else { return Vec::new() };
-    let own =
-        Message::warning(caution.line, format!("{} keeps its registers: {}", subject(source, routine), caution.reason));
+    let own = keeps_its_registers(source, routine, caution.line, &caution.reason);
     let unknown = body.ops().filter(|op| op.control == Control::Unknown).map(|op| &source[op.item]);
     let others = unknown.filter(|item| item.line != caution.line);
     [own].into_iter().chain(others.map(|item| Message::warning(item.line, super::body::unknown(item)))).collect()

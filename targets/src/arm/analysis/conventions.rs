@@ -1,9 +1,12 @@
 //! Finds the routines that do not follow the procedure call standard, and those that call them.
 
+use pipewright_mdl::RegSet;
+
+use super::State;
 use super::liveness::{self, Interface};
 use super::stack::{self, Stack};
-use crate::arm::body::{Body, Control, Trouble};
-use crate::arm::registers::{Arm, LR, PC, SP};
+use crate::arm::body::{Body, Control, Op, StackUse, Trouble};
+use crate::arm::registers::{Arm, IP, LR, PC, SP, meet};
 use crate::arm::source::{ItemId, Routine, Source};
 
 /// A routine that has been read, with what can be told from it alone.
@@ -32,11 +35,56 @@ impl Reading {
                 format!("it returns with {} changed, so its calling convention is private", arm.name(register));
             body.distrust(source[item].line, reason);
         }
+        find_unread(arm, source, &mut body);
         let reads_more = body.is_called_here && {
             let read = liveness::annotate(arm, &mut body, &Interface { ignores_saves: true, ..Interface::default() });
             !(read - arm.arguments() - arm.cores([SP, LR, PC])).is_empty()
         };
         Self { is_private: reads_more || body.caution.is_some(), body: Ok(body), stack }
+    }
+}
+
+/// Looks for results that nothing in `body` reads, and that the standard gives no meaning where control leaves it.
+/// They are there for the caller, or for the callee.
+fn find_unread(arm: &Arm<'_>, source: &Source<'_>, body: &mut Body) {
+    let (kept, arguments) = (arm.callee_saved() | arm.cores([SP]), arm.arguments());
+    let interface = Interface {
+        at_call: arguments,
+        at_tail_call: arguments | kept | arm.cores([LR]),
+        at_return: kept | arm.cores(0..2) | arm.doubles(0..8),
+        ..Interface::default()
+    };
+    liveness::annotate(arm, body, &interface);
+    let (mut is_for_caller, mut for_callee) = (false, None);
+    super::forward(body, Unread(RegSet::EMPTY), |unread, op| match op.control {
+        Control::Return => is_for_caller |= !(unread.0 | op.written() & arm.cores([IP])).is_empty(),
+        Control::Call(_) | Control::TailCall(_) if !(unread.0 - arm.flags()).is_empty() => {
+            for_callee.get_or_insert(op.item);
+        }
+        _ => {}
+    });
+    body.has_more_results |= is_for_caller;
+    if let Some(call) = for_callee {
+        body.distrust(
+            source[call].line,
+            "it sets a register that only a callee with a private calling convention could read",
+        );
+    }
+}
+
+/// The registers that may hold the result of an instruction that is of no use to its own routine.
+#[derive(Clone, PartialEq)]
+struct Unread(RegSet);
+
+impl State for Unread {
+    fn join(&mut self, other: &Self) {
+        self.0 |= other.0;
+    }
+
+    fn run(&mut self, op: &Op) {
+        let written = op.written();
+        let is_useless = !meet(written, op.live_after) || matches!(op.stack, StackUse::Access { .. });
+        self.0 = if is_useless { (self.0 - written) | (written - op.live_after) } else { self.0 - written };
     }
 }
 

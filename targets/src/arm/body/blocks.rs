@@ -22,6 +22,7 @@ pub(super) fn cut(arm: &Arm<'_>, source: &Source<'_>, routine: &Routine, found: 
         slots: Vec::new(),
         caution: None,
         is_called_here: false,
+        has_more_results: false,
         is_thumb: found.mode.is_thumb,
         has_it_blocks: found.mode.is_thumb || found.has_it,
     };
@@ -47,7 +48,7 @@ pub(super) fn cut(arm: &Arm<'_>, source: &Source<'_>, routine: &Routine, found: 
         let is_here = item.mode.section == found.mode.section;
         match item.kind {
             Kind::Instruction => ops.next_if(|op| op.item == id).into_iter().for_each(|op| cutter.push(op)),
-            Kind::Label if id <= labels.last_entry => cutter.fix(id),
+            Kind::Label if Some(id) <= labels.last_entry => cutter.fix(id),
             Kind::Label if labels.targets.contains(&id) => cutter.start(id, labels.side_entries.contains(&id)),
             Kind::Label if item.is_numeric_label() && !labels.marks.contains(&id) => cutter.fix(id),
             Kind::Data if is_here && cutter.is_reached => cutter.run_into(id),
@@ -56,8 +57,9 @@ pub(super) fn cut(arm: &Arm<'_>, source: &Source<'_>, routine: &Routine, found: 
             Kind::Label | Kind::Blank | Kind::Location | Kind::Alias => {}
         }
     }
+    let is_open = cutter.is_reached && !cutter.is_closed;
     let described = ids(routine.code.end..routine.items.end).take_while(|&id| source[id].kind == Kind::Unwind);
-    described.for_each(|id| cutter.describe(id));
+    described.filter(|_| is_open).for_each(|id| cutter.describe(id));
     if cutter.is_reached && !cutter.end_after_call() {
         let last = routine.code.end - 1;
         cutter.body.distrust(source[last].line, "it runs on past its last instruction");
@@ -69,7 +71,7 @@ pub(super) fn cut(arm: &Arm<'_>, source: &Source<'_>, routine: &Routine, found: 
 /// What the labels of a routine are for.
 struct Labels {
     /// The last of those by which it is called.
-    last_entry: ItemId,
+    last_entry: Option<ItemId>,
     /// Those that start a block.
     targets: FxHashSet<ItemId>,
     /// The targets that something other than its own branches refers to.
@@ -82,7 +84,7 @@ impl Labels {
     fn of(source: &Source<'_>, routine: &Routine, ops: &[Op], body: &mut Body) -> Result<Self, Trouble> {
         let marks = ops.iter().filter_map(|op| op.label).collect();
         let (targets, side_entries) = Default::default();
-        let mut labels = Self { last_entry: routine.items.start, targets, side_entries, marks };
+        let mut labels = Self { last_entry: None, targets, side_entries, marks };
         let control = |item| ops.binary_search_by_key(&item, |op| op.item).ok().map(|position| ops[position].control);
         let has_target_register = |op: &Op| op.inst.operands.first().is_some_and(|first| first.role != Role::Guard);
         let indirect = ops.iter().find(|op| op.control == Control::TailCall(None) && has_target_register(op));
@@ -106,13 +108,15 @@ impl Labels {
             } else if let Some(used) = uses.iter().find(|used| is_code && used.offset > 1) {
                 return Err(trouble(used.item, "is used to reach code at a distance from it"));
             } else if id < routine.code.start
-                && (id < labels.last_entry
-                    || Some(id) <= routine.entry
+                && (Some(id) <= labels.last_entry.max(routine.entry)
                     || others.clone().next().is_some()
                     || source.symbols.is_entry(item.name))
             {
-                labels.last_entry = labels.last_entry.max(id);
+                labels.last_entry = labels.last_entry.max(Some(id));
                 body.is_called_here |= !uses.is_empty();
+                // The compiler's helpers have conventions of their own.
+                body.has_more_results |=
+                    !uses.is_empty() || item.name.starts_with("__aeabi_") || item.name.starts_with("__gnu_");
             } else if let Some(used) = others.clone().next().filter(|_| is_code) {
                 let takes = |item: ItemId| source[item].kind != Kind::Data && !is_branch(source, item);
                 if let Some(jump) = indirect {
@@ -135,8 +139,7 @@ impl Labels {
 
 /// Whether the statement that refers to a label is a branch or a call.
 fn is_branch(source: &Source<'_>, item: ItemId) -> bool {
-    let name = source[item].name.to_ascii_lowercase();
-    source[item].kind == Kind::Instruction && (name.starts_with('b') || name.starts_with("cb"))
+    source[item].kind == Kind::Instruction && (source[item].starts("b") || source[item].starts("cb"))
 }
 
 struct Cutter<'a> {

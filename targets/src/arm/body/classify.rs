@@ -62,8 +62,7 @@ fn it(item: &Item<'_>) -> Option<VecDeque<Condition>> {
 
 fn unknown(lexicon: &Lexicon<'_>, item: &Item<'_>, condition: Option<Condition>) -> Result<Op, &'static str> {
     let arm = lexicon.arm;
-    let name = item.name.to_ascii_lowercase();
-    if name.starts_with("fmxr") || name.starts_with("vmsr") {
+    if item.starts("fmxr") || item.starts("vmsr") {
         return Err("it changes the floating-point mode, which can turn on short vectors");
     } else if mentions(item.operands).any(|(name, _)| name == "." || lexicon.named(name) == Some(arm.r(PC))) {
         return Err("an unknown instruction depends on its own address, or may jump");
@@ -105,11 +104,13 @@ fn known(lexicon: &Lexicon<'_>, source: &Source<'_>, mut inst: Inst, spelling: S
     }
     // What these ask of their registers is more than a class can say.
     let is_thumb = source[at].mode.is_thumb;
+    let read = || inst.operands.iter().filter(|operand| operand.role == Role::Read);
+    let adds_to_sp = inst.memory.is_none() && read().count() > 1 && meet(super::union(read()), arm.cores([SP]));
     let is_rigid = matches!(insn, "load_many" | "store_many" | "pop" | "push" | "fp_pop" | "fp_push")
-        || if is_thumb { spelling.operation == "muls" || reads_pc } else { insn.ends_with("_pair") };
+        || if is_thumb { spelling.operation == "muls" || reads_pc || adds_to_sp } else { insn.ends_with("_pair") };
     let mut op = Op::new(at, inst, Text::Spelled(spelling), control);
     // An instruction with fixed registers is never repeated elsewhere.
-    op.is_pinned |= is_rigid || is_local || reads_pc && op.inst.inputs().count() == 1;
+    op.is_pinned |= is_rigid || is_local;
     op.label = label;
     Ok(op)
 }
@@ -150,17 +151,14 @@ fn control(lexicon: &Lexicon<'_>, inst: &Inst, spelling: &Spelling) -> Result<Co
 fn own_label(source: &Source<'_>, at: ItemId, inst: &Inst) -> Option<ItemId> {
     let before = ids(ItemId::new(0)..at).rev();
     let mut labels = before.take_while(|&id| matches!(source[id].kind, Kind::Label | Kind::Blank | Kind::Location));
-    let is_used = |&id: &ItemId| source.symbols.uses(id).iter().any(|used| used.offset > 1);
+    let is_used = |&id: &ItemId| source.symbols.uses(id).iter().any(|used| used.offset != 0);
     let adds_register = inst.operands.iter().filter(|operand| operand.role == Role::Read).count() == 2;
     labels.find(|id| is_used(id) && !source.symbols.is_entry(source[*id].name)).filter(|_| adds_register)
 }
 
 /// Whether the literal that `inst` reads can be taken for constant: nothing but such loads refers to it.
 fn is_in_pool(source: &Source<'_>, at: ItemId, inst: &Inst) -> bool {
-    let is_load = |item: &Item<'_>| {
-        let name = item.name.to_ascii_lowercase();
-        (name.starts_with("ldr") || name.starts_with("vldr")) && !item.operands.contains('=')
-    };
+    let is_load = |item: &Item<'_>| (item.starts("ldr") || item.starts("vldr")) && !item.operands.contains('=');
     let name = decode::expressions(inst).next().map_or("", |expression| word(&expression.text).0);
     let is_only_loaded = |label| {
         !source.symbols.is_exported(name) && source.symbols.uses(label).iter().all(|used| is_load(&source[used.item]))

@@ -27,8 +27,11 @@ pub(super) struct Body {
     pub slots: Vec<RegClassId>,
     /// The first reason found for every value to stay in its register.
     pub caution: Option<Trouble>,
-    /// Whether this file refers to it. A caller that can see its callee may rely on all that it does to registers.
+    /// Whether this file refers to it.
     pub is_called_here: bool,
+    /// Whether any scratch register may matter to its caller. A compiler relies on those that a callee in the same
+    /// file leaves alone.
+    pub has_more_results: bool,
     pub is_thumb: bool,
     /// Whether conditional instructions get an `it`. Code that is built for both states has them in ARM state too.
     pub has_it_blocks: bool,

@@ -24,7 +24,12 @@ pub(super) fn rewritings(lexicon: &Lexicon<'_>, operation: &str, operands: &str)
     }
     let mut rewritings = vec![fields.join(", ")];
     match operation {
-        "vcvt" if first.is_some() && first == register(fields.get(1)) && fields.len() == 3 => {
+        // These name one register twice when they have an immediate.
+        "vcvt" | "vorr" | "vbic" | "vand" | "vorn"
+            if first.is_some()
+                && first == register(fields.get(1))
+                && fields.get(2).is_some_and(|third| third.starts_with('#')) =>
+        {
             rewritings.push(fields[1..].join(", "));
         }
         // These have one operand fewer for other reasons than an omitted destination.

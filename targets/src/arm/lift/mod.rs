@@ -94,7 +94,7 @@ impl Plan {
         let always_fixed = arm.flags() | arm.cores([SP, PC]);
         let present = if has_d32 { followed } else { followed - (arm.doubles(16..32) - named) };
         let results = match () {
-            _ if body.is_called_here => arm.caller_saved() - arm.cores([LR]),
+            _ if body.has_more_results => arm.caller_saved() - arm.cores([LR]),
             _ if is_hard_float => arm.cores(0..2) | arm.doubles(0..8),
             _ => arm.cores(0..4) | arm.doubles(0..8),
         };
@@ -106,12 +106,15 @@ impl Plan {
             ignores_saves: false,
         };
         let (none, sp) = (RegSet::EMPTY, arm.cores([SP]));
+        let calls = body.ops().any(|op| matches!(op.control, Control::Call(_)));
+        let saved = all(Op::written) | named & arm.vectors() | arm.cores(calls.then_some(LR));
+        let unsaved = (arm.callee_saved() | arm.cores([LR])) - saved;
         let (interface, fixed) = match freedom {
-            Freedom::Full => (interface(arm.arguments(), sp, none, none), always_fixed),
+            // A register that the routine leaves alone may hold a global variable, which a callee then reads.
+            Freedom::Full => {
+                (interface(arm.arguments(), sp, none, none), always_fixed | if calls { unsaved } else { none })
+            }
             Freedom::Registers => {
-                let calls = body.ops().any(|op| matches!(op.control, Control::Call(_)));
-                let saved = all(Op::written) | named & arm.vectors() | arm.cores(calls.then_some(LR));
-                let unsaved = (arm.callee_saved() | arm.cores([LR])) - saved;
                 let interface = interface(arm.arguments() | sp, arm.callee_saved() | sp, arm.cores([LR]), none);
                 (interface, always_fixed | unsaved | frame_pointers(arm, body))
             }

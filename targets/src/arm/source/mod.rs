@@ -110,6 +110,11 @@ impl Item<'_> {
         self.kind != Kind::Label && self.name.eq_ignore_ascii_case(name)
     }
 
+    /// Whether its mnemonic or directive starts with `prefix`, in any letter case.
+    pub fn starts(&self, prefix: &str) -> bool {
+        self.name.get(..prefix.len()).is_some_and(|start| start.eq_ignore_ascii_case(prefix))
+    }
+
     /// Whether it is a label such as `1:`, which can be defined many times.
     pub fn is_numeric_label(&self) -> bool {
         self.kind == Kind::Label && self.name.starts_with(|first: char| first.is_ascii_digit())

@@ -59,7 +59,10 @@ pub(super) fn find(source: &Source<'_>) -> Vec<Routine> {
 /// Whether an instruction follows the label at `id` before any data does. It looks only a little way ahead.
 fn starts_code(source: &Source<'_>, id: ItemId) -> bool {
     let label = &source[id];
+    if label.mode.is_debug {
+        return false;
+    }
     let mut following = source.items[id..].iter().filter(|item| item.kind != Kind::Blank).take(256);
     let next = following.find(|item| matches!(item.kind, Kind::Instruction | Kind::Data | Kind::Opaque(_)));
-    !label.mode.is_debug && next.is_none_or(|item| item.kind != Kind::Data && item.mode.section == label.mode.section)
+    next.is_none_or(|item| item.kind != Kind::Data && item.mode.section == label.mode.section)
 }

@@ -87,8 +87,7 @@ impl<'s> Scanner<'_, 's> {
     fn classify(&mut self, item: &Item<'s>) -> Result<Kind, Message> {
         let id = self.source.items.next_idx();
         if item.name.is_empty() {
-            let directive = item.text.trim_ascii_start().strip_prefix('#').map(|rest| word(rest).0);
-            if directive.is_some_and(|directive| PREPROCESSOR.contains(&directive)) {
+            if item.text.trim_ascii_start().strip_prefix('#').is_some_and(is_for_preprocessor) {
                 self.state.mode.doubt.get_or_insert(item.line as u32);
             }
             return Ok(Kind::Blank);
@@ -246,6 +245,14 @@ impl<'s> Scanner<'_, 's> {
         state.mode.section = *state.sections.entry((section.0, section.1)).or_insert(count);
         state.mode.is_debug = section.0.starts_with(".debug");
     }
+}
+
+/// Whether a line that has `text` after its `#` is for the C preprocessor, and no comment.
+fn is_for_preprocessor(text: &str) -> bool {
+    let (directive, rest) = word(text.trim_ascii_start());
+    let is_prose =
+        text.starts_with([' ', '\t']) && rest.trim_ascii_start().starts_with(|first: char| first.is_ascii_lowercase());
+    PREPROCESSOR.contains(&directive) && (!is_prose || rest.contains("defined"))
 }
 
 /// Whether the architecture or the core of this name has only the 16-bit Thumb instructions, or little more.

@@ -52,8 +52,17 @@ struct Lines {
 struct Companions {
     before: Vec<ItemId>,
     after: Vec<ItemId>,
+    /// Whether the comments on the instruction's own line are still to be written.
+    has_comments: bool,
     /// The `.loc` that is in force at the instruction.
     location: Option<ItemId>,
+}
+
+impl Companions {
+    /// Leaves only the location, for any other instructions that came from the same statement.
+    fn take(&mut self) -> Self {
+        std::mem::replace(self, Self { location: self.location, ..Self::default() })
+    }
 }
 
 impl<'a> Writer<'a> {
@@ -164,7 +173,9 @@ impl<'a> Writer<'a> {
             match source[id].kind {
                 Kind::Instruction | Kind::Data if present.contains(&id) => {
                     let before = std::mem::take(&mut before);
-                    lines.companions.insert(id, Companions { before, after: Vec::new(), location: self.read });
+                    lines
+                        .companions
+                        .insert(id, Companions { before, after: Vec::new(), has_comments: true, location: self.read });
                     (lines.instructions, last) = (lines.instructions + 1, Some(id));
                 }
                 // What stands before an `it` is about the instruction after it.
@@ -207,7 +218,7 @@ impl<'a> Writer<'a> {
         for (position, &inst) in insts.iter().enumerate() {
             self.stay(lines, |before, all| before * insts.len() <= position * all);
             let op = self.op(inst);
-            let companions = op.and_then(|op| lines.companions.remove(&op.item));
+            let companions = op.and_then(|op| lines.companions.get_mut(&op.item)).map(Companions::take);
             if let Some(Companions { before, location, .. }) = &companions {
                 before.iter().for_each(|&id| self.item(id));
                 self.locate(*location);
@@ -226,9 +237,10 @@ impl<'a> Writer<'a> {
                 true => Some(frequency.min(next_frequency).max(1)),
                 false => Some(frequency.max(1)),
             };
+            let has_comments = companions.as_ref().is_some_and(|own| own.has_comments);
             let piece = match op {
                 Some(op) if op.text == Text::Verbatim => Some(Piece::Item(op.item)),
-                op => self.code(inst, op, companions.is_some(), gap).map(|code| Piece::Code(Box::new(code))),
+                op => self.code(inst, op, has_comments, gap).map(|code| Piece::Code(Box::new(code))),
             };
             self.pieces.extend(piece);
             self.text(late);

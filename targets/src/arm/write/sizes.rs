@@ -33,7 +33,7 @@ pub(super) fn at_most(arm: &Arm<'_>, source: &Source<'_>, id: ItemId) -> u32 {
     let least = if item.mode.is_thumb { 2 } else { 4 };
     let bytes = match item.kind {
         Kind::Instruction if item.name.starts_with('.') => Some(4 * count()),
-        Kind::Instruction if item.name.to_ascii_lowercase().starts_with("adrl") => Some(8),
+        Kind::Instruction if item.starts("adrl") => Some(8),
         Kind::Instruction => Some(4),
         Kind::Data if is_pool(item) => Some(8),
         Kind::Data if item.operands.starts_with('"') && !item.is(".incbin") => Some(item.operands.len() as u32),
@@ -75,5 +75,7 @@ pub(super) fn literal(source: &Source<'_>, label: ItemId, offset: u32, bytes: u3
 
 /// Whether `expression` has the same value wherever it stands.
 pub(super) fn is_movable(source: &Source<'_>, expression: &str) -> bool {
-    mentions(expression).all(|(name, _)| name != "." && !source.symbols.is_local(name))
+    let is_relative =
+        |name: &str| name == "." || name.contains("PREL") || name.contains("prel") || name.starts_with("tls");
+    mentions(expression).all(|(name, _)| !is_relative(name) && !source.symbols.is_local(name))
 }
