@@ -8,9 +8,5 @@ pub use program::Program;
 
 /// The C64x+ and the C674x.
 pub fn cores() -> [&'static pipewright::Machine; 2] {
-    static CORES: std::sync::LazyLock<[pipewright::Machine; 2]> = std::sync::LazyLock::new(|| {
-        ["c64x+", "c674x"]
-            .map(|name| pipewright_mdl::compile::shipped(name).into_machine().expect("a sound description"))
-    });
-    CORES.each_ref()
+    ["c64x+", "c674x"].map(|name| pipewright_targets::named(name).expect("a shipped core"))
 }

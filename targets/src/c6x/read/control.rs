@@ -36,12 +36,11 @@ impl<'c> Labels<'c> {
         for line in procedure.lines().skip(1).filter(|line| !line.stands_apart()) {
             let label = &*line.label;
             if !label.is_empty() && !labels.defined.insert(label) {
-                messages.push(line.at.place(error(format!("the label `{label}` is defined twice"))));
+                let message = error(format!("the label `{label}` is defined twice"));
+                messages.push(line.at.place(message.with_help("rename one; in a macro, end it with `?`")));
             } else if context.outline.globals.contains(label) {
                 let message = error(format!("`{label}` is exported, but a procedure can only be entered at its start"));
                 messages.push(line.at.place(message.with_help("put the label on the line of `.cproc` or `.proc`")));
-            } else if let Err(message) = refuse_mnemonic(context, line) {
-                messages.push(line.at.place(message));
             }
             if is_branch(&line.keyword()) {
                 labels.targets.extend(line.list().first());
@@ -57,17 +56,6 @@ impl<'c> Labels<'c> {
     pub fn into_lines(self) -> FxHashMap<BlockId, &'c Line> {
         self.blocks.into_values().collect()
     }
-}
-
-/// Refuses an instruction in column 1, where it reads as a label.
-fn refuse_mnemonic(context: &Context<'_>, line: &Line) -> Result<(), Message> {
-    let is_mnemonic = |word: &str| select::forms(context.machine, word).is_some();
-    if is_mnemonic(&line.label) && line.is_instruction() && !is_mnemonic(&line.word) {
-        return Err(
-            error(format!("`{}` starts in column 1, so it is a label", line.label)).with_help("indent the line")
-        );
-    }
-    Ok(())
 }
 
 pub(super) fn is_branch(mnemonic: &str) -> bool {
@@ -105,7 +93,9 @@ impl<'c> Reader<'c, '_> {
         let usage = "write `.trip least`, `.trip least, greatest` or `.trip least, greatest, factor`";
         let number = |text: &str| match text {
             "" => Ok(None),
-            _ => u32::try_from(constant(text)?).map(Some).map_err(|_| error("a trip count cannot be negative")),
+            _ => u32::try_from(constant(text)?)
+                .map(Some)
+                .map_err(|_| error("a trip count cannot be negative").with_help(usage)),
         };
         let numbers: Vec<_> = self.line.list().into_iter().map(number).collect::<Result<_, _>>()?;
         if !matches!(numbers.len(), 1..=3) {

@@ -164,10 +164,12 @@ impl Reader<'_, '_> {
             [] => registers.clone().map_while(|register| self.names.machine(register)).map(Arg::Register).collect(),
             _ => return Err(error("a function returns one value").with_help("write `high:low` for a pair")),
         };
-        let mut results = self.deliver(words.into_iter().zip(registers).collect())?;
-        // Any frame must be gone by then.
-        results.push(self.stack);
-        let mut inst = self.select("b", &[Arg::Register(self.link)])?;
+        // The return address goes back to B3, since the frame restores the register that kept it across calls.
+        let link = (Arg::Register(self.link), self.context.abi.link);
+        let mut results = self.deliver([link].into_iter().chain(words.into_iter().zip(registers)).collect())?;
+        // In its place comes the stack pointer: any frame must be gone by then.
+        let link = std::mem::replace(&mut results[0], self.stack);
+        let mut inst = self.select("b", &[Arg::Register(link)])?;
         self.hand_over(&mut inst, Flow::Return, results);
         self.push(inst);
         Ok(())

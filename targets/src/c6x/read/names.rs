@@ -71,7 +71,9 @@ impl Declarations {
     fn directive(&mut self, context: &Context<'_>, line: &Line) -> Result<(), Message> {
         let register = |name: &str| {
             let name = name.trim_ascii();
-            context.abi.named(context.machine, name).ok_or_else(|| error(format!("`{name}` is not a machine register")))
+            context.abi.named(context.machine, name).ok_or_else(|| {
+                error(format!("`{name}` is not a machine register")).with_help("these are A0 to A31 and B0 to B31")
+            })
         };
         let keyword = line.keyword();
         for item in line.list() {

@@ -4,7 +4,7 @@ use pipewright::code::Part;
 
 use crate::Message;
 use crate::c6x::error;
-use crate::c6x::text::{evaluate, for_gnu, names};
+use crate::c6x::text::{evaluate, for_gnu, is_name, names};
 
 /// One operand.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -63,7 +63,7 @@ pub(in crate::c6x) trait Scope {
 }
 
 pub(in crate::c6x) fn undeclared(name: &str) -> Message {
-    if !crate::c6x::text::is_name(name) {
+    if !is_name(name) {
         return error(format!("expected a register or a variable, and found `{name}`"));
     }
     error(format!("`{name}` is neither a register nor a declared variable"))
@@ -152,6 +152,9 @@ impl Address {
             "p++" | "p--" => Update::After,
             _ => return Err(malformed()),
         };
+        if !is_name(base) {
+            return Err(malformed());
+        }
         let (base, is_negative) = (scope.expect(base)?, signs.contains('-'));
         let inside = |open, close| brackets.trim_ascii().strip_prefix(open)?.strip_suffix(close).map(str::trim_ascii);
         let (amount, is_scaled) = match (inside('[', ']'), inside('(', ')')) {

@@ -20,6 +20,9 @@ pub(in crate::c6x) fn require<'m>(machine: &'m Machine, line: &Line) -> Result<&
     match super::forms(machine, word) {
         Some([]) => Err(lacks().with_help("use a target that has it")),
         Some(forms) => Ok(forms),
+        None if super::forms(machine, &line.label).is_some() => {
+            Err(error(format!("`{}` starts in column 1, so it is a label", line.label)).with_help("indent the line"))
+        }
         None if word.is_empty() => Err(error(format!("expected an instruction, and found `{line}`"))
             .with_help("a comment starts with `;`, or with `*` in column 1")),
         None if is_c67x.contains(&true) && super::forms(machine, "addsp").is_none() => {

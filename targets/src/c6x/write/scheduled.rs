@@ -43,7 +43,10 @@ pub(super) fn packet(context: &Context<'_>, lines: &[&Line], out: &mut Listing) 
     let choices: Vec<Vec<Choice>> = found.collect::<Result<_, Message>>()?;
     // The description is stricter than the machine, which can share a cross path. So an author's own units stand.
     let forced = || choices.iter().map(|own| own.first()).collect::<Option<Vec<_>>>();
-    let has_units = members.iter().zip(&choices).all(|(line, own)| !line.unit.is_empty() || own.len() == 1);
+    let has_units = members
+        .iter()
+        .zip(&choices)
+        .all(|(line, own)| !line.unit.is_empty() || own.len() == 1 && own[0].units.is_empty());
     let mut chosen = (assign(&choices, &mut Vec::new()).or_else(|| forced().filter(|_| has_units)))
         .ok_or_else(|| {
             error("the instructions of this packet need the same unit").with_help("move one to another packet")
