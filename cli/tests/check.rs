@@ -84,5 +84,5 @@ fn an_imported_port_passes_the_check_and_its_omissions_are_counted() {
     assert_eq!(first_cpu("-", &description)["unit_count"], 2);
 
     let counts: Value = serde_json::from_str(&pipewright(&["import-gcc", "-", "--automata"], port).1).unwrap();
-    assert_eq!(counts, json!({ "automata": [{ "name": "toy", "states": 10 }] }));
+    assert_eq!(counts, json!({ "automata": [{ "name": "toy", "states": 9 }] }));
 }

@@ -70,7 +70,7 @@ pub fn expand(request: &Request, directory: &Path) -> TokenStream {
     let mut tokens: TokenStream = compilation.files.iter().map(|path| watch(path)).collect();
     tokens.extend(compilation.diagnostics.iter().map(|diagnostic| report(diagnostic, request.span())));
     let mut scope = Scope::default();
-    match compilation.errors().next().map(|first| error(first, request.span())) {
+    match compilation.errors().next().map(|first| report(first, request.span())) {
         None => tokens.extend(compilation.machines.iter().map(|machine| target(machine, &mut scope))),
         Some(error) if compilation.cpus.is_empty() => tokens.extend(stub(&request.likely_cpu(), &error, &mut scope)),
         Some(error) => tokens.extend(compilation.cpus.iter().map(|cpu| stub(cpu, &error, &mut scope))),
@@ -86,28 +86,18 @@ fn watch(path: &Path) -> TokenStream {
     )
 }
 
-fn report(diagnostic: &Diagnostic, span: Span) -> TokenStream {
-    match diagnostic.severity {
-        Severity::Error => {
-            let error = error(diagnostic, span);
-            quote_spanned!(span=> #error;)
-        }
-        // A deprecation is the only warning that a macro can cause on stable Rust.
-        Severity::Warning => {
-            let note = without_severity(diagnostic);
-            quote_spanned!(span=> const _: () = {
-                #[deprecated(note = #note)]
-                const MDL: () = ();
-                MDL
-            };)
-        }
-    }
-}
-
 /// No span can point into another file, so the message carries the file, the line and the caret itself.
-fn error(diagnostic: &Diagnostic, span: Span) -> TokenStream {
+fn report(diagnostic: &Diagnostic, span: Span) -> TokenStream {
     let message = without_severity(diagnostic);
-    quote_spanned!(span=> ::core::compile_error!(#message))
+    match diagnostic.severity {
+        Severity::Error => quote_spanned!(span=> ::core::compile_error!(#message);),
+        // A deprecation is the only warning that a macro can cause on stable Rust.
+        Severity::Warning => quote_spanned!(span=> const _: () = {
+            #[deprecated(note = #message)]
+            const MDL: () = ();
+            MDL
+        };),
+    }
 }
 
 /// rustc puts its own `error: ` or `warning: ` in front.

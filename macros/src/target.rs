@@ -75,13 +75,9 @@ pub fn target(machine: &Machine, scope: &mut Scope) -> TokenStream {
 
 /// What stands for the target of a bad description, so that its users add no errors of their own.
 ///
-/// Each enum is an alias of `error`, a `compile_error!`. rustc shows that once, and lets such a type have any member.
+/// Its module repeats `error`, a `compile_error!`. rustc shows that once, and misses no name in a module that has one.
 pub fn stub(name: &str, error: &TokenStream, scope: &mut Scope) -> TokenStream {
-    let aliases = KINDS.iter().map(|Kind { name, doc, .. }| {
-        let name = format_ident!("{name}");
-        quote!(#[doc = #doc] pub type #name = #error;)
-    });
-    items(name, "", scope, &quote!(#(#aliases)*), |_| quote!(::core::unreachable!()))
+    items(name, "", scope, error, |_| quote!(::core::unreachable!()))
 }
 
 fn items(

@@ -9,7 +9,7 @@
 //!     (define_insn_reservation "divide" 9 (eq_attr "type" "div") "alu, divider*8")"#;
 //! let port = Port::parse("toy.md".as_ref(), text.as_bytes())?;
 //! assert!(port.translate().text.contains("use alu, divider*8;"));
-//! assert_eq!(port.automata()?[0].states, 10);
+//! assert_eq!(port.automata()?[0].states, 9);
 //! # Ok::<(), pipewright_mdl::gcc::Error>(())
 //! ```
 

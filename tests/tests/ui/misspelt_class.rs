@@ -1,5 +1,5 @@
-pipewright::machine!(text = "cpu toy { unit alu;  class add { use alu; } }");
+pipewright::machine!(text = "cpu toy { unit alu;  class multiply { use alu; } }");
 
 fn main() {
-    pipewright::code::Inst::new(toy::Class::Ad);
+    pipewright::code::Inst::new(toy::Class::Multipy);
 }
