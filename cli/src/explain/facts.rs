@@ -24,8 +24,9 @@ pub fn rows(region: &Region) -> Vec<(&'static str, String)> {
     rows.extend(under("pipelined", region.pipelined.iter().flat_map(shape)));
     if let Some(refusal) = &region.not_pipelined {
         rows.push(("not pipelined", format!("line {}: {}", refusal.line, refusal.reason)));
-        rows.extend(refusal.help.iter().map(|help| ("help", help.clone())));
     }
+    let help = region.not_pipelined.as_ref().and_then(|refusal| refusal.help.clone());
+    rows.extend(help.or_else(|| region.bounds.as_ref()?.help.clone()).map(|help| ("help", help)));
     rows.extend(under("registers", region.registers.iter().map(registers)));
     rows
 }
@@ -67,8 +68,8 @@ fn attempt(attempt: &Attempt) -> String {
 }
 
 fn shape(shape: &Pipelined) -> Vec<String> {
-    let (iterations, cycles) = (count(shape.iterations, "iteration"), count(shape.interval, "cycle"));
-    let stages = count(shape.stages, "stage");
+    let (iterations, stages) = (count(shape.iterations, "iteration"), count(shape.stages, "stage"));
+    let cycles = if shape.interval == 1 { "cycle".to_owned() } else { count(shape.interval, "cycle") };
     let place = if shape.is_buffered { "in the loop buffer" } else { "with a prologue and an epilogue" };
     let remarks = [
         Some(format!("{iterations} every {cycles}, {stages}, {place}, by the {} scheduler", shape.algorithm)),

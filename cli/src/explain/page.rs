@@ -23,7 +23,7 @@ pub fn page(file: &str, machine: &Machine, source: &str, functions: &[Report]) -
                 p.aside { "Cycles are those of the processor's description. Point at an instruction to follow it." }
                 @if functions.is_empty() { p { "No function was scheduled." } }
                 @for function in functions {
-                    h2 { (function.name) " " span.aside { "ordered by " (function.algorithm) } }
+                    h2 { (function.name) " " span.aside { "order: " (function.algorithm) } }
                     @for region in &function.regions { (section(machine, &lines, region)) }
                 }
                 script { (PreEscaped(include_str!("page.js"))) }

@@ -10,7 +10,7 @@ pub fn table(file: &str, target: &str, functions: &[Report]) -> String {
         text += "\nno function was scheduled\n";
     }
     for function in functions {
-        text += &format!("\n{} (line {}), ordered by {}\n", function.name, function.line, function.algorithm);
+        text += &format!("\n{} (line {}; order: {})\n", function.name, function.line, function.algorithm);
         for region in &function.regions {
             text += &format!("  {}\n", facts::title(region));
             text.extend(facts::rows(region).iter().map(|(heading, row)| format!("    {heading:<15}{row}\n")));

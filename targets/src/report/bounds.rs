@@ -30,6 +30,7 @@ fn translate(subject: &Subject<'_>, bounds: &modulo::Bounds, body: &[Origin], it
         dependence: per_iteration(bounds.recurrence),
         chain: bounds.cycle.iter().filter_map(|&position| subject.line_of(*body.get(position)?)).collect(),
         through_memory: bounds.through_memory,
+        help: None,
     }
 }
 

@@ -71,6 +71,8 @@ pub struct Bounds {
     pub chain: Vec<usize>,
     /// Whether the chain passes through memory, so that a promise about aliasing might break it.
     pub through_memory: bool,
+    /// That promise, if the chain is what limits the region.
+    pub help: Option<String>,
 }
 
 /// The shape of a pipelined loop.
@@ -176,6 +178,11 @@ impl Subject<'_> {
             algorithm: self.schedule.strategy.to_string(),
             regions: region::regions(self, is_full),
         }
+    }
+
+    /// The advice for accesses that may overlap.
+    fn aliasing_help(&self) -> String {
+        format!("if the accesses never overlap, say so with {}", self.promise)
     }
 
     fn line_of(&self, origin: Origin) -> Option<usize> {

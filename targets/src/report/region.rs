@@ -12,8 +12,10 @@ use rustc_hash::FxHashMap;
 use super::{Attempt, Instruction, NotPipelined, Pipelined, Region, Registers, Subject, bounds};
 use crate::text::readable;
 
-/// A block outside the innermost loops is hot if it takes at least this share of its function's time.
+/// A block outside the innermost loops is hot if it takes at least this share of its function's time, and has this many
+/// instructions: a shorter one is mostly the set-up of a loop, or the delay of a branch.
 const HOT_SHARE: f64 = 0.1;
+const HOT_LENGTH: usize = 8;
 
 pub(super) fn regions(subject: &Subject<'_>, is_full: bool) -> Vec<Region> {
     let (schedule, cfg) = (subject.schedule, Cfg::of(subject.source));
@@ -29,9 +31,9 @@ pub(super) fn regions(subject: &Subject<'_>, is_full: bool) -> Vec<Region> {
     let time = |report: &BlockReport| report.frequency as f64 * f64::from(report.cycles);
     let total: f64 = schedule.blocks.iter().map(time).sum();
     let is_hot = |report: &&BlockReport| {
-        let is_source = report.block.index() < subject.source.blocks.len();
-        let is_free = is_source && cfg.loop_of(report.block).is_none_or(|id| !cfg.loops()[id].is_innermost);
-        is_free && time(report) >= HOT_SHARE * total
+        subject.source.blocks.get(report.block).is_some_and(|block| block.insts.len() >= HOT_LENGTH)
+            && cfg.loop_of(report.block).is_none_or(|id| !cfg.loops()[id].is_innermost)
+            && time(report) >= HOT_SHARE * total
     };
     let mut hot: Vec<&BlockReport> = schedule.blocks.iter().filter(is_hot).collect();
     if hot.is_empty() && regions.is_empty() {
@@ -73,6 +75,10 @@ impl Survey<'_> {
             (None, &[block]) => bounds::of_block(subject, liveness, block, is_loop),
             _ => None,
         });
+        let bounds = bounds.map(|bounds| {
+            let is_limit = bounds.through_memory && bounds.dependence > bounds.resource;
+            super::Bounds { help: is_limit.then(|| subject.aliasing_help()), ..bounds }
+        });
         let least = |bounds: &super::Bounds| (bounds.resource.max(bounds.dependence) * f64::from(iterations)).ceil();
         let attempts = search.iter().flat_map(|search| &search.report.attempts);
         Some(Region {
@@ -103,7 +109,7 @@ impl Survey<'_> {
     fn not_pipelined(&self, refusal: &Refusal, first_line: usize) -> Option<NotPipelined> {
         let help = match refusal.obstacle {
             Obstacle::Off => return None,
-            Obstacle::Memory => Some(format!("if the accesses never overlap, say so with {}", self.subject.promise)),
+            Obstacle::Memory => Some(self.subject.aliasing_help()),
             obstacle => obstacle.remedy().map(str::to_owned),
         };
         let line = refusal.inst.and_then(|id| self.subject.line_of(Origin::Source(id))).unwrap_or(first_line);
