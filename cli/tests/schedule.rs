@@ -27,7 +27,8 @@ fn schedule(input: &str) -> (i32, String, String) {
 }
 
 fn first_loop(flags: &[&str], input: &str) -> Value {
-    let (status, stdout, stderr) = pipewright(&[&["explain", "--target", "c674x", "--json", "-"], flags].concat(), input);
+    let (status, stdout, stderr) =
+        pipewright(&[&["explain", "--target", "c674x", "--json", "-"], flags].concat(), input);
     assert_eq!(status, 0, "{stderr}");
     serde_json::from_str::<Value>(&stdout).unwrap()["functions"][0]["regions"][0].take()
 }
@@ -86,8 +87,7 @@ fn the_targets_are_listed() {
 #[test]
 fn explain_gives_the_bounds_by_unit_and_by_line() {
     let region = first_loop(&[], DOT_PRODUCT);
-    let bounds =
-        json!({ "resource": 1.0, "units": ["D1", "D2"], "dependence": 1.0, "chain": [7], "through_memory": false, "help": null });
+    let bounds = json!({ "resource": 1.0, "units": ["D1", "D2"], "dependence": 1.0, "chain": [7], "through_memory": false, "help": null });
     assert_eq!((&region["bounds"], &region["is_optimal"]), (&bounds, &json!(true)));
     assert_eq!(region["attempts"], json!([{ "interval": 1, "failure": null }]));
     assert_eq!(first_loop(&["--pipeline", "off"], DOT_PRODUCT)["is_optimal"], json!(false));

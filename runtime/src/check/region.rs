@@ -92,7 +92,7 @@ impl Region {
 /// so of a large factor only a small divisor can matter.
 fn factor(source: &Function<'_>, block: BlockId) -> u32 {
     let promised = source[block].trips.factor.max(1);
-    (1..=24).rev().find(|divisor| promised % divisor == 0).unwrap_or(1)
+    (1..=24).rev().find(|divisor| promised.is_multiple_of(*divisor)).unwrap_or(1)
 }
 
 impl<'a> Programs<'a> {
