@@ -146,6 +146,8 @@ impl<'a> Programs<'a> {
                     if !counters.is_empty() {
                         paths.extend(counters.iter().map(|counters| (context.path.with_counters(counters), true)));
                         return Ok(None);
+                    } else if trips::is_impossible(&rounds.tests, self.source.machine.word_bits, context.terms) {
+                        return Ok(None);
                     }
                 }
                 self.follow(&region, state, source, &end, &rounds, &mut context)

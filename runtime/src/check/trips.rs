@@ -50,6 +50,34 @@ pub(super) fn solve(tests: &[Condition], state: &State, terms: &mut Terms) -> Ve
     Vec::new()
 }
 
+/// Whether no number makes all of `tests` come out as they did. That is decided only if each compares the same node,
+/// plus an offset, with a constant: such a test changes only beside that constant and where the sum wraps round.
+pub(super) fn is_impossible(tests: &[Condition], bits: u8, terms: &mut Terms) -> bool {
+    let compared = |test: &Condition| {
+        let node = terms.get(test.term.node);
+        match (node.kind, &node.children[..], test.term.offset) {
+            (Kind::Apply(Operator::Equal | Operator::Less | Operator::LessUnsigned), &[left, right], 0) => {
+                right.as_constant().map(|limit| (left, limit)).or(left.as_constant().map(|limit| (right, limit)))
+            }
+            _ => Some((test.term, 0)),
+        }
+    };
+    let Some(compared) = tests.iter().map(compared).collect::<Option<Vec<(Term, i64)>>>() else { return false };
+    let Some(node) = compared.first().map(|(term, _)| term.node) else { return false };
+    if compared.iter().any(|(term, _)| term.node != node) {
+        return false;
+    }
+    let edges = compared
+        .iter()
+        .flat_map(|&(term, limit)| [limit, 0, 1 << (bits.clamp(1, 64) - 1)].map(|edge| edge.wrapping_sub(term.offset)));
+    let candidates: BTreeSet<i64> = edges.flat_map(|edge| [-1, 0, 1].map(|near| edge.wrapping_add(near))).collect();
+    candidates.into_iter().all(|number| {
+        let mut substitution: Substitution = [(node, terms.constant(number))].into_iter().collect();
+        let mut outcome = |term: Term| terms.substitute(term, &mut substitution, false).as_constant();
+        tests.iter().rev().any(|test| outcome(test.term).is_some_and(|number| (number != 0) != test.holds))
+    })
+}
+
 /// The `known` nodes from which `tests` are computed, and terms that are zero where one of the last tests turns.
 fn dissect(tests: &[Condition], known: &BTreeSet<NodeId>, terms: &mut Terms) -> Option<(Vec<NodeId>, Vec<Term>)> {
     let last = &tests[tests.len().saturating_sub(4)..];

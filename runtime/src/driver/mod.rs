@@ -106,7 +106,11 @@ impl Driver<'_> {
         source: &Function<'m>,
         plain: &Function<'m>,
     ) -> (Option<Candidate<'m>>, Vec<LoopReport>) {
-        let settings = loops::Settings { algorithm: self.options.pipeline, interruptible: self.options.interruptible };
+        let settings = loops::Settings {
+            algorithm: self.options.pipeline,
+            interruptible: self.options.interruptible,
+            effort: self.options.effort,
+        };
         let mut reshaped = None;
         if settings.algorithm != Pipeline::Off {
             let mut prepared = plain.clone();

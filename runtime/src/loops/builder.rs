@@ -135,6 +135,18 @@ impl<'a, 'm> Builder<'a, 'm> {
         Some(total)
     }
 
+    /// What `sum` comes to here, in a new register like `like`.
+    pub fn sum_anew(&mut self, sum: &Affine, like: Part) -> Option<Part> {
+        let before = self.insts.len();
+        match self.sum(sum)? {
+            Word::Register(part) if self.insts.len() > before => Some(part),
+            word => {
+                let part = self.temporary(like);
+                self.assign(part, word).map(|()| part)
+            }
+        }
+    }
+
     /// `word × factor`.
     pub fn times(&mut self, word: Word, factor: i64) -> Option<Word> {
         if factor.count_ones() == 1 {

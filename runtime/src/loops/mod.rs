@@ -54,12 +54,14 @@ pub enum Pipeline {
 }
 
 /// What [`pipeline`] may do.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Settings {
     /// The scheduler.
     pub algorithm: Pipeline,
     /// Whether interrupts must stay on throughout.
     pub interruptible: bool,
+    /// How hard to search for a kernel, in percent of the usual.
+    pub effort: u16,
 }
 
 /// Pipelines the innermost loops, and says what became of each, in the order of their heads.

@@ -63,7 +63,7 @@ pub(in crate::loops) fn test(
 }
 
 /// Whether some register that can hold `part` can be tested by a guard.
-fn can_guard(function: &Function<'_>, part: Part) -> bool {
+pub(in crate::loops) fn can_guard(function: &Function<'_>, part: Part) -> bool {
     let machine = function.machine;
     machine
         .isa

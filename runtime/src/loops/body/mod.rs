@@ -4,8 +4,9 @@ mod control;
 mod pointers;
 mod speculate;
 
-pub(super) use control::{count_down, test};
+pub(super) use control::{can_guard, count_down, test};
 use rustc_hash::FxHashSet;
+pub(super) use speculate::optional;
 
 use super::affine::Place;
 use super::builder::Builder;

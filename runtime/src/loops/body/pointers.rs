@@ -49,7 +49,8 @@ impl Body {
     fn detach(&mut self, builder: &mut Builder<'_, '_>, access: &Inst, walk: &Walk) -> Option<()> {
         let bits = builder.function.machine.word_bits;
         let base = walk.first.terms.iter().find(|term| term.1 == 1)?.0;
-        let pointer = builder.temporary(base);
+        let pointer = builder.sum_anew(&walk.first, base)?;
+        let setup = builder.take();
         builder.function[pointer.value].root = builder.function[base.value].root;
         let detached = builder.lowering.readdress(builder.function, access, pointer, 0, walk.stride)?;
         for (position, formula) in &access.results {
@@ -57,9 +58,6 @@ impl Body {
             builder.advance(access.operands.get(usize::from(source))?.part, step)?;
         }
         let updates = builder.take();
-        let first = builder.sum(&walk.first)?;
-        builder.assign(pointer, first)?;
-        let setup = builder.take();
 
         // The new pointer ends a fixed distance from where the old one would.
         let is_whole = walk.first.terms.len() == 1 && base == builder.function.whole(base.value);

@@ -30,19 +30,30 @@ impl Body {
         }
         let setup = builder.take();
 
-        for inst in &site.body {
-            let seen = seen_outputs(builder.function, site, inst);
-            if inst.is_pure() && seen.is_empty() {
-                builder.insts.push(inst.clone());
-            } else {
-                let guarded = builder.push_under(inst, running, |part| seen.contains(&part));
-                guarded.ok_or(Refusal::at(Obstacle::Unguardable, inst))?;
-            }
-        }
+        optional(builder, site, &site.body, running)?;
         builder.when(running, |builder| builder.set_flag(running.part, goes_on)).ok_or(uncounted)?;
         builder.branch(Function::ENTRY, Some(running)).ok_or(uncounted)?;
         Ok(Self { setup, insts: builder.take(), live_out: site.live_out.clone(), iterations: 1, ..Self::default() })
     }
+}
+
+/// Adds `insts`, an iteration of the loop at `site`, so that nothing is seen of it afterwards unless `runs` holds.
+pub(in crate::loops) fn optional(
+    builder: &mut Builder<'_, '_>,
+    site: &Site,
+    insts: &[Inst],
+    runs: Predicate,
+) -> Result<(), Refusal> {
+    for inst in insts {
+        let seen = seen_outputs(builder.function, site, inst);
+        if inst.is_pure() && seen.is_empty() {
+            builder.insts.push(inst.clone());
+        } else {
+            let guarded = builder.push_under(inst, runs, |part| seen.contains(&part));
+            guarded.ok_or(Refusal::at(Obstacle::Unguardable, inst))?;
+        }
+    }
+    Ok(())
 }
 
 /// The results of `inst` that may be read after the loop.

@@ -14,8 +14,7 @@ impl Writer<'_, '_> {
         let start = self.builder.lowering.start_loop(self.builder.function, count);
         self.builder.add(start)?;
         let start = self.builder.insts.pop()?;
-        self.copy(&kernel.entry)?;
-        self.close();
+        self.enter()?;
 
         // A cycle of its own keeps the buffer, which cannot stall, clear of the last results before it.
         let needed: Vec<_> = start.inputs().map(|input| input.part.value).collect();

@@ -23,8 +23,7 @@ impl Writer<'_, '_> {
         if let Some((counter, rounds)) = self.choice.body.countdown.zip(rounds) {
             self.builder.compute(counter, Operator::Subtract, rounds, i64::from(geometry.lag - 1).into())?;
         }
-        self.copy(&kernel.entry)?;
-        self.close();
+        self.enter()?;
 
         let ring: Vec<BlockId> = (0..kernel.unroll()).map(|_| self.reserve()).collect();
         let joined = (ring.len() > 1).then(|| self.reserve());

@@ -19,12 +19,13 @@ mod stitch;
 use pipewright_mdl::Operator;
 pub(super) use stitch::{Seam, stitch};
 
-use super::body::{count_down, test};
+use super::body::{can_guard, count_down, optional, test};
 use super::builder::{Builder, Word};
 use super::plan::{Choice, Counting, Form, Geometry, Plan};
+use super::predicate::Predicate;
 use super::site::Site;
 use super::{Overlap, Pipeline};
-use crate::code::{Block, BlockId, Inst, Part, Pipelined, Reason, Trips, Value};
+use crate::code::{Block, BlockId, Inst, Part, Pipelined, Reason, Role, Trips, Value};
 use crate::modulo::{Algorithm, Kernel, Move};
 
 /// Replaces the loop at `site`. Nothing changes if the machine lacks an instruction.
@@ -124,7 +125,8 @@ impl Writer<'_, '_> {
         }
         let rounds = self.builder.divide_exactly(count, times)?;
         let kernel = self.pipeline(Some((rounds, like)))?;
-        if may_be_short || may_leave_some {
+        let is_odd = times == 2 && may_leave_some && !may_be_short && matches!(count, Word::Register(_));
+        if (may_be_short || may_leave_some) && !(is_odd && self.odd_iteration(counting, left)) {
             let after = self.builder.function[self.site.head].next.filter(|_| counting.single.finish.is_empty());
             let done = after.unwrap_or_else(|| self.reserve());
             if !may_leave_some {
@@ -154,6 +156,19 @@ impl Writer<'_, '_> {
         Some(kernel)
     }
 
+    /// Adds one more iteration under the predicate `left`, if that is possible and quicker than branching round it.
+    fn odd_iteration(&mut self, counting: &Counting, left: Part) -> bool {
+        let branch = u32::from(self.builder.function.machine[self.site.branch.class].delay_slots) + 1;
+        let before = self.builder.insts.len();
+        let is_added = self.choice.search.plain_cycles <= 2 * branch
+            && can_guard(self.builder.function, left)
+            && optional(&mut self.builder, self.site, &counting.single.insts, Predicate::non_zero(left)).is_ok();
+        if !is_added {
+            self.builder.insts.truncate(before);
+        }
+        is_added
+    }
+
     /// Writes the set-up and the kernel, which runs `rounds` times if it is counted, and returns the kernel's block.
     /// The block that is open afterwards has the loop's values back.
     fn pipeline(&mut self, rounds: Option<(Word, Part)>) -> Option<BlockId> {
@@ -168,6 +183,25 @@ impl Writer<'_, '_> {
         let max = trips.max.map(|max| max.div_ceil(body.iterations));
         self.builder.function[kernel].trips = Trips { min: (trips.min / body.iterations).max(1), max, factor: 1 };
         Some(kernel)
+    }
+
+    /// Puts the kernel's inputs in place, and ends the open block. What that block computes goes there directly.
+    fn enter(&mut self) -> Option<()> {
+        let entry = &self.choice.kernel.entry;
+        for own in entry {
+            let is_sole = entry.iter().filter(|other| other.from.value == own.from.value).count() == 1;
+            let is_whole = [own.from, own.to].iter().all(|&part| part == self.builder.function.whole(part.value));
+            let named = self.builder.insts.iter_mut().flat_map(|inst| &mut inst.operands);
+            let named: Vec<_> = named.filter(|operand| operand.part.value == own.from.value).collect();
+            if is_sole && is_whole && matches!(&named[..], [only] if only.role == Role::Write && only.part == own.from)
+            {
+                named.into_iter().for_each(|operand| operand.part = own.to);
+            } else {
+                self.copy(&[*own])?;
+            }
+        }
+        self.close();
+        Some(())
     }
 
     fn copy(&mut self, moves: &[Move]) -> Option<()> {

@@ -22,6 +22,9 @@ const REPEATS: [u32; 3] = [1, 2, 4];
 /// The most instructions in a body that takes several iterations together.
 const MAX_REPEATED: usize = 64;
 
+/// The least effort of a search, in percent. With none it would find no kernel at all.
+const MIN_EFFORT: u16 = 5;
+
 /// Accesses of this space depend on each other only where the request says so.
 const TOLD_APART: Space = Space::Independent(u32::MAX);
 
@@ -49,7 +52,7 @@ pub(super) struct Choice {
     pub kernel: Kernel,
     pub form: Form,
     pub algorithm: Algorithm,
-    search: Search,
+    pub search: Search,
     cost: u64,
 }
 
@@ -156,6 +159,7 @@ impl<'a, 'm> Planner<'a, 'm> {
         let insts = disguised(&body);
         let mut request = request(&body, &insts);
         request.algorithm = algorithm;
+        request.limits.effort = self.settings.effort.max(MIN_EFFORT).into();
         request.limits.registers = Some(self.site.registers);
         if form != Form::Buffered {
             request.limits.min_interval = self.site.min_interval;

@@ -68,10 +68,14 @@ impl<'a> Table<'a> {
             .operands
             .iter()
             .filter(|operand| matches!(operand.role, Role::Read | Role::Modify) && inst.flow != Flow::Return);
-        let ports =
-            read.filter_map(|operand| self.function.register(operand.part)).flat_map(|register| register.units());
-        (units.map(|&Use { cycle: later, unit }| (cycle + i32::from(later), Resource::Unit(unit))))
-            .chain(ports.map(|unit| (cycle, Resource::Port(unit))))
+        let ports = read.flat_map(|operand| {
+            let timing = self.function.machine[inst.class].timing(operand.port);
+            let units = self.function.register(operand.part).into_iter().flat_map(|register| register.units());
+            units.flat_map(move |unit| (timing.read..=timing.last_read).map(move |later| (later, Resource::Port(unit))))
+        });
+        (units.map(|&Use { cycle: later, unit }| (later, Resource::Unit(unit))))
+            .chain(ports)
+            .map(|(later, resource)| (cycle + i32::from(later), resource))
             .chain([(cycle, Resource::Slot)])
             .collect()
     }
