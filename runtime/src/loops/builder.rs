@@ -73,6 +73,11 @@ impl<'a, 'm> Builder<'a, 'm> {
         self.add(insts)
     }
 
+    /// Sets each lane of `part` to zero.
+    pub fn clear(&mut self, part: Part) -> Option<()> {
+        part.range().try_for_each(|lane| self.assign(Part { lane, lanes: 1, ..part }, Word::Number(0)))
+    }
+
     /// `word` in a register: its own, or a new one like `like`.
     pub fn register(&mut self, word: Word, like: Part) -> Option<Part> {
         if let Word::Register(part) = word {

@@ -24,9 +24,7 @@ impl Body {
         builder.assign(running.part, Word::Number(1)).ok_or(uncounted)?;
         // A guarded write needs an old value to keep, even if the first iteration is sure to replace it.
         for &value in site.live_out.iter().filter(|value| !site.carried.contains(value)) {
-            for lane in builder.function.whole(value).range() {
-                builder.assign(Part { value, lane, lanes: 1 }, Word::Number(0)).ok_or(uncounted)?;
-            }
+            builder.clear(builder.function.whole(value)).ok_or(uncounted)?;
         }
         let setup = builder.take();
 

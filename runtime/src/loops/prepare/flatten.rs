@@ -64,13 +64,10 @@ impl Flattener<'_, '_, '_> {
         let id = self.blocks[position];
         let predicate = if position == 0 { None } else { self.predicate(id)? };
         let insts = self.builder.function[id].insts.clone();
-        for inst in insts.iter().filter(|inst| !inst.is_terminator()) {
-            let wanted: Vec<Part> =
-                inst.outputs().map(|output| output.part).filter(|&part| self.is_wanted(part)).collect();
-            match predicate.filter(|_| !inst.is_pure() || !wanted.is_empty()) {
-                Some(predicate) => self.builder.push_under(inst, predicate, |part| wanted.contains(&part))?,
-                None => self.builder.insts.push(inst.clone()),
-            }
+        let work = &insts[..insts.len() - usize::from(insts.last().is_some_and(Inst::is_terminator))];
+        match predicate {
+            Some(predicate) => self.conditional(id, work, predicate)?,
+            None => self.builder.insts.extend_from_slice(work),
         }
         let (&[taken, fallen], true) = (&self.paths.edges[position][..], forks) else { return Some(()) };
         let branch = insts.last().filter(|branch| matches!(branch.flow, Flow::Branch { condition: None, .. }))?;
@@ -78,6 +75,35 @@ impl Flattener<'_, '_, '_> {
         for (edge, test) in [(taken, test), (fallen, !test)] {
             let own = predicate.map_or(Some(test), |outer| self.builder.both(outer, test))?;
             self.known.push((edge.paths, Some(own)));
+        }
+        Some(())
+    }
+
+    /// Adds `insts`, of the block `id`, to take effect under `predicate`. A computation that harms nothing goes without.
+    ///
+    /// A skipped load leaves any old thing in its register. The checker can see that this is never used only if all
+    /// who read it have the same predicate, so otherwise the register is cleared first.
+    fn conditional(&mut self, id: BlockId, insts: &[Inst], predicate: Predicate) -> Option<()> {
+        let is_uniform = insts.iter().all(|inst| inst.guard.is_none());
+        let mut undefined: Vec<Part> = Vec::new();
+        for inst in insts {
+            let (mut kept, fresh): (Vec<Part>, Vec<Part>) =
+                inst.outputs().map(|output| output.part).partition(|&part| self.is_wanted(part));
+            let is_defined =
+                |part| !undefined.iter().any(|&other| Place::is_shared(self.builder.function, part, other));
+            if inst.is_pure() && kept.is_empty() && inst.inputs().all(|input| is_defined(input.part)) {
+                self.builder.insts.push(inst.clone());
+                continue;
+            }
+            for part in fresh {
+                if is_uniform && !self.liveness.live_out(id).overlaps(part) {
+                    undefined.push(part);
+                } else {
+                    self.builder.clear(part)?;
+                    kept.push(part);
+                }
+            }
+            self.builder.push_under(inst, predicate, |part| kept.contains(&part))?;
         }
         Some(())
     }
