@@ -19,6 +19,19 @@ const AS_WRITTEN: Strategy = Strategy { algorithm: None, is_searched: false };
 /// One search before allocation for each of these.
 const THRIFTS: [Thrift; 4] = [Thrift::new(3, 0), Thrift::new(1, 0), Thrift::new(6, 1), Thrift::new(2, 1)];
 
+/// The steps of each search, for each instruction of the hottest loop. Twice as many gain a few parts in a thousand.
+const STEPS_BEFORE_ALLOCATION: u64 = 8000;
+const STEPS_AFTER_ALLOCATION: u64 = 4000;
+
+/// A search spends no more on a function than on a loop of this many instructions.
+const FUNDED_INSTS: u64 = 600;
+
+/// The candidates that are searched again after allocation.
+const FINALISTS: usize = 3;
+
+/// Each search costs an allocation too, so a long function gets fewer: this many, divided by its instructions.
+const ROUND_BUDGET: usize = 12_000;
+
 /// At least one candidate for `function`, the cheapest first. `as_written` is the same with the input's own copies.
 pub(super) fn candidates<'m>(
     mut function: Function<'m>,
@@ -79,21 +92,22 @@ fn search_with_sides<'m>(field: &mut Field<'m>, function: &Function<'m>, percent
 }
 
 fn search<'m>(field: &mut Field<'m>, function: &Function<'m>, percent: u16, lowering: &dyn Lowering) {
-    let effort = |per_inst: i64, seed: u64| {
-        let per_inst = per_inst as u64 * u64::from(percent) / 100;
-        Effort { per_inst, total: per_inst * 400, seed: seed + knob("SEED", 0) as u64 }
+    let effort = |steps: u64, seed: u64| {
+        let per_inst = steps * u64::from(percent) / 100;
+        Effort { per_inst, total: per_inst * FUNDED_INSTS, seed }
     };
+    let rounds = (ROUND_BUDGET / function.insts().count().max(1)).max(1);
     let algorithm = field.candidates.first().map_or(Some(Algorithm::Model), |leader| leader.strategy.algorithm);
     let mut start = function.clone();
     algorithm.into_iter().for_each(|algorithm| pressure::reorder(&mut start, algorithm));
-    for (seed, thrift) in (1..).zip(THRIFTS) {
+    for (seed, thrift) in (1..).zip(THRIFTS).take(rounds) {
         let mut ordered = start.clone();
-        search::improve_order(&mut ordered, thrift, effort(knob("PRE", 10_000), seed));
+        search::improve_order(&mut ordered, thrift, effort(STEPS_BEFORE_ALLOCATION, seed));
         field.enter_both_ways(Candidate::allocated(ordered, Strategy { algorithm, is_searched: true }, lowering));
     }
     if list::can_keep_order(function.machine) {
-        let finalists: Vec<_> = field.candidates.iter().take(knob("FINALISTS", 3) as usize).cloned().collect();
-        finalists.into_iter().for_each(|finalist| field.insert(finalist.polished(effort(knob("POST", 10_000), 0))));
+        let finalists: Vec<_> = field.candidates.iter().take(FINALISTS.min(rounds)).cloned().collect();
+        finalists.into_iter().for_each(|finalist| field.insert(finalist.polished(effort(STEPS_AFTER_ALLOCATION, 0))));
     }
 }
 

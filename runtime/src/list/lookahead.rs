@@ -32,20 +32,22 @@ struct Search<'a> {
 impl Search<'_> {
     /// Tries each way to add to the first `length` members of the packet.
     fn extend(&mut self, state: &Occupancy, length: usize) {
-        if length > self.longest && self.packet[..length].contains(&0) {
-            (self.longest, self.first) = (length, self.packet[0]);
-        }
         let mut tried = 0;
         for (index, &class) in self.classes.iter().enumerate() {
-            if length == self.slots || self.longest == self.slots || tried == self.slots || self.probes == 0 {
+            if self.longest == self.slots || tried == self.slots || self.probes == 0 {
                 return;
             }
             self.probes -= 1;
             if !self.packet[..length].contains(&index) && self.automata.accepts(state, class) {
-                let mut next = state.clone();
-                self.automata.issue(&mut next, class);
                 self.packet[length] = index;
-                self.extend(&next, length + 1);
+                if length >= self.longest && self.packet[..=length].contains(&0) {
+                    (self.longest, self.first) = (length + 1, self.packet[0]);
+                }
+                if length + 1 < self.slots {
+                    let mut next = state.clone();
+                    self.automata.issue(&mut next, class);
+                    self.extend(&next, length + 1);
+                }
                 tried += 1;
             }
         }

@@ -3,6 +3,7 @@
 //! One loop serves every use. A `Heuristic` tells it what each candidate costs, and pairs of nodes at a fixed
 //! distance give it delay slots and the stages of a software pipeline.
 
+mod choose;
 mod lookahead;
 mod packet;
 mod pairs;

@@ -23,11 +23,16 @@ pub(crate) trait Heuristic {
     /// Sets each candidate's cost.
     fn assess(&mut self, _candidates: &mut [Candidate]) {}
 
+    /// Whether `node` is sure to cost nothing, and no other less. It only saves time: `false` is always right.
+    fn is_free(&self, _node: Node) -> bool {
+        false
+    }
+
     /// Learns that `node` has issued. A heuristic that keeps count cannot be used with pairs, which undo issues.
     fn issued(&mut self, _node: Node) {}
 
-    /// Learns that `candidates[chosen]` is preferred in `cycle`.
-    fn preferred(&mut self, _cycle: u32, _candidates: &[Candidate], _chosen: usize) {}
+    /// Learns that `chosen` is preferred in `cycle`. `rival` gives the best of the others, and the key that decided.
+    fn preferred(&mut self, _cycle: u32, _chosen: Candidate, _rival: impl FnOnce() -> Option<(Node, Key)>) {}
 }
 
 /// What becomes of an instruction whose predecessors have issued, but which cannot issue now.
@@ -47,6 +52,10 @@ pub(crate) struct CriticalPath;
 impl Heuristic for CriticalPath {
     fn hazards(&self) -> Hazards {
         Hazards::Prune
+    }
+
+    fn is_free(&self, _node: Node) -> bool {
+        true
     }
 }
 
@@ -107,7 +116,6 @@ pub(crate) struct Candidate {
     pub(crate) delay: u32,
     /// What the heuristic charges for issuing it now, in cycles.
     pub(crate) cost: i32,
-    pub(crate) rank: Rank,
 }
 
 /// The keys by which candidates are compared, the most important first.
@@ -172,7 +180,7 @@ impl Key {
 
 /// All of a candidate's keys in one number, so that one comparison ranks two. The lower is preferred.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct Rank(u128);
+pub(super) struct Rank(u128);
 
 impl Rank {
     /// Sets a key of which less is better.
@@ -195,7 +203,7 @@ impl Rank {
     }
 
     /// The first key in which the two differ.
-    pub(crate) fn deciding_key(self, other: Self) -> Key {
+    pub(super) fn deciding_key(self, other: Self) -> Key {
         let differs = |&key: &Key| (self.0 ^ other.0) >> Key::SHIFTS[key as usize] != 0;
         FIELDS.iter().map(|field| field.0).find(differs).unwrap_or(Key::SourceOrder)
     }

@@ -1,13 +1,11 @@
 //! The scheduling loop.
 
 use index_vec::IndexVec;
-use smallvec::SmallVec;
 
-use super::lookahead;
 use super::packet::{Admission, Packet};
 use super::pairs::Pairs;
-use super::rank::{Candidate, Hazards, Heuristic, Key, Rank, SourceOrder};
-use super::ready::Ready;
+use super::rank::{Candidate, Heuristic, Key, Rank, SourceOrder};
+use super::ready::{Entry, Ready};
 use crate::graph::latency::Latencies;
 use crate::graph::{Graph, Kind, Mode, Node, Pair};
 
@@ -52,9 +50,9 @@ pub(super) struct State {
     pub(super) tick: u32,
     pub(super) cycle: Option<u32>,
     /// How closely it depends on a predecessor, and how many instructions had issued with that one.
-    dependence: (u8, u32),
+    pub(super) dependence: (u8, u32),
     /// The keys that never change.
-    rank: Rank,
+    pub(super) rank: Rank,
 }
 
 /// Schedules one graph from the top, cycle by cycle.
@@ -64,9 +62,9 @@ pub(crate) struct Scheduler<'a> {
     pub(super) order: Vec<Node>,
     pub(super) now: u32,
     pub(super) pairs: Pairs,
-    packet: Packet<'a>,
-    ready: Ready,
-    candidates: Vec<Candidate>,
+    pub(super) packet: Packet<'a>,
+    pub(super) ready: Ready,
+    pub(super) candidates: Vec<Candidate>,
     limits: Limits,
     misses: u32,
 }
@@ -146,57 +144,6 @@ impl<'a> Scheduler<'a> {
         Ok(())
     }
 
-    /// The next instruction of this cycle, or `None` to end it.
-    fn choose(&mut self, heuristic: &mut impl Heuristic) -> Option<(Node, Admission)> {
-        if self.packet.free_slots() == 0 {
-            return None;
-        }
-        loop {
-            self.gather(heuristic.hazards());
-            heuristic.assess(&mut self.candidates);
-            self.candidates.iter_mut().for_each(|it| it.rank = it.rank.costing(it.cost, it.delay));
-            let chosen = self.best(heuristic.hazards())?;
-            let Candidate { node, delay, .. } = self.candidates[chosen];
-            let lateness = self.foreseen_miss(node);
-            if lateness == 0 {
-                heuristic.preferred(self.now, &self.candidates, chosen);
-                return (delay == 0).then(|| (node, self.packet.admit(node).unwrap_or_default()));
-            }
-            self.states[node].tick = self.now.saturating_add(lateness);
-        }
-    }
-
-    /// Lists the candidates, with every key but the heuristic's. Whatever finds a unit busy is put back a cycle.
-    fn gather(&mut self, hazards: Hazards) {
-        self.candidates.clear();
-        for node in self.ready.in_view() {
-            let state = &mut self.states[node];
-            if state.tick <= self.now && hazards != Hazards::IgnoreUnits && self.packet.admit(node).is_none() {
-                state.tick = self.now + 1;
-            }
-            let delay = state.tick.saturating_sub(self.now);
-            if delay == 0 || hazards != Hazards::Prune {
-                let (closeness, when) = state.dependence;
-                let rank = (state.rank.high(Key::FeedsPin, self.pairs.feeds_pin(node).into()))
-                    .low(Key::LastIssued, if when as usize == self.order.len() { closeness.into() } else { 0 });
-                self.candidates.push(Candidate { node, delay, cost: 0, rank });
-            }
-        }
-    }
-
-    /// The position of the candidate to issue. Looking ahead would undo a heuristic's deliberate stalls, and is of no
-    /// use where the automata keep the choice of units open.
-    fn best(&mut self, hazards: Hazards) -> Option<usize> {
-        let (machine, slots) = (self.graph.function().machine, self.packet.free_slots());
-        if hazards != Hazards::Prune || machine.is_exposed() || slots < 2 || self.candidates.len() < 2 {
-            return (0..self.candidates.len()).min_by_key(|&index| self.candidates[index].rank);
-        }
-        self.candidates.sort_unstable_by_key(|candidate| candidate.rank);
-        let class = |candidate: &Candidate| self.packet.class(candidate.node, Admission::default());
-        let classes: SmallVec<[_; 32]> = self.candidates.iter().map(class).collect();
-        Some(lookahead::first_of_best_packet(&machine.automata, self.packet.occupancy(), &classes, slots))
-    }
-
     pub(super) fn issue(&mut self, node: Node, admission: Admission, heuristic: &impl Heuristic) {
         self.packet.issue(node, admission);
         self.ready.remove(node);
@@ -225,7 +172,8 @@ impl<'a> Scheduler<'a> {
 
     fn make_ready(&mut self, node: Node, heuristic: &impl Heuristic) {
         if node.index() < self.graph.inst_count() {
-            self.ready.insert(heuristic.precedence(self.graph, node), node);
+            let (precedence, priority) = (heuristic.precedence(self.graph, node), self.graph.priority(node));
+            self.ready.insert(Entry { precedence, node, priority });
         }
     }
 

@@ -202,7 +202,7 @@ fn an_excess_register_costs_one_in_model_whatever_memory_costs() {
 
 #[test]
 fn high_priority_forgives_cost() {
-    let candidate = |(index, cost)| Candidate { node: node(index), delay: 1, cost, rank: Default::default() };
+    let candidate = |(index, cost)| Candidate { node: node(index), delay: 1, cost };
     let excess = |costs: [i32; 4]| {
         let mut candidates: Vec<_> = costs.into_iter().enumerate().map(candidate).collect();
         forgive(&mut candidates, |node| [11, 10, 13, 15][node.index()]);
@@ -254,7 +254,7 @@ fn preserved_registers_are_free_only_in_a_hot_block() {
 #[test]
 fn tracing_changes_no_schedule() {
     let machine = superscalar(6);
-    for (seed, algorithm) in (0..30).zip(ALGORITHMS.into_iter().cycle()) {
+    for (seed, algorithm) in (0..150).zip(ALGORITHMS.into_iter().cycle()) {
         let function = code(&machine, &random_block(seed, 40));
         let (traced, choices) = Planner::new(&function).unwrap().trace(Function::ENTRY, algorithm);
         let issued: Vec<_> = choices.iter().filter(|choice| choice.delay == 0).map(|choice| choice.node).collect();

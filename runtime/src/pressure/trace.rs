@@ -29,7 +29,7 @@ impl fmt::Display for Choice {
     }
 }
 
-/// A heuristic whose choices are written down.
+/// A heuristic whose choices are written down. It calls no instruction free, so that every rival is looked at.
 pub(super) struct Traced<'a, H> {
     pub(super) heuristic: H,
     pub(super) choices: &'a mut Vec<Choice>,
@@ -56,10 +56,7 @@ impl<H: Heuristic> Heuristic for Traced<'_, H> {
         self.heuristic.issued(node);
     }
 
-    fn preferred(&mut self, cycle: u32, candidates: &[Candidate], chosen: usize) {
-        let Candidate { node, cost, delay, rank } = candidates[chosen];
-        let rival = candidates.iter().filter(|other| other.node != node).min_by_key(|other| other.rank);
-        let key = |rival: &Candidate| if rival.rank < rank { Key::LookAhead } else { rank.deciding_key(rival.rank) };
-        self.choices.push(Choice { cycle, node, cost, delay, rival: rival.map(|rival| (rival.node, key(rival))) });
+    fn preferred(&mut self, cycle: u32, chosen: Candidate, rival: impl FnOnce() -> Option<(Node, Key)>) {
+        self.choices.push(Choice { cycle, node: chosen.node, cost: chosen.cost, delay: chosen.delay, rival: rival() });
     }
 }

@@ -9,7 +9,7 @@ use super::{CYCLE, Cost};
 use crate::graph::{Graph, Node};
 
 /// At the start, a move that is worse by this much is kept half of the time. It falls evenly to nothing.
-const HEAT: Cost = CYCLE / 5;
+const HEAT: Cost = CYCLE / 8;
 
 /// The steps that a move counts for, beside the instructions that it runs again.
 const STEPS_PER_MOVE: u64 = 4;
@@ -27,14 +27,13 @@ pub(super) fn anneal(
     let mut cost = timeline.cost() + load.as_ref().map_or(0, Load::cost);
     let mut best = (cost, mover.order.clone());
     let (mut spent, mut saved_at) = (0, 0);
-    let heat = crate::search::knob("HEAT", HEAT);
     while let Some(left) = timeline.steps().and_then(|run| steps.checked_sub(run + spent)) {
         let window = mover.step(&mut random);
         spent += STEPS_PER_MOVE + window.len() as u64;
         if window.is_empty() {
             continue;
         }
-        let tolerated = cost + random.exponential(heat * left as Cost / steps as Cost);
+        let tolerated = cost + random.exponential(HEAT * left as Cost / steps as Cost);
         let spills = load.as_mut().map_or(0, |load| load.attempt(&mover.order, window.clone()));
         let attempted = spills + timeline.attempt(&mover.order, window.clone());
         if attempted <= tolerated {

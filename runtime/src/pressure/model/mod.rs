@@ -94,6 +94,11 @@ impl Heuristic for Model<'_> {
         cost::forgive(candidates, |node| self.graph.priority(node));
     }
 
+    #[inline]
+    fn is_free(&self, node: Node) -> bool {
+        self.base_cost(node) <= 0
+    }
+
     fn issued(&mut self, node: Node) {
         let position = self.positions[node];
         self.is_issued[position as usize] = true;
