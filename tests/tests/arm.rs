@@ -1,0 +1,306 @@
+//! GNU assembly for ARM in, the same rescheduled out.
+
+use std::path::Path;
+use std::process::Command;
+
+use pipewright::{Pipeline, Pressure};
+use pipewright_targets::{Message, Settings, Severity};
+use pipewright_tests::{corpus, judge};
+
+const HEAD: &str = ".syntax unified; .fpu neon; .global f; .type f, %function\n";
+
+fn settings(pressure: Pressure, no_alias: bool) -> Settings {
+    let mut settings = Settings::default();
+    (settings.options.effort, settings.options.pressure, settings.no_alias) = (0, pressure, no_alias);
+    settings
+}
+
+/// The output and the messages, of which none may be worse than a warning.
+fn schedule_for(cpu: &str, source: &[u8], settings: &Settings) -> (String, Vec<Message>) {
+    let machine = pipewright_targets::named(cpu).unwrap();
+    let output = pipewright_targets::schedule(machine, source, settings).unwrap_or_else(|errors| panic!("{errors:#?}"));
+    assert!(output.messages.iter().all(|message| message.severity < Severity::Error), "{:#?}", output.messages);
+    (String::from_utf8_lossy(&output.text).into_owned(), output.messages)
+}
+
+fn schedule(source: &str) -> (String, Vec<Message>) {
+    schedule_for("cortex-a8", source.as_bytes(), &settings(Pressure::Model, false))
+}
+
+/// A function `f`, whose `body` starts on line 3. A `/` between spaces starts a new line.
+fn function(body: &str) -> String {
+    format!("{HEAD}f:\n{}\n", body.replace(" / ", "\n"))
+}
+
+/// The lines of `text` with single spaces, without our own comments.
+fn lines(text: &str) -> Vec<String> {
+    let lines = text.lines().map(|line| line.split_whitespace().collect::<Vec<_>>().join(" "));
+    lines.filter(|line| !line.starts_with("@ pipewright")).collect()
+}
+
+/// What becomes of `body`, which must give no warning.
+fn code(body: &str) -> Vec<String> {
+    let (text, messages) = schedule(&function(body));
+    assert_eq!(messages, [], "{text}");
+    lines(&text).split_off(2)
+}
+
+fn position(code: &[String], text: &str) -> usize {
+    let found: Vec<usize> = (0..code.len()).filter(|&at| code[at].contains(text)).collect();
+    assert_eq!(found.len(), 1, "`{text}` in {code:#?}");
+    found[0]
+}
+
+fn has(code: &[String], text: &str) -> bool {
+    code.iter().any(|line| line.contains(text))
+}
+
+fn error(source: &str) -> Message {
+    let machine = pipewright_targets::named("cortex-a8").unwrap();
+    pipewright_targets::schedule(machine, source.as_bytes(), &Settings::default()).expect_err(source).remove(0)
+}
+
+#[test]
+fn the_registers_of_the_source_do_not_limit_the_order() {
+    let code = code("ldr r3, [r0] / mul r2, r3, r3 / ldr r3, [r0, #4] / mla r0, r3, r3, r2 / bx lr");
+    assert!(position(&code, "#4]") < position(&code, "mul"), "{code:#?}");
+}
+
+#[test]
+fn a_private_slot_becomes_a_value() {
+    let code = code("push {r4} / sub sp, #8 / str r0, [sp, #4] / ldr r4, [sp, #4] / add r0, r4, r4 / add sp, #8 / pop {r4} / bx lr");
+    assert!(!has(&code, "[sp"), "{code:#?}");
+}
+
+#[test]
+fn a_slot_whose_address_escapes_stays() {
+    let code = code("push {r4, lr} / sub sp, #8 / str r0, [sp] / mov r0, sp / bl g / ldr r0, [sp] / add sp, #8 / pop {r4, pc}");
+    assert!(position(&code, "str") < position(&code, "bl g") && position(&code, "bl g") < position(&code, "ldr"));
+}
+
+#[test]
+fn an_argument_on_the_stack_is_found_in_the_new_frame() {
+    assert_eq!(code("push {r4, r5} / ldr r0, [sp, #12] / pop {r4, r5} / bx lr"), ["ldr r0, [sp, #4]", "bx lr"]);
+}
+
+#[test]
+fn only_a_promise_lets_a_load_pass_a_store_through_another_pointer() {
+    let passes = |load: &str, no_alias| {
+        let source = function(&format!("sub ip, r0, r1 / ldr r3, [r1] / mul r2, r3, r3 / str r2, [r0] / {load} / mul r0, r3, r3 / bx lr"));
+        let code = lines(&schedule_for("cortex-a8", source.as_bytes(), &settings(Pressure::Model, no_alias)).0);
+        position(&code, "ldrb") < position(&code, "str")
+    };
+    assert!(passes("ldrb r3, [r0, #4]", false) && passes("ldrb r3, [r1, #4]", true));
+    assert!(!passes("ldrb r3, [r1, #4]", false) && !passes("ldrb r3, [r1, ip]", true));
+}
+
+#[test]
+fn comments_and_locations_travel_and_debug_labels_keep_their_order() {
+    let code = code(".LVL0: / .loc 1 7 0 / ldr r3, [r0] / mul r2, r3, r3 / .LVL1: / .loc 1 8 0 / @ above / ldr r3, [r0, #4] @ beside / mla r0, r3, r3, r2 / bx lr");
+    let location = |text| code[..position(&code, text)].iter().rfind(|line| line.starts_with(".loc")).unwrap();
+    assert_eq!([location("@ beside"), location("mul"), location("mla")], [".loc 1 8 0", ".loc 1 7 0", ".loc 1 8 0"]);
+    assert_eq!(position(&code, "@ above") + 1, position(&code, "#4] @ beside"));
+    assert!(position(&code, "@ beside") < position(&code, "mul") && position(&code, ".LVL0") < position(&code, ".LVL1"));
+}
+
+#[test]
+fn data_and_directives_survive_byte_for_byte() {
+    let tail = "\t.align  2 @ pool\n.Lk:  .word 1 ;.word\t2\n .size f,.-f\n.data\nd:.ascii \"a@b;\" /* x\n y */\n";
+    assert!(schedule(&format!("{}{tail}", function("ldr r0, .Lk+4 / bx lr"))).0.ends_with(tail));
+}
+
+#[test]
+fn the_label_of_an_addition_to_pc_moves_with_it() {
+    let code = code("ldr r3, .Lk / .LPIC0: add r3, pc, r3 / ldr r1, [r0] / ldr r0, [r3, r1] / bx lr / .Lk: .word x-(.LPIC0+8)");
+    assert_eq!(position(&code, ".LPIC0:") + 1, position(&code, "pc, r"));
+    assert!(position(&code, "[r0]") < position(&code, ".LPIC0:"), "{code:#?}");
+}
+
+#[test]
+fn it_blocks_are_rebuilt() {
+    let code = code(".thumb / cmp r0, #0 / it eq / moveq r0, r1 / it ne / addne r0, r0, r2 / bx lr");
+    assert!(code[position(&code, "ite ")..][1..3].iter().all(|line| line.contains("eq") || line.contains("ne")));
+}
+
+#[test]
+fn unwind_directives_describe_the_new_frame() {
+    let code = code(".fnstart / .cfi_startproc / .save {r4, r5, r6, lr} / push {r4, r5, r6, lr} / .cfi_def_cfa_offset 16 / mov r4, r0 / bl g / add r0, r4 / pop {r4, r5, r6, pc} / .cfi_endproc / .fnend");
+    let expected = [".save {r4, lr}", "push {r4, lr}", ".cfi_def_cfa_offset 8", ".cfi_offset 4, -8", ".cfi_offset 14, -4"];
+    assert_eq!(code[2..7], expected);
+}
+
+#[test]
+fn an_early_return_needs_no_frame() {
+    let code = code("cmp r0, #0 / bxeq lr / push {r4, lr} / bl g / pop {r4, pc}");
+    assert!(position(&code, "bxeq") < position(&code, "push"));
+}
+
+#[test]
+fn ambiguous_suffixes_and_divided_syntax_are_read() {
+    let code = code("cmp r0, r1 / bls 1f / lsls r0, r0, #1 / movcs r0, r1 / mls r0, r1, r2, r0 / teq r0, r1 / 1: / .syntax divided / ldrhsb r0, [r1] / subges r0, r0, #1 / bx lr");
+    assert!(["bls 1f", "lsls", "movcs", "mls", "teq", "ldrcsb", "subges"].iter().all(|text| has(&code, text)), "{code:#?}");
+}
+
+#[test]
+fn a_result_that_only_a_private_caller_could_read_is_kept() {
+    let code = code("add ip, r0, r1 / cmp r0, r1 / bx lr");
+    assert!(has(&code, "add r12, r0, r1") && has(&code, "cmp"), "{code:#?}");
+}
+
+#[test]
+fn a_unit_without_neon_gets_no_high_registers() {
+    let body = "vldr d0, [r0] / vmul.f64 d0, d0, d0 / vstr d0, [r0] / ".repeat(12).replace("[r0]", "[r0, #8]");
+    assert!(!code(&format!(".fpu vfpv3-d16 / {body}bx lr")).iter().any(|line| line.contains("d16") && !line.contains(".fpu")));
+}
+
+#[test]
+fn what_cannot_be_analysed_is_named_with_its_line() {
+    let (keeps, left) = ("keeps its registers", "is left as it is");
+    for (body, line, outcome, reason) in [
+        ("mov r0, r1 / svc #0 / bx lr", 4, keeps, "`svc #0` is an unknown instruction"),
+        ("add r4, r4, r0 / bx lr", 4, keeps, "r4 changed"),
+        ("push {r4, lr} / bl 1f / pop {r4, pc} / 1: bx lr", 4, keeps, "another way into it"),
+        ("push {r4, lr} / mov r4, r0 / bl g / pop {r4, pc}", 5, keeps, "private calling convention"),
+        ("push {r4, lr} / bl _setjmp / pop {r4, pc}", 4, keeps, "returns twice"),
+        ("nop / add pc, pc, r0, lsl #2 / bx lr", 4, left, "computed jump"),
+        (".thumb / tbb [pc, r0] / .byte 1, 1 / bx lr", 4, left, "computed jump"),
+        ("sub r0, pc, #16 / bx lr", 3, left, "uses pc"),
+        ("adr lr, 1f / b g / 1: bx lr", 3, left, "address taken"),
+        ("vmsr fpscr, r0 / bx lr", 3, left, "short vectors"),
+        ("nop / .rept 2 / add r0, r0, r0 / .endr / bx lr", 4, left, "repeated assembly"),
+        ("#include \"asm.h\" / bx lr", 3, left, "may change"),
+    ] {
+        let source = function(body);
+        let (text, messages) = schedule(&source);
+        let [message] = &messages[..] else { panic!("{body}: {messages:#?}") };
+        assert!(message.text.contains(outcome) && message.text.contains(reason), "{body}: {message:?}");
+        assert_eq!(message.line, Some(line), "{body}");
+        assert!(outcome == keeps || text == source, "{text}");
+    }
+}
+
+#[test]
+fn a_macro_call_leaves_only_its_own_function_alone() {
+    let source = format!(".macro twice r / add \\r, \\r, \\r / .endm / {} .global g / g: MOV R0, R1 / bx lr", function("twice r0 / bx lr"));
+    let (text, messages) = schedule(&source.replace(" / ", "\n"));
+    assert!(matches!(&messages[..], [message] if message.text.contains("calls a macro") && message.line == Some(6)));
+    assert!(text.contains("twice r0\nbx lr\n") && text.contains("mov\tr0, r1"), "{text}");
+}
+
+#[test]
+fn nothing_crosses_an_unknown_instruction() {
+    let (text, _) = schedule(&function("ldr r3, [r0] / mul r2, r3, r3 / MCR p15, 0, r2, c7, c5, 0 / ldr r1, [r0, #4] / bx lr"));
+    assert_eq!(lines(&text)[2..], ["ldr r3, [r0]", "mul r2, r3, r3", "MCR p15, 0, r2, c7, c5, 0", "ldr r1, [r0, #4]", "bx lr"]);
+}
+
+/// A function of `out`, `in` and `n` whose literal and whose `cbz` are out of reach if its instructions are wide.
+fn at_the_limit() -> String {
+    let skipped = "adds r3, r3, r2 / ".repeat(60);
+    let filler = "eors r3, r2 / adds r2, r2, r3 / ".repeat(210);
+    function(&format!(
+        ".thumb / vldr d0, .Lk+8 / vstr d0, [r0] / ldr r3, [r1] / cbz r2, 1f / {skipped}1: {filler}str r3, [r0, #8] / bx lr / \
+         .align 3 / .Lk: .word 1, 2 / .short 3, 4 / .word 5 / .size f, .-f"
+    ))
+    .replace("f:\n.thumb", ".thumb\nf:")
+}
+
+#[test]
+fn literals_and_short_branches_stay_in_reach() {
+    let (text, messages) = schedule(&at_the_limit());
+    let code = lines(&text);
+    assert_eq!(messages, []);
+    assert_eq!(code[position(&code, "cbnz") + 1], "b 1f");
+    let label = code[position(&code, "vldr")].rsplit(' ').next().unwrap();
+    assert_eq!(code[position(&code, &format!("{label}:")) + 1..][..3], [".short 3", ".short 4", ".word 5"]);
+}
+
+#[test]
+fn bad_input_is_named() {
+    let kernel = String::from_utf8(corpus::read("arm/kernels/narrow_hash.s")).unwrap();
+    let cut = |at: &str| error(&kernel[..kernel.rfind(at).unwrap() + at.len()]);
+    for message in [cut("\tmul\tr3,"), cut("narrow_hash:"), cut("\tbne\t.L"), error(&function(".cfi_startproc / bx lr"))] {
+        assert!(message.help.as_ref().is_some_and(|help| help.contains("cut off")), "{message:?}");
+    }
+    let linear = String::from_utf8(corpus::read("c6x/kernels/dotp16.sa")).unwrap();
+    assert!(error(&linear).help.unwrap().contains("c674x"));
+    assert!(error("f:\n movl 4(%esp), %eax\n addl $1, %eax\n ret\n").text.contains("not ARMv7"));
+}
+
+#[test]
+fn no_prefix_of_a_file_causes_a_panic() {
+    let machine = pipewright_targets::named("cortex-a8").unwrap();
+    for name in ["habits/divided.s", "traps/unknown_insn.s", "traps/thumb_it.s"] {
+        let source = corpus::read(&format!("arm/{name}"));
+        for end in (0..source.len()).step_by(13) {
+            let outcome = pipewright_targets::schedule(machine, &source[..end], &settings(Pressure::None, false));
+            let messages = outcome.map_or_else(|messages| messages, |output| output.messages);
+            assert!(messages.iter().all(|message| message.severity != Severity::Internal), "{name} {end}");
+        }
+    }
+}
+
+#[test]
+fn asking_for_a_pipelined_loop_gets_a_note() {
+    let mut settings = settings(Pressure::Model, false);
+    settings.options.pipeline = Pipeline::Iterative;
+    let (_, messages) = schedule_for("cortex-a8", function("bx lr").as_bytes(), &settings);
+    assert!(matches!(&messages[..], [note] if note.severity == Severity::Note && note.text.contains("not unrolled")));
+}
+
+#[test]
+fn our_own_output_can_be_scheduled_again() {
+    let once = schedule(&String::from_utf8(corpus::read("arm/habits/early_exits.s")).unwrap()).0;
+    let (twice, messages) = schedule(&once);
+    assert_eq!((messages, twice.matches("@ pipewright").count()), (vec![], 1));
+}
+
+#[test]
+fn the_traps_that_need_no_spill_get_none() {
+    for name in ["three_fields", "wide_sum"] {
+        let source = corpus::read(&format!("arm/traps/{name}.s"));
+        let code = lines(&schedule_for("cortex-a8", &source, &settings(Pressure::Best, true)).0);
+        let top = code.iter().position(|line| line.starts_with(".L")).unwrap();
+        assert!(!has(&code[top..position(&code, "bne")], "[sp"), "{code:#?}");
+    }
+}
+
+/// Schedules the file at `path` in several ways, and runs each result against it.
+fn run(path: &Path) {
+    let no_alias = std::fs::read_to_string(path.with_extension("json")).unwrap().contains("\"noalias\": true");
+    for (cpu, pressure) in [("cortex-a8", Pressure::Best), ("cortex-a9", Pressure::None)] {
+        let (text, _) = schedule_for(cpu, &std::fs::read(path).unwrap(), &settings(pressure, no_alias));
+        judge::compare_arm(path, text.as_bytes()).unwrap_or_else(|error| panic!("{} on {cpu}: {error}", path.display()));
+    }
+}
+
+#[test]
+#[ignore = "needs ARM binutils and qemu"]
+fn the_corpus_runs_as_it_did() {
+    for folder in ["arm/habits", "arm/traps", "arm/kernels"] {
+        corpus::files(folder, "s").iter().for_each(|path| run(path));
+    }
+}
+
+#[test]
+#[ignore = "needs ARM binutils and qemu"]
+fn an_island_and_a_relaxed_branch_run() {
+    let folder = tempfile::tempdir().unwrap();
+    let spec = String::from_utf8(corpus::read("arm/habits/early_exits.json")).unwrap();
+    std::fs::write(folder.path().join("f.json"), spec.replace("early_exits", "f").replace("\"7*n\"", "\"3\"")).unwrap();
+    std::fs::write(folder.path().join("f.s"), at_the_limit()).unwrap();
+    run(&folder.path().join("f.s"));
+}
+
+#[test]
+#[ignore = "needs GCC for ARM and qemu"]
+fn compiler_output_runs_as_it_did() {
+    let folder = tempfile::tempdir().unwrap();
+    let builds = ["-O2 -mthumb", "-Os -mthumb -g -funwind-tables", "-O0 -mthumb", "-O3 -marm -g -fPIC"];
+    for (program, flags) in corpus::files("arm/kernels", "c").iter().zip(builds.iter().cycle()) {
+        let path = folder.path().join("compiled.s");
+        let mut gcc = Command::new("arm-linux-gnueabihf-gcc");
+        judge::run(gcc.args(["-mfpu=neon", "-S"]).args(flags.split(' ')).arg(program).arg("-o").arg(&path)).unwrap();
+        std::fs::copy(program.with_extension("json"), path.with_extension("json")).unwrap();
+        run(&path);
+    }
+}
