@@ -48,7 +48,8 @@ pub(super) fn plan(problem: &Problem<'_>, effort: Effort) -> Plan {
                 mover.board.faulty().take(8).map(|node| (node, mover.board.plan.slots[node].cycle)).collect::<Vec<_>>()
             );
         }
-        (plan, random) = (mover.board.plan, mover.random);
+        let faulty: Vec<_> = mover.board.faulty().collect();
+(plan, random) = (mover.board.plan, mover.random);
         let score = (2 * plan.length + faults) * 4 * price::FAULT + price;
         if best.as_ref().is_none_or(|best| score < best.0) {
             best = Some((score, plan.clone()));
@@ -56,9 +57,12 @@ pub(super) fn plan(problem: &Problem<'_>, effort: Effort) -> Plan {
         (length, stride) = match faults {
             0 if plan.length == shortest => break,
             0 => (plan.length - stride, 2 * stride),
-            _ => (plan.length + (faults + 1) / knob("GROW", 3) as i32, 1),
-        };
-    }
+            _ => (plan.length + (faults + 1) / knob("GROW", 3) as i32, 1), };
+for _ in 0..faults.min(knob("OPEN", 3) as i32) {
+    let node = faulty.get(random.below(faulty.len()));
+    node.into_iter().for_each(|&node| open_cycle(&mut plan, node));
+}
+}
     best.map_or(plan, |(_, plan)| plan)
 }
 
@@ -77,6 +81,13 @@ fn delay(problem: &Problem<'_>, slots: &mut IndexVec<Node, Slot>) -> i32 {
         length = length.max(slots[node].cycle + task.span);
     }
     length
+}
+
+/// Puts an empty cycle after that of `node`. No small move can do this, and a fault near an end needs it.
+fn open_cycle(plan: &mut Plan, node: Node) {
+    let cycle = plan.slots[node].cycle;
+    plan.slots.iter_mut().chain(&mut plan.copies).for_each(|slot| slot.cycle += i32::from(slot.cycle > cycle));
+    plan.length += 1;
 }
 
 /// Stretches or squeezes `plan` evenly to `length`, which the dependences allow.

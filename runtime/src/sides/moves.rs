@@ -18,6 +18,8 @@ use crate::search::Random;
 const REACH: i32 = 3;
 /// How many instructions in a row may lose their place in one move.
 const EVICTIONS: usize = 2;
+/// A variable with no more mentions than this changes sides whenever it is picked.
+const CHEAP_FLIP: usize = 6;
 /// How many instructions one move may push along their dependences.
 const PUSHES: usize = 4;
 
@@ -141,14 +143,14 @@ impl<'p> Mover<'p> {
     fn flip(&mut self, node: Node) -> bool {
         let problem = self.board.problem;
         let entering = self.pick(&problem.tasks[node].reads).filter(|read| problem.versions[read.0].writer.is_none());
-        let entering = entering
-            .map(|read| read.0)
-            .filter(|&version| self.random.below(2 * problem.versions[version].reads.len()) == 0);
+        let entering = entering.map(|read| read.0).filter(|_| self.random.below(2) == 0);
         let Some(version) = entering.or_else(|| self.pick(&problem.tasks[node].writes)) else {
             return self.shift(node);
         };
         let var = problem.versions[version].var;
-        let others: SmallVec<[Side; 2]> =
+// A variable that is named often is picked often, and is slow to move.
+if self.random.below(problem.vars[var].mentions) >= CHEAP_FLIP { return self.shift(node); }
+let others: SmallVec<[Side; 2]> =
             problem.vars[var].sides.iter().copied().filter(|&side| side != self.board.plan.sides[var]).collect();
         let Some(side) = self.pick(&others) else { return self.push(node) };
         self.apply(Change::Side(var, side));

@@ -222,13 +222,17 @@ impl Builder<'_> {
         }
     }
 
-    /// Sets the flag, and changes a value under it.
+    /// Sets the flag, and changes a value under it, or writes one in either case.
     fn conditional(&mut self) {
         let (tested, changed) = (self.old(), self.old());
         self.function.push(self.inst("alu").write(self.flag).read(tested));
         self.some(..2);
         let guard = Guard { test: Test::Code(self.rng.u8(..2)), negated: self.rng.bool() };
-        self.function.push(self.inst("alu").guarded(guard).write(changed).read(tested).with(Role::Guard, self.flag));
+        let arm = |builder: &mut Self, guard, to| { builder.function.push(builder.inst("alu").guarded(guard).write(to).read(tested).with(Role::Guard, builder.flag)) };
+if self.rng.bool() { arm(self, guard, changed); } else {
+let chosen = self.any_target();
+for negated in [false, true] { arm(self, Guard { negated, ..guard }, chosen); }
+}
     }
 
     /// Passes a word in the first register and gets one back, and destroys about half of the others.
