@@ -68,13 +68,17 @@ fn the_registers_of_the_source_do_not_limit_the_order() {
 
 #[test]
 fn a_private_slot_becomes_a_value() {
-    let code = code("push {r4} / sub sp, #8 / str r0, [sp, #4] / ldr r4, [sp, #4] / add r0, r4, r4 / add sp, #8 / pop {r4} / bx lr");
+    let code = code(
+        "push {r4} / sub sp, #8 / str r0, [sp, #4] / ldr r4, [sp, #4] / add r0, r4, r4 / add sp, #8 / pop {r4} / bx lr",
+    );
     assert!(!has(&code, "[sp"), "{code:#?}");
 }
 
 #[test]
 fn a_slot_whose_address_escapes_stays() {
-    let code = code("push {r4, lr} / sub sp, #8 / str r0, [sp] / mov r0, sp / bl g / ldr r0, [sp] / add sp, #8 / pop {r4, pc}");
+    let code = code(
+        "push {r4, lr} / sub sp, #8 / str r0, [sp] / mov r0, sp / bl g / ldr r0, [sp] / add sp, #8 / pop {r4, pc}",
+    );
     assert!(position(&code, "str") < position(&code, "bl g") && position(&code, "bl g") < position(&code, "ldr"));
 }
 
@@ -86,7 +90,9 @@ fn an_argument_on_the_stack_is_found_in_the_new_frame() {
 #[test]
 fn only_a_promise_lets_a_load_pass_a_store_through_another_pointer() {
     let passes = |load: &str, no_alias| {
-        let source = function(&format!("sub ip, r0, r1 / ldr r3, [r1] / mul r2, r3, r3 / str r2, [r0] / {load} / mul r0, r3, r3 / bx lr"));
+        let source = function(&format!(
+            "sub ip, r0, r1 / ldr r3, [r1] / mul r2, r3, r3 / str r2, [r0] / {load} / mul r0, r3, r3 / bx lr"
+        ));
         let code = lines(&schedule_for("cortex-a8", source.as_bytes(), &settings(Pressure::Model, no_alias)).0);
         position(&code, "ldrb") < position(&code, "str")
     };
@@ -96,11 +102,15 @@ fn only_a_promise_lets_a_load_pass_a_store_through_another_pointer() {
 
 #[test]
 fn comments_and_locations_travel_and_debug_labels_keep_their_order() {
-    let code = code(".LVL0: / .loc 1 7 0 / ldr r3, [r0] / mul r2, r3, r3 / .LVL1: / .loc 1 8 0 / @ above / ldr r3, [r0, #4] @ beside / mla r0, r3, r3, r2 / bx lr");
+    let code = code(
+        ".LVL0: / .loc 1 7 0 / ldr r3, [r0] / mul r2, r3, r3 / .LVL1: / .loc 1 8 0 / @ above / ldr r3, [r0, #4] @ beside / mla r0, r3, r3, r2 / bx lr",
+    );
     let location = |text| code[..position(&code, text)].iter().rfind(|line| line.starts_with(".loc")).unwrap();
     assert_eq!([location("@ beside"), location("mul"), location("mla")], [".loc 1 8 0", ".loc 1 7 0", ".loc 1 8 0"]);
     assert_eq!(position(&code, "@ above") + 1, position(&code, "#4] @ beside"));
-    assert!(position(&code, "@ beside") < position(&code, "mul") && position(&code, ".LVL0") < position(&code, ".LVL1"));
+    assert!(
+        position(&code, "@ beside") < position(&code, "mul") && position(&code, ".LVL0") < position(&code, ".LVL1")
+    );
 }
 
 #[test]
@@ -111,7 +121,9 @@ fn data_and_directives_survive_byte_for_byte() {
 
 #[test]
 fn the_label_of_an_addition_to_pc_moves_with_it() {
-    let code = code("ldr r3, .Lk / .LPIC0: add r3, pc, r3 / ldr r1, [r0] / ldr r0, [r3, r1] / bx lr / .Lk: .word x-(.LPIC0+8)");
+    let code = code(
+        "ldr r3, .Lk / .LPIC0: add r3, pc, r3 / ldr r1, [r0] / ldr r0, [r3, r1] / bx lr / .Lk: .word x-(.LPIC0+8)",
+    );
     assert_eq!(position(&code, ".LPIC0:") + 1, position(&code, "pc, r"));
     assert!(position(&code, "[r0]") < position(&code, ".LPIC0:"), "{code:#?}");
 }
@@ -124,8 +136,11 @@ fn it_blocks_are_rebuilt() {
 
 #[test]
 fn unwind_directives_describe_the_new_frame() {
-    let code = code(".fnstart / .cfi_startproc / .save {r4, r5, r6, lr} / push {r4, r5, r6, lr} / .cfi_def_cfa_offset 16 / mov r4, r0 / bl g / add r0, r4 / pop {r4, r5, r6, pc} / .cfi_endproc / .fnend");
-    let expected = [".save {r4, lr}", "push {r4, lr}", ".cfi_def_cfa_offset 8", ".cfi_offset 4, -8", ".cfi_offset 14, -4"];
+    let code = code(
+        ".fnstart / .cfi_startproc / .save {r4, r5, r6, lr} / push {r4, r5, r6, lr} / .cfi_def_cfa_offset 16 / mov r4, r0 / bl g / add r0, r4 / pop {r4, r5, r6, pc} / .cfi_endproc / .fnend",
+    );
+    let expected =
+        [".save {r4, lr}", "push {r4, lr}", ".cfi_def_cfa_offset 8", ".cfi_offset 4, -8", ".cfi_offset 14, -4"];
     assert_eq!(code[2..7], expected);
 }
 
@@ -137,8 +152,13 @@ fn an_early_return_needs_no_frame() {
 
 #[test]
 fn ambiguous_suffixes_and_divided_syntax_are_read() {
-    let code = code("cmp r0, r1 / bls 1f / lsls r0, r0, #1 / movcs r0, r1 / mls r0, r1, r2, r0 / teq r0, r1 / 1: / .syntax divided / ldrhsb r0, [r1] / subges r0, r0, #1 / bx lr");
-    assert!(["bls 1f", "lsls", "movcs", "mls", "teq", "ldrcsb", "subges"].iter().all(|text| has(&code, text)), "{code:#?}");
+    let code = code(
+        "cmp r0, r1 / bls 1f / lsls r0, r0, #1 / movcs r0, r1 / mls r0, r1, r2, r0 / teq r0, r1 / 1: / .syntax divided / ldrhsb r0, [r1] / subges r0, r0, #1 / bx lr",
+    );
+    assert!(
+        ["bls 1f", "lsls", "movcs", "mls", "teq", "ldrcsb", "subges"].iter().all(|text| has(&code, text)),
+        "{code:#?}"
+    );
 }
 
 #[test]
@@ -150,7 +170,11 @@ fn a_result_that_only_a_private_caller_could_read_is_kept() {
 #[test]
 fn a_unit_without_neon_gets_no_high_registers() {
     let body = "vldr d0, [r0] / vmul.f64 d0, d0, d0 / vstr d0, [r0] / ".repeat(12).replace("[r0]", "[r0, #8]");
-    assert!(!code(&format!(".fpu vfpv3-d16 / {body}bx lr")).iter().any(|line| line.contains("d16") && !line.contains(".fpu")));
+    assert!(
+        !code(&format!(".fpu vfpv3-d16 / {body}bx lr"))
+            .iter()
+            .any(|line| line.contains("d16") && !line.contains(".fpu"))
+    );
 }
 
 #[test]
@@ -181,7 +205,10 @@ fn what_cannot_be_analysed_is_named_with_its_line() {
 
 #[test]
 fn a_macro_call_leaves_only_its_own_function_alone() {
-    let source = format!(".macro twice r / add \\r, \\r, \\r / .endm / {} .global g / g: MOV R0, R1 / bx lr", function("twice r0 / bx lr"));
+    let source = format!(
+        ".macro twice r / add \\r, \\r, \\r / .endm / {} .global g / g: MOV R0, R1 / bx lr",
+        function("twice r0 / bx lr")
+    );
     let (text, messages) = schedule(&source.replace(" / ", "\n"));
     assert!(matches!(&messages[..], [message] if message.text.contains("calls a macro") && message.line == Some(6)));
     assert!(text.contains("twice r0\nbx lr\n") && text.contains("mov\tr0, r1"), "{text}");
@@ -189,8 +216,12 @@ fn a_macro_call_leaves_only_its_own_function_alone() {
 
 #[test]
 fn nothing_crosses_an_unknown_instruction() {
-    let (text, _) = schedule(&function("ldr r3, [r0] / mul r2, r3, r3 / MCR p15, 0, r2, c7, c5, 0 / ldr r1, [r0, #4] / bx lr"));
-    assert_eq!(lines(&text)[2..], ["ldr r3, [r0]", "mul r2, r3, r3", "MCR p15, 0, r2, c7, c5, 0", "ldr r1, [r0, #4]", "bx lr"]);
+    let (text, _) =
+        schedule(&function("ldr r3, [r0] / mul r2, r3, r3 / MCR p15, 0, r2, c7, c5, 0 / ldr r1, [r0, #4] / bx lr"));
+    assert_eq!(
+        lines(&text)[2..],
+        ["ldr r3, [r0]", "mul r2, r3, r3", "MCR p15, 0, r2, c7, c5, 0", "ldr r1, [r0, #4]", "bx lr"]
+    );
 }
 
 /// A function of `out`, `in` and `n` whose literal and whose `cbz` are out of reach if its instructions are wide.
@@ -218,7 +249,9 @@ fn literals_and_short_branches_stay_in_reach() {
 fn bad_input_is_named() {
     let kernel = String::from_utf8(corpus::read("arm/kernels/narrow_hash.s")).unwrap();
     let cut = |at: &str| error(&kernel[..kernel.rfind(at).unwrap() + at.len()]);
-    for message in [cut("\tmul\tr3,"), cut("narrow_hash:"), cut("\tbne\t.L"), error(&function(".cfi_startproc / bx lr"))] {
+    for message in
+        [cut("\tmul\tr3,"), cut("narrow_hash:"), cut("\tbne\t.L"), error(&function(".cfi_startproc / bx lr"))]
+    {
         assert!(message.help.as_ref().is_some_and(|help| help.contains("cut off")), "{message:?}");
     }
     let linear = String::from_utf8(corpus::read("c6x/kernels/dotp16.sa")).unwrap();
@@ -269,7 +302,8 @@ fn run(path: &Path) {
     let no_alias = std::fs::read_to_string(path.with_extension("json")).unwrap().contains("\"noalias\": true");
     for (cpu, pressure) in [("cortex-a8", Pressure::Best), ("cortex-a9", Pressure::None)] {
         let (text, _) = schedule_for(cpu, &std::fs::read(path).unwrap(), &settings(pressure, no_alias));
-        judge::compare_arm(path, text.as_bytes()).unwrap_or_else(|error| panic!("{} on {cpu}: {error}", path.display()));
+        judge::compare_arm(path, text.as_bytes())
+            .unwrap_or_else(|error| panic!("{} on {cpu}: {error}", path.display()));
     }
 }
 

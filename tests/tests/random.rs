@@ -33,8 +33,10 @@ fn try_case(shape: Shape, seed: u64) -> Result<(), String> {
 }
 
 fn try_cases(shape: Shape, seeds: Range<u64>) {
-    let announce = |(seed, report): &(u64, String)| eprintln!("{shape:?} {seed}: {}", report.lines().next().unwrap_or_default());
-let failures: Vec<_> = seeds.filter_map(|seed| Some((seed, try_case(shape, seed).err()?))).inspect(announce).collect();
+    let announce =
+        |(seed, report): &(u64, String)| eprintln!("{shape:?} {seed}: {}", report.lines().next().unwrap_or_default());
+    let failures: Vec<_> =
+        seeds.filter_map(|seed| Some((seed, try_case(shape, seed).err()?))).inspect(announce).collect();
     if let Some((seed, report)) = failures.iter().min_by_key(|(_, report)| report.len()) {
         panic!("{} cases failed. The shortest has the seed {seed}: {report}", failures.len());
     }

@@ -115,10 +115,19 @@ fn a_narrow_class_is_relieved_by_copies_before_memory() {
     let machine = overlapping();
     let mut source = code(&machine, "a = load; b = load; c = load; store ?a; store ?b; store ?c");
     let guards = source.blocks[0].insts.iter_mut().flat_map(|inst| &mut inst.operands);
-    guards.filter(|operand| operand.role == Role::Guard).for_each(|guard| guard.class = machine.registers.class_named("Pred"));
+    guards
+        .filter(|operand| operand.role == Role::Guard)
+        .for_each(|guard| guard.class = machine.registers.class_named("Pred"));
     let (function, allocation) = allocated(&source);
     assert_eq!((allocation.copies, allocation.spills), (1, 0), "{function}");
-    assert!(function.insts().filter(|inst| inst.guard.is_some()).all(|inst| function.register(inst.operands[0].part).unwrap().first.index() < 2));
+    assert!(
+        function.insts().filter(|inst| inst.guard.is_some()).all(|inst| function
+            .register(inst.operands[0].part)
+            .unwrap()
+            .first
+            .index()
+            < 2)
+    );
 }
 
 #[test]
@@ -192,7 +201,11 @@ fn words_become_the_halves_of_a_pair() {
 fn random_code_keeps_its_meaning_with_any_number_of_registers() {
     for seed in 0..60 {
         let machine = superscalar(6 + seed as usize % 6);
-        let text = if seed % 2 == 0 { random_block(seed, 80) } else { format!("v0 = mul; v1 = mul; {}", random_block(seed, 30)) };
+        let text = if seed % 2 == 0 {
+            random_block(seed, 80)
+        } else {
+            format!("v0 = mul; v1 = mul; {}", random_block(seed, 30))
+        };
         allocated(&code(&machine, &text));
         allocated(&code(&superscalar(12), &random_loop(seed, 12)));
     }

@@ -49,7 +49,7 @@ pub(super) fn plan(problem: &Problem<'_>, effort: Effort) -> Plan {
             );
         }
         let faulty: Vec<_> = mover.board.faulty().collect();
-(plan, random) = (mover.board.plan, mover.random);
+        (plan, random) = (mover.board.plan, mover.random);
         let score = (2 * plan.length + faults) * 4 * price::FAULT + price;
         if best.as_ref().is_none_or(|best| score < best.0) {
             best = Some((score, plan.clone()));
@@ -57,12 +57,13 @@ pub(super) fn plan(problem: &Problem<'_>, effort: Effort) -> Plan {
         (length, stride) = match faults {
             0 if plan.length == shortest => break,
             0 => (plan.length - stride, 2 * stride),
-            _ => (plan.length + (faults + 1) / knob("GROW", 3) as i32, 1), };
-for _ in 0..faults.min(knob("OPEN", 3) as i32) {
-    let node = faulty.get(random.below(faulty.len()));
-    node.into_iter().for_each(|&node| open_cycle(&mut plan, node));
-}
-}
+            _ => (plan.length + (faults + 1) / knob("GROW", 3) as i32, 1),
+        };
+        for _ in 0..faults.min(knob("OPEN", 3) as i32) {
+            let node = faulty.get(random.below(faulty.len()));
+            node.into_iter().for_each(|&node| open_cycle(&mut plan, node));
+        }
+    }
     best.map_or(plan, |(_, plan)| plan)
 }
 

@@ -148,9 +148,11 @@ impl<'p> Mover<'p> {
             return self.shift(node);
         };
         let var = problem.versions[version].var;
-// A variable that is named often is picked often, and is slow to move.
-if self.random.below(problem.vars[var].mentions) >= CHEAP_FLIP { return self.shift(node); }
-let others: SmallVec<[Side; 2]> =
+        // A variable that is named often is picked often, and is slow to move.
+        if self.random.below(problem.vars[var].mentions) >= CHEAP_FLIP {
+            return self.shift(node);
+        }
+        let others: SmallVec<[Side; 2]> =
             problem.vars[var].sides.iter().copied().filter(|&side| side != self.board.plan.sides[var]).collect();
         let Some(side) = self.pick(&others) else { return self.push(node) };
         self.apply(Change::Side(var, side));

@@ -67,8 +67,8 @@ pub(super) struct Var {
     /// By side, the pools that it draws on there. The first is the whole family's.
     pub pools: SmallVec<[SmallVec<[PoolId; 2]>; 2]>,
     pub versions: SmallVec<[VersionId; 2]>,
-/// How many operands name it.
-pub mentions: usize,
+    /// How many operands name it.
+    pub mentions: usize,
 }
 
 /// What one lane of a [`Var`] holds from one write to the next.
@@ -199,10 +199,11 @@ impl<'m> Builder<'_, 'm> {
         let (geography, starts) = (self.problem.geography, starts(self.function, value));
         let family = geography.family_of(starts)?;
         let sides = || geography.sides_of(starts).collect();
-        let var = || Var { value, family, sides: sides(), pools: SmallVec::new(), versions: SmallVec::new(), mentions: 0 };
+        let var =
+            || Var { value, family, sides: sides(), pools: SmallVec::new(), versions: SmallVec::new(), mentions: 0 };
         let var = *self.named.entry(value).or_insert_with(|| self.problem.vars.push(var()));
-self.problem.vars[var].mentions += 1;
-Some(var)
+        self.problem.vars[var].mentions += 1;
+        Some(var)
     }
 
     fn version(&mut self, var: VarId, lane: Lane, writer: Option<(Node, usize)>) -> VersionId {

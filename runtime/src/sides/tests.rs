@@ -56,7 +56,8 @@ fn classes<'m>(function: &Function<'m>) -> Vec<&'m str> {
 #[test]
 fn independent_chains_take_a_side_each() {
     let machine = clustered();
-    let source = sided(&machine, "b = mul a a; c = mul b b; d = mul c c; y = mul x x; z = mul y y; w = mul z z; keep d w");
+    let source =
+        sided(&machine, "b = mul a a; c = mul b b; d = mul c c; y = mul x x; z = mul y y; w = mul z z; keep d w");
     let function = assigned(&source, SEARCH);
     assert_eq!(classes(&function), ["mulA", "mulA", "mulA", "mulB", "mulB", "mulB"]);
     assert_eq!(function.insts().map(|inst| inst.cycle).max(), Some(2));

@@ -228,11 +228,19 @@ impl Builder<'_> {
         self.function.push(self.inst("alu").write(self.flag).read(tested));
         self.some(..2);
         let guard = Guard { test: Test::Code(self.rng.u8(..2)), negated: self.rng.bool() };
-        let arm = |builder: &mut Self, guard, to| { builder.function.push(builder.inst("alu").guarded(guard).write(to).read(tested).with(Role::Guard, builder.flag)) };
-if self.rng.bool() { arm(self, guard, changed); } else {
-let chosen = self.any_target();
-for negated in [false, true] { arm(self, Guard { negated, ..guard }, chosen); }
-}
+        let arm = |builder: &mut Self, guard, to| {
+            builder
+                .function
+                .push(builder.inst("alu").guarded(guard).write(to).read(tested).with(Role::Guard, builder.flag))
+        };
+        if self.rng.bool() {
+            arm(self, guard, changed);
+        } else {
+            let chosen = self.any_target();
+            for negated in [false, true] {
+                arm(self, Guard { negated, ..guard }, chosen);
+            }
+        }
     }
 
     /// Passes a word in the first register and gets one back, and destroys about half of the others.

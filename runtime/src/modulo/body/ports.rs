@@ -17,6 +17,7 @@ pub(in crate::modulo) struct Ports {
     timings: IndexVec<Port, Timing>,
     /// The flow, anti and output latencies for each pair.
     latencies: Vec<[i32; 3]>,
+    longest_read: usize,
 }
 
 impl Ports {
@@ -28,6 +29,7 @@ impl Ports {
     pub(super) fn tabulate(&mut self, machine: &Machine, mode: Mode) {
         let rules = Latencies::new(machine, mode);
         self.timings = self.names.iter().map(|&(class, port)| machine[class].timing(port)).collect();
+        self.longest_read = self.timings.iter().map(|own| (own.read..=own.last_read).len()).max().unwrap_or(0);
         let pairs = self.names.iter().flat_map(|&first| self.names.iter().map(move |&second| (first, second)));
         self.latencies = pairs.map(|(a, b)| [rules.flow(a, b), rules.anti(a, b), rules.output(a, b)]).collect();
     }
@@ -35,6 +37,12 @@ impl Ports {
     #[inline]
     pub fn timing(&self, port: Port) -> Timing {
         self.timings[port]
+    }
+
+    /// The most cycles for which any of them is read.
+    #[inline]
+    pub fn longest_read(&self) -> usize {
+        self.longest_read
     }
 
     /// From a write to a read of its value.

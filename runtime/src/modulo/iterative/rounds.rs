@@ -54,7 +54,7 @@ impl<'a> Rounds<'a> {
         let (budget, least) = (self.placer.work + work, self.period.least_length() as u32);
         let merit = |draft: &Draft| (draft.length(), draft.copies());
         while self.placer.work < budget && merit(&best) > (least, 0) {
-            let seeks_shorter = best.length() > least && (best.copies() == 0 || self.count % 3 != 0);
+            let seeks_shorter = best.length() > least && (best.copies() == 0 || !self.count.is_multiple_of(3));
             let found = self.round(best.length() - u32::from(seeks_shorter)).and_then(Result::ok);
             best = found.filter(|found| merit(found) < merit(&best)).unwrap_or(best);
         }

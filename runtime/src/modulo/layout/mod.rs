@@ -3,14 +3,17 @@
 //! To put an operation somewhere is to evict whatever stands in its way, and to connect its operands with those of
 //! the operations that remain. A layout is a few flat tables, so a search tries a move on a clone.
 
+mod hops;
+mod read_limit;
 mod route;
+mod supply;
 mod table;
 
 use index_vec::{IndexVec, index_vec};
 use pipewright_mdl::UnitId;
 use smallvec::SmallVec;
 
-pub(super) use self::route::{HOP, Holder, Hop, HopId};
+pub(super) use self::hops::{HOP, Holder, Hop, HopId};
 pub(super) use self::table::Owner;
 use self::table::Table;
 use super::body::{Encoding, End, OpId, Port, ReadId, Rule, Sides, Storage};
