@@ -68,7 +68,9 @@ shapes! {
     RegisterName = RegisterName { name, register };
     RegSet = RegSet(words);
 
-    Isa = Isa { families, mnemonics, forms, guards };
+    Isa = Isa { families, mnemonics, forms, guards, marks };
+    Mark = Mark::Comment | Mark::Separator | Mark::Parallel | Mark::PacketStart | Mark::PacketEnd | Mark::Nop
+        | Mark::Header;
 
     Automata = Automata { parts, fallbacks, routes, bounds, steps, transitions };
     Automaton = Automaton { units, states, bytes, advance };

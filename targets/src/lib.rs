@@ -4,6 +4,8 @@ mod arm;
 mod c6x;
 mod dialect;
 mod expression;
+mod generic;
+mod gnu;
 mod instruction;
 pub mod report;
 mod shipped;
@@ -13,7 +15,7 @@ pub use dialect::{Message, Output, Progress, Settings, Severity};
 use pipewright::Machine;
 pub use shipped::*;
 
-/// Schedules an assembly file for `machine`, in the dialect of its family.
+/// Schedules an assembly file for `machine`, in the dialect of its family, or else in a generic GNU-style one.
 ///
 /// # Errors
 ///
@@ -25,9 +27,5 @@ pub fn schedule(machine: &Machine, source: &[u8], settings: &Settings) -> Result
         "c6000" => Some(c6x::schedule),
         _ => None,
     });
-    let Some(dialect) = dialect else {
-        let message = Message::new(Severity::Error, format!("no assembly dialect is known for `{}`", machine.name));
-        return Err(vec![message.with_help("let it extend one of the shipped targets")]);
-    };
-    dialect(machine, &source, settings)
+    dialect.unwrap_or(generic::schedule)(machine, &source, settings)
 }

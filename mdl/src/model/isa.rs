@@ -13,6 +13,27 @@ pub struct Isa {
     pub forms: Packed<Form>,
     /// The registers that can guard an instruction, on a machine with predicates.
     pub guards: Option<RegClassId>,
+    /// What `assembly` declares, each at most once.
+    pub marks: Table<(Mark, Text)>,
+}
+
+/// A piece of assembly text that is no part of an instruction.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Mark {
+    /// Starts a comment.
+    Comment,
+    /// Stands between statements on one line.
+    Separator,
+    /// Stands before an instruction that issues with the one above it.
+    Parallel,
+    /// The line before a packet.
+    PacketStart,
+    /// The line after a packet.
+    PacketEnd,
+    /// The statement that waits for one cycle.
+    Nop,
+    /// The line that tells the assembler that the code below is scheduled.
+    Header,
 }
 
 /// One mnemonic, suffixes included.
@@ -141,6 +162,11 @@ pub enum Control {
 }
 
 impl Isa {
+    /// The text of `mark`, if the description gives one.
+    pub fn mark(&self, mark: Mark) -> Option<&str> {
+        self.marks.iter().find(|(own, _)| *own == mark).map(|(_, text)| &**text)
+    }
+
     /// The position in [`Self::mnemonics`] of `name`, in any letter case.
     pub fn mnemonic(&self, name: &str) -> Option<u16> {
         let lower = name.bytes().map(|byte| byte.to_ascii_lowercase());

@@ -79,6 +79,16 @@ impl RegClass {
         self.lanes == register.lanes && self.starts.contains(register.first)
     }
 
+    /// How many members come before `register`, if it starts where one does.
+    pub fn position(&self, register: Register) -> Option<usize> {
+        self.starts.iter().position(|first| first == register.first)
+    }
+
+    /// The member at `position`.
+    pub fn member(&self, position: usize) -> Option<Register> {
+        self.starts.iter().nth(position).map(|first| Register { first, lanes: self.lanes })
+    }
+
     /// Every unit that some member covers.
     pub fn units(&self) -> RegSet {
         self.starts.iter().flat_map(|first| Register { first, lanes: self.lanes }.units()).collect()
@@ -89,6 +99,17 @@ impl Registers {
     /// The register called `name`, in any letter case.
     pub fn named(&self, name: &str) -> Option<Register> {
         self.names.iter().find(|entry| entry.name.eq_ignore_ascii_case(name)).map(|entry| entry.register)
+    }
+
+    /// The member of `class` with the longest name that `text` starts with, and the text after that name.
+    pub fn read<'t>(&self, text: &'t str, class: RegClassId) -> Option<(Register, &'t str)> {
+        let found = self.names.iter().filter_map(|entry| {
+            let (head, rest) = text.split_at_checked(entry.name.len())?;
+            let is_whole = || !rest.starts_with(|next: char| next.is_ascii_alphanumeric() || matches!(next, '_' | '$'));
+            let is_member = || self.classes[class.index()].contains(entry.register);
+            (head.eq_ignore_ascii_case(&entry.name) && is_whole() && is_member()).then_some((entry.register, rest))
+        });
+        found.min_by_key(|(_, rest)| rest.len())
     }
 
     /// The own name of `register`.

@@ -28,7 +28,7 @@ use crate::{Message, Output, Settings, Severity};
 pub(crate) fn schedule(machine: &Machine, text: &str, settings: &Settings) -> Result<Output, Vec<Message>> {
     let unlike = || vec![Message::new(Severity::Error, format!("`{}` lacks the registers of ARMv7", machine.name))];
     let arm = Arm::new(machine).ok_or_else(unlike)?;
-    let code = source::without_comments(text).map_err(|message| vec![message])?;
+    let code = crate::gnu::without_comments(text, source::MARKS).map_err(|message| vec![message])?;
     let source = Source::read(&arm, text, &code).map_err(|message| vec![message])?;
 
     let mut readings =

@@ -74,7 +74,7 @@ pub(super) fn schedule(
         schedule: &schedule,
         line_of: &|id| Some(source[lifted.op(id).item].line),
         text_of: &|_, inst| writer.show(inst),
-        promise: "`--no-alias`",
+        promise: Some("`--no-alias`"),
     };
     let report = subject.report(settings.explain);
     Outcome { result: Some((writer.write(&report), report)), messages: attempts.messages }

@@ -166,7 +166,7 @@ pub(crate) struct Subject<'a> {
     /// An instruction of one of the result's blocks, as it is written.
     pub text_of: &'a dyn Fn(BlockId, &Inst) -> String,
     /// How an author promises that accesses do not overlap, such as `` `.no_mdep` ``.
-    pub promise: &'a str,
+    pub promise: Option<&'a str>,
 }
 
 impl Subject<'_> {
@@ -181,8 +181,8 @@ impl Subject<'_> {
     }
 
     /// The advice for accesses that may overlap.
-    fn aliasing_help(&self) -> String {
-        format!("if the accesses never overlap, say so with {}", self.promise)
+    fn aliasing_help(&self) -> Option<String> {
+        self.promise.map(|promise| format!("if the accesses never overlap, say so with {promise}"))
     }
 
     fn line_of(&self, origin: Origin) -> Option<usize> {

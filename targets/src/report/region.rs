@@ -77,7 +77,7 @@ impl Survey<'_> {
         });
         let bounds = bounds.map(|bounds| {
             let is_limit = bounds.through_memory && bounds.dependence > bounds.resource;
-            super::Bounds { help: is_limit.then(|| subject.aliasing_help()), ..bounds }
+            super::Bounds { help: subject.aliasing_help().filter(|_| is_limit), ..bounds }
         });
         let least = |bounds: &super::Bounds| (bounds.resource.max(bounds.dependence) * f64::from(iterations)).ceil();
         let attempts = search.iter().flat_map(|search| &search.report.attempts);
@@ -109,7 +109,7 @@ impl Survey<'_> {
     fn not_pipelined(&self, refusal: &Refusal, first_line: usize) -> Option<NotPipelined> {
         let help = match refusal.obstacle {
             Obstacle::Off => return None,
-            Obstacle::Memory => Some(self.subject.aliasing_help()),
+            Obstacle::Memory => self.subject.aliasing_help(),
             obstacle => obstacle.remedy().map(str::to_owned),
         };
         let line = refusal.inst.and_then(|id| self.subject.line_of(Origin::Source(id))).unwrap_or(first_line);

@@ -8,24 +8,11 @@ fn is_word_character(character: char) -> bool {
     character.is_ascii_alphanumeric() || matches!(character, '_' | '.' | '$')
 }
 
-impl Plain<'_> {
-    /// The register with the longest name that `text` starts with, among those that are `wanted`.
-    fn longest<'t>(&self, text: &'t str, wanted: impl Fn(Register) -> bool) -> Option<(Register, &'t str)> {
-        let found = self.0.names.iter().filter_map(|entry| {
-            let (head, rest) = text.split_at_checked(entry.name.len())?;
-            let is_whole = || !rest.starts_with(|next| next != '.' && is_word_character(next));
-            (head.eq_ignore_ascii_case(&entry.name) && is_whole() && wanted(entry.register))
-                .then_some((entry.register, rest))
-        });
-        found.min_by_key(|(_, rest)| rest.len())
-    }
-}
-
 impl Lexicon for Plain<'_> {
     type Register = Register;
 
     fn register<'t>(&self, text: &'t str, class: RegClassId) -> Option<(Register, &'t str)> {
-        self.longest(text, |register| self.0.classes[class.index()].contains(register))
+        self.0.read(text, class)
     }
 
     fn expression<'t>(&self, text: &'t str) -> Option<(Expression, &'t str)> {
@@ -41,11 +28,10 @@ impl Lexicon for Plain<'_> {
     }
 
     fn number(&self, register: &Register, class: RegClassId) -> Option<usize> {
-        self.0.classes[class.index()].starts.iter().position(|first| first == register.first)
+        self.0.classes[class.index()].position(*register)
     }
 
     fn numbered(&self, number: usize, class: RegClassId) -> Option<Register> {
-        let class = &self.0.classes[class.index()];
-        class.starts.iter().nth(number).map(|first| Register { first, lanes: class.lanes })
+        self.0.classes[class.index()].member(number)
     }
 }

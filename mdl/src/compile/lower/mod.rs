@@ -160,7 +160,13 @@ impl<'a> Lowering<'_, 'a> {
             bypasses: bypasses.into(),
             idioms,
             registers: scope.registers.table(),
-            isa: Isa { families: isas.map(|isa| isa.name.value.clone().into()).collect(), mnemonics, forms, guards },
+            isa: Isa {
+                families: isas.map(|isa| isa.name.value.clone().into()).collect(),
+                mnemonics,
+                forms,
+                guards,
+                marks: settings.marks.clone().into(),
+            },
             automata: Automata::default(),
         })
     }

@@ -8,7 +8,7 @@ use super::{Lineage, within};
 use crate::compile::diagnostic::{Problem, Reporter, some_of};
 use crate::compile::limits::MAX_CYCLES;
 use crate::compile::syntax::ast::{Item, Name};
-use crate::{LoopBuffer, Pipeline};
+use crate::{LoopBuffer, Mark, Pipeline, Text};
 
 pub struct Settings<'a> {
     pub pipeline: Pipeline,
@@ -17,6 +17,7 @@ pub struct Settings<'a> {
     pub read_limit: Option<u8>,
     pub loop_buffer: Option<LoopBuffer>,
     pub guards: Option<&'a Name>,
+    pub marks: Vec<(Mark, Text)>,
     allowed: Vec<Allowance>,
 }
 
@@ -36,6 +37,16 @@ const ALLOWANCES: [(&str, Allowance); 4] = [
     ("dead_bypasses", Allowance::DeadBypasses),
 ];
 
+const MARKS: [(&str, Mark); 7] = [
+    ("comment", Mark::Comment),
+    ("separator", Mark::Separator),
+    ("parallel", Mark::Parallel),
+    ("packet_start", Mark::PacketStart),
+    ("packet_end", Mark::PacketEnd),
+    ("nop", Mark::Nop),
+    ("header", Mark::Header),
+];
+
 impl<'a> Settings<'a> {
     pub fn new(lineage: &Lineage<'a>, reporter: &Reporter) -> Self {
         let mut settings = Self {
@@ -45,6 +56,7 @@ impl<'a> Settings<'a> {
             read_limit: None,
             loop_buffer: None,
             guards: None,
+            marks: Vec::new(),
             allowed: Vec::new(),
         };
         let byte = |number, most, what| within(number, 1..=most, what, reporter).ok().map(|number| number as u8);
@@ -67,6 +79,10 @@ impl<'a> Settings<'a> {
                         .extend(names.iter().filter_map(|name| choose(name, &ALLOWANCES, "allowance", reporter)));
                     continue;
                 }
+                Item::Assembly(marks) => {
+                    marks.iter().for_each(|(name, text)| settings.mark(name, text, reporter));
+                    continue;
+                }
                 _ => continue,
             }
             if let Some(first) = made.insert((block, discriminant(&item.value)), item.span) {
@@ -75,6 +91,19 @@ impl<'a> Settings<'a> {
             }
         }
         settings
+    }
+
+    fn mark(&mut self, name: &Name, text: &Name, reporter: &Reporter) {
+        let Some(mark) = choose(name, &MARKS, "mark", reporter) else { return };
+        let spelling = text.value.trim_ascii();
+        if spelling.is_empty() || !spelling.bytes().all(|byte| byte.is_ascii_graphic() || byte == b' ') {
+            reporter.error(text.span, "a mark is one line of ASCII text, and not blank");
+        } else if spelling.contains('"') {
+            let problem = Problem::error(text.span, "a mark cannot hold a quote");
+            reporter.report(problem.help("write `\\{` and `\\}` for the braces themselves"));
+        }
+        self.marks.retain(|&(own, _)| own != mark);
+        self.marks.push((mark, spelling.to_owned().into()));
     }
 
     pub fn allows(&self, allowance: Allowance) -> bool {

@@ -49,11 +49,19 @@ pub enum Item {
     Issue(Number),
     Word(Number),
     ReadLimit(Number),
-    LoopBuffer { interval: Number, length: Number },
+    LoopBuffer {
+        interval: Number,
+        length: Number,
+    },
     Guards(Name),
     Sides(Sides),
-    Stages { names: Runs, from: Option<Number> },
+    Stages {
+        names: Runs,
+        from: Option<Number>,
+    },
     Allow(Vec<Name>),
+    /// Each mark's name, with its text.
+    Assembly(Vec<(Name, Name)>),
     Const(Const),
     Bank(Bank),
     Registers(Registers),

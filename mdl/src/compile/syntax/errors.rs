@@ -10,6 +10,7 @@ const ITEMS: &[&str] = &[
     "absence",
     "alias",
     "allow",
+    "assembly",
     "bank",
     "bypass",
     "class",

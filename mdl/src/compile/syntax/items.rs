@@ -64,6 +64,9 @@ fn item(tree: &Tree<'_>) -> Option<Item> {
         }
         Rule::stages => Item::Stages { names: runs(tree.get(Rule::runs)?)?, from: number() },
         Rule::allow => Item::Allow(tree.names()),
+        Rule::assembly => {
+            Item::Assembly(tree.names().into_iter().zip(tree.all(Rule::string).map(Tree::string)).collect())
+        }
         Rule::const_item => Item::Const(Const { name: tree.name()?, value: expression(tree.get(Rule::expression)?)? }),
         Rule::bank => Item::Bank(Bank {
             name: tree.name()?,

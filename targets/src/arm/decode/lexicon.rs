@@ -4,20 +4,9 @@ use pipewright::code::Part;
 use pipewright_mdl::{Expression, RegClassId, Register};
 
 use crate::arm::registers::{self, Arm};
-use crate::arm::source::{ItemId, Symbols, character_length, mentions, word};
-use crate::expression::{Parsed, Syntax};
-
-const GNU: Syntax = Syntax {
-    levels: &[
-        &["||"],
-        &["&&"],
-        &["==", "!=", "<>", "<", "<=", ">", ">="],
-        &["+", "-"],
-        &["|", "&", "^"],
-        &["*", "/", "%", "<<", ">>"],
-    ],
-    truth: -1,
-};
+use crate::arm::source::{ItemId, Symbols, mentions, word};
+use crate::expression::Parsed;
+use crate::gnu::{EXPRESSIONS, character, integer};
 
 /// The words of a file at one item.
 pub(in crate::arm) struct Lexicon<'a> {
@@ -34,17 +23,13 @@ impl Lexicon<'_> {
 
     /// The value of `text`, if all of it is an expression that has one.
     pub fn value(&self, text: &str) -> Option<i64> {
-        let (value, rest) = GNU.parse(text, &|text| self.atom(text))?;
+        let (value, rest) = EXPRESSIONS.parse(text, &|text| self.atom(text))?;
         value.filter(|_| rest.trim_ascii().is_empty())
     }
 
     fn atom<'t>(&self, text: &'t str) -> Option<Parsed<'t>> {
         if text.starts_with('\'') {
-            let (constant, rest) = text.split_at(character_length(text));
-            return Some((
-                constant.chars().nth(1).filter(|&character| character != '\\').map(|plain| plain as i64),
-                rest,
-            ));
+            return Some(character(text));
         }
         let (name, rest) = word(text);
         if name.is_empty() || self.named(name).is_some() {
@@ -54,14 +39,8 @@ impl Lexicon<'_> {
             let relocation = rest.strip_prefix('(').and_then(|inside| word(inside).1.strip_prefix(')'));
             return Some(relocation.map_or((self.symbols.number(name, self.at), rest), |rest| (None, rest)));
         }
-        let (digits, radix) = match name.as_bytes() {
-            [b'0', b'x' | b'X', ..] => (&name[2..], 16),
-            [b'0', b'b' | b'B', _, ..] => (&name[2..], 2),
-            [b'0', ..] => (name, 8),
-            _ => (name, 10),
-        };
         // What is no integer is a numeric label or a floating-point number. The latter's exponent reads as a sum.
-        Some((u64::from_str_radix(digits, radix).ok().map(|number| number as i64), rest))
+        Some((integer(name), rest))
     }
 }
 
@@ -77,7 +56,7 @@ impl pipewright_mdl::Lexicon for Lexicon<'_> {
     fn expression<'t>(&self, text: &'t str) -> Option<(Expression, &'t str)> {
         // A relocation such as `:lower16:`.
         let relocated = text.strip_prefix(':').and_then(|name| word(name).1.strip_prefix(':'));
-        let (value, rest) = GNU.parse(relocated.unwrap_or(text), &|text| self.atom(text))?;
+        let (value, rest) = EXPRESSIONS.parse(relocated.unwrap_or(text), &|text| self.atom(text))?;
         let (written, value) = (&text[..text.len() - rest.len()], value.filter(|_| relocated.is_none()));
         // The instruction may move to where a name has another value.
         let changes = || mentions(written).any(|(name, _)| self.symbols.is_local(name));

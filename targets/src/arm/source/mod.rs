@@ -2,16 +2,18 @@
 
 mod routines;
 mod scan;
-mod split;
 mod symbols;
 
 use index_vec::IndexVec;
 pub(super) use routines::Routine;
-pub(super) use split::{character_length, is_symbol_char, without_comments, word};
-pub(super) use symbols::{Symbols, mentions};
+pub(super) use symbols::Symbols;
 
 use super::registers::Arm;
 use crate::Message;
+use crate::gnu::Marks;
+pub(super) use crate::gnu::{mentions, word};
+
+pub(super) const MARKS: Marks<'_> = Marks { comment: "@", separator: Some(";") };
 
 index_vec::define_index_type! {
     /// An [`Item`], numbered in the order of the file.
@@ -87,7 +89,7 @@ pub(super) struct Mode {
 }
 
 impl<'s> Source<'s> {
-    /// Reads `text`, of which `code` is the same [`without_comments`].
+    /// Reads `text`, of which `code` is the same [without comments](crate::gnu::without_comments).
     pub fn read(arm: &Arm<'_>, text: &'s str, code: &'s str) -> Result<Self, Message> {
         let mut source = scan::scan(arm, text, code)?;
         source.symbols.find_uses(&source.items)?;

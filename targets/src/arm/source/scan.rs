@@ -4,18 +4,13 @@ use index_vec::IndexVec;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::symbols::Meaning;
-use super::{Item, ItemId, Kind, Mode, Source, Symbols, split, word};
+use super::{Item, ItemId, Kind, Mode, Source, Symbols, word};
 use crate::Message;
 use crate::arm::decode::Lexicon;
 use crate::arm::registers::Arm;
+use crate::gnu::{cuts, is_data, is_for_preprocessor};
 
-const DATA: &[&str] = &[
-    ".byte", ".short", ".hword", ".2byte", ".word", ".long", ".int", ".4byte", ".quad", ".8byte", ".octa", ".float",
-    ".single", ".double", ".ascii", ".asciz", ".string", ".space", ".skip", ".zero", ".fill", ".incbin", ".uleb128",
-    ".sleb128", ".ltorg", ".pool",
-];
 const EHABI: &[&str] = &[".save", ".vsave", ".pad", ".setfp", ".movsp", ".unwind_raw"];
-const PREPROCESSOR: &[&str] = &["include", "define", "if", "ifdef", "ifndef"];
 /// Directives that only TI's tools have.
 const TI: &[&str] = &[".cproc", ".proc", ".endproc", ".reg", ".trip", ".sect"];
 
@@ -25,7 +20,7 @@ pub(super) fn scan<'s>(arm: &Arm<'_>, text: &'s str, code: &'s str) -> Result<So
     let mut scanner = Scanner { arm, source, state: State::default() };
     scanner.state.sections.insert((".text", "0"), 0);
     let mut line = 1;
-    for cut in split::cuts(code) {
+    for cut in cuts(code) {
         let (name, operands) = word(&code[cut.code.clone()]);
         let name = if name.is_empty() { operands } else { name };
         let newlines = |text: &str| text.bytes().filter(|&byte| byte == b'\n').count();
@@ -190,7 +185,7 @@ impl<'s> Scanner<'_, 's> {
             ".inst" | ".inst.n" | ".inst.w" => return Kind::Instruction,
             _ if !name.starts_with('.') => return Kind::Instruction,
             ".loc" => return Kind::Location,
-            _ if DATA.contains(&name) || name.starts_with(".dc") || name.starts_with(".ds") => return Kind::Data,
+            _ if is_data(name) => return Kind::Data,
             ".org" | ".reloc" | ".tlsdescseq" => {
                 return Kind::Opaque("a directive depends on where its instructions are");
             }
@@ -245,14 +240,6 @@ impl<'s> Scanner<'_, 's> {
         state.mode.section = *state.sections.entry((section.0, section.1)).or_insert(count);
         state.mode.is_debug = section.0.starts_with(".debug");
     }
-}
-
-/// Whether a line that has `text` after its `#` is for the C preprocessor, and no comment.
-fn is_for_preprocessor(text: &str) -> bool {
-    let (directive, rest) = word(text.trim_ascii_start());
-    let is_prose =
-        text.starts_with([' ', '\t']) && rest.trim_ascii_start().starts_with(|first: char| first.is_ascii_lowercase());
-    PREPROCESSOR.contains(&directive) && (!is_prose || rest.contains("defined"))
 }
 
 /// Whether the architecture or the core of this name has only the 16-bit Thumb instructions, or little more.

@@ -4,13 +4,9 @@ use index_vec::IndexVec;
 use pipewright_mdl::Register;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::split::string_length;
-use super::{Item, ItemId, Kind, character_length, is_symbol_char, word};
+use super::{Item, ItemId, Kind};
 use crate::Message;
-
-/// Directives that name a symbol without making anything depend on its address.
-const DECLARATIONS: &[&str] =
-    &[".size", ".type", ".global", ".globl", ".weak", ".hidden", ".protected", ".section", ".file", ".ident"];
+use crate::gnu::{DECLARATIONS, Labels, mentions, numeric_reference};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Meaning {
@@ -32,8 +28,7 @@ pub(in crate::arm) struct Use {
 
 #[derive(Default)]
 pub(in crate::arm) struct Symbols<'s> {
-    /// The definitions of each label, in order. Only a numeric one has several.
-    labels: FxHashMap<&'s str, Vec<ItemId>>,
+    labels: Labels<'s, ItemId>,
     uses: FxHashMap<ItemId, Vec<Use>>,
     /// What `.req` and `.set` made of each name, in order.
     aliases: FxHashMap<String, Vec<(ItemId, Meaning)>>,
@@ -46,7 +41,7 @@ pub(in crate::arm) struct Symbols<'s> {
 
 impl<'s> Symbols<'s> {
     pub(super) fn define_label(&mut self, item: &Item<'s>, id: ItemId, is_function: bool) {
-        self.labels.entry(item.name).or_default().push(id);
+        self.labels.define(item.name, id);
         self.functions.extend(is_function.then_some(item.name));
     }
 
@@ -86,7 +81,7 @@ impl<'s> Symbols<'s> {
 
     /// Whether the file defines some label whose name starts with `prefix`.
     pub fn has_label_like(&self, prefix: &str) -> bool {
-        self.labels.keys().any(|name| name.starts_with(prefix))
+        self.labels.names().any(|name| name.starts_with(prefix))
     }
 
     fn meaning(&self, history: Option<&Vec<(ItemId, Meaning)>>, name: &str, at: ItemId) -> Option<Meaning> {
@@ -119,13 +114,7 @@ impl<'s> Symbols<'s> {
 
     /// The label that `name` refers to at `at`.
     pub fn label(&self, name: &str, at: ItemId) -> Option<ItemId> {
-        let Some((number, is_forward)) = numeric_reference(name) else {
-            let is_number = name.starts_with(|first: char| first.is_ascii_digit());
-            return self.labels.get(name).filter(|_| !is_number)?.first().copied();
-        };
-        let definitions = self.labels.get(number)?;
-        let next = definitions.partition_point(|&defined| defined < at);
-        definitions.get(if is_forward { next } else { next.checked_sub(1)? }).copied()
+        self.labels.resolve(name, at)
     }
 
     pub fn uses(&self, label: ItemId) -> &[Use] {
@@ -154,36 +143,4 @@ impl<'s> Symbols<'s> {
         }
         Ok(())
     }
-}
-
-/// The label of `1b` or `1f`, and whether it lies ahead.
-fn numeric_reference(name: &str) -> Option<(&str, bool)> {
-    let number = name.strip_suffix(['b', 'f'])?;
-    (!number.is_empty() && number.bytes().all(|byte| byte.is_ascii_digit())).then(|| (number, name.ends_with('f')))
-}
-
-/// The words of `operands` outside strings, each with what is added to it, as for [`Use::offset`].
-pub(in crate::arm) fn mentions(operands: &str) -> impl Iterator<Item = (&str, i64)> {
-    let mut rest = operands;
-    std::iter::from_fn(move || {
-        loop {
-            rest =
-                &rest[rest.find(|character| is_symbol_char(character) || character == '"' || character == '\'')?..];
-            match rest.as_bytes()[0] {
-                b'"' => rest = &rest[string_length(rest)..],
-                b'\'' => rest = &rest[character_length(rest)..],
-                _ => break,
-            }
-        }
-        let name;
-        (name, rest) = word(rest);
-        let after = rest.trim_ascii_start();
-        let number = || word(after[1..].trim_ascii_start()).0.parse::<i64>().ok();
-        let offset = match after.bytes().next() {
-            Some(b'+') => number().unwrap_or(i64::MAX),
-            Some(b'-') => number().map_or(0, |number| -number),
-            _ => 0,
-        };
-        Some((name, offset))
-    })
 }

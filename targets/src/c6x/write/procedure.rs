@@ -49,7 +49,7 @@ pub(in crate::c6x) fn procedure(
         schedule,
         line_of: &line_of,
         text_of: &|block, inst| writer.text(&function[block], inst),
-        promise: "`.no_mdep`",
+        promise: Some("`.no_mdep`"),
     };
     let report = subject.report(explain);
     (writer.out.0, report)

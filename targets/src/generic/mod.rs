@@ -1,0 +1,126 @@
+//! GNU-style assembly for any described core, read by its instruction forms alone.
+//!
+//! ```text
+//! text ─ source ─► items ─ decode, references ─ routine ─► stretches ─ lift ─► function ─ schedule ─► write ─► text
+//! ```
+//!
+//! No calling convention is known, so every register is taken to be live everywhere, and stays as it is written.
+//! Instructions only change places within a *stretch*: a run of them with no label, directive or branch in between.
+
+mod decode;
+mod lift;
+mod references;
+mod routine;
+mod source;
+mod style;
+mod write;
+
+use pipewright::{Machine, Pipeline};
+
+use self::decode::Decoded;
+use self::references::References;
+use self::routine::Routine;
+use self::source::{Kind, Source};
+use self::style::Style;
+use crate::dialect::in_parallel;
+use crate::report::{Report, Subject};
+use crate::{Message, Output, Settings, Severity, gnu};
+
+/// What every phase knows about the file.
+struct File<'f> {
+    machine: &'f Machine,
+    style: &'f Style<'f>,
+    source: &'f Source<'f>,
+    decoded: &'f Decoded,
+    references: &'f References,
+}
+
+/// Schedules a file, given as [`crate::text::decode`] returns it.
+pub(crate) fn schedule(machine: &Machine, text: &str, settings: &Settings) -> Result<Output, Vec<Message>> {
+    let alone = |message| vec![message];
+    let style = &Style::of(machine).map_err(alone)?;
+    style.refuse_scheduled(text).map_err(alone)?;
+    let code = gnu::without_comments(text, style.marks).map_err(alone)?;
+    let source = &Source::read(machine, text, &code);
+    let decoded = &Decoded::of(machine, source);
+    let mut messages = decoded.complaints(machine, style, source)?;
+    let references = &References::of(machine, style, source, decoded);
+    let file = File { machine, style, source, decoded, references };
+
+    let outcomes = in_parallel(&Routine::all(&file), settings, |routine| {
+        let mut messages = Vec::new();
+        let outcome = schedule_routine(&file, routine, settings, &mut messages);
+        let (text, report) = outcome.unwrap_or_else(|message| {
+            messages.push(message);
+            (write::unchanged(source, routine.items.clone()), None)
+        });
+        (text, report, messages)
+    });
+    let (mut text, mut functions) = (style.heading(), Vec::new());
+    for (own, report, said) in outcomes {
+        text += &own;
+        functions.extend(report);
+        messages.extend(said);
+    }
+
+    messages.extend(idle_options(settings));
+    messages.sort_by_key(|message| message.line);
+    if messages.iter().any(|message| message.severity == Severity::Error) {
+        return Err(messages);
+    }
+    Ok(Output { text: crate::text::encode(&text), messages, functions })
+}
+
+/// The new text of `routine`, or why it has none.
+fn schedule_routine(
+    file: &File<'_>,
+    routine: &Routine<'_>,
+    settings: &Settings,
+    messages: &mut Vec<Message>,
+) -> Result<(String, Option<Report>), Message> {
+    if file.source.items[routine.items.clone()].iter().all(|item| item.kind != Kind::Instruction) {
+        return Ok((write::unchanged(file.source, routine.items.clone()), None));
+    }
+    let give_up = |line: usize, reason: &str| match file.style.is_timed {
+        true => Message::error(line, format!("`{}` cannot be scheduled: {reason}", routine.name)),
+        false => Message::warning(line, format!("`{}` is left as it is: {reason}", routine.name)),
+    };
+    if let Some(trouble) = file.references.trouble(routine.items.clone()) {
+        return Err(give_up(trouble.line, trouble.reason).with_help(trouble.help));
+    }
+    let lifted = lift::lift(file, routine);
+    let mut options = settings.options;
+    options.pipeline = Pipeline::Off;
+    let schedule = pipewright::schedule(&lifted.function, &options).map_err(|error| {
+        messages.extend(error.is_internal().then(|| Message::failure(Severity::Warning, routine.line, &error)));
+        give_up(routine.line, &error.to_string())
+    })?;
+    messages.extend(Message::refusals(routine.line, &schedule));
+    if !lifted.is_only_reordered(&schedule.function) {
+        let fault = "an instruction was added, dropped, or moved across a barrier";
+        messages.push(Message::new(Severity::Internal, fault).at(routine.line));
+        return Err(give_up(routine.line, fault));
+    }
+
+    let writer = write::Writer { file, lifted: &lifted, result: &schedule.function };
+    let subject = Subject {
+        name: routine.name,
+        line: routine.line,
+        source: &lifted.function,
+        schedule: &schedule,
+        line_of: &|id| Some(file.source[lifted.items[id]].line),
+        text_of: &|_, inst| writer.show(inst),
+        promise: None,
+    };
+    Ok((writer.write(routine), Some(subject.report(settings.explain)).filter(|report| !report.regions.is_empty())))
+}
+
+/// A note for each option that this dialect cannot follow.
+fn idle_options(settings: &Settings) -> impl Iterator<Item = Message> {
+    let is_pipelined = matches!(settings.options.pipeline, Pipeline::Backtrack | Pipeline::Iterative);
+    let options = [
+        (is_pipelined, "`--pipeline` has no effect on this target: pipelining a loop takes registers known to be free"),
+        (settings.no_alias, "`--no-alias` has no effect on this target: its pointer arguments are not known"),
+    ];
+    options.into_iter().filter(|&(is_given, _)| is_given).map(|(_, text)| Message::new(Severity::Note, text))
+}
