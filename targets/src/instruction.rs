@@ -58,10 +58,9 @@ pub(crate) fn statement(inst: &Inst) -> Option<&Statement<u8>> {
 
 /// The text of `statement` after its mnemonic, with the registers and the units that `inst` was given.
 pub(crate) fn print(function: &Function<'_>, inst: &Inst, statement: &Statement<u8>) -> String {
-    let machine = function.machine;
-    machine.print(statement, inst.alternative.into(), |&position| {
-        let register = inst.operands.get(usize::from(position)).and_then(|operand| function.register(operand.part));
-        register.and_then(|register| machine.registers.name(register)).unwrap_or("?").to_owned()
+    function.machine.print(statement, inst.alternative.into(), |&position| {
+        let operand = inst.operands.get(usize::from(position));
+        operand.and_then(|operand| function.register_name(operand.part)).unwrap_or("?").to_owned()
     })
 }
 

@@ -37,6 +37,7 @@ pub use violation::{Fault, Violation};
 use self::join::{Arrival, State};
 use self::region::Programs;
 use self::terms::Terms;
+use crate::analysis::Cfg;
 use crate::code::{BlockId, Function};
 
 /// How often, on average, an anchor may be revisited. Each visit but the last splits some set of equal places.
@@ -55,17 +56,18 @@ pub fn check(source: &Function<'_>, result: &Function<'_>) -> Result<(), Violati
     let programs = Programs::new(source, result);
     let mut terms = Terms::new(source.machine.word_bits, result.blocks.iter().any(|block| block.pipelined.is_some()));
 
-    let layout: Vec<BlockId> = result.layout().collect();
+    // In the order of the code, each block that lies out of line would have all that follows its return visited again.
+    let order = Cfg::of(result).order().to_vec();
     let mut position = index_vec::index_vec![0; result.blocks.len()];
-    layout.iter().enumerate().for_each(|(index, &block)| position[block] = index);
+    order.iter().enumerate().for_each(|(index, &block)| position[block] = index);
     let mut states: IndexVec<BlockId, Option<State>> = index_vec::index_vec![None; result.blocks.len()];
     let mut arrivals: IndexVec<BlockId, BTreeMap<Option<BlockId>, Vec<Arrival>>> =
         index_vec::index_vec![BTreeMap::new(); result.blocks.len()];
     arrivals[Function::ENTRY].insert(None, vec![programs.entry(&mut terms)]);
 
     let mut pending = BTreeSet::from([0]);
-    for _ in 0..VISITS * layout.len() {
-        let Some(anchor) = pending.pop_first().map(|index| layout[index]) else { return Ok(()) };
+    for _ in 0..VISITS * order.len() {
+        let Some(anchor) = pending.pop_first().map(|index| order[index]) else { return Ok(()) };
         let state = join::join(anchor, arrivals[anchor].values().flatten(), &mut terms);
         if states[anchor].as_ref() == Some(&state) {
             continue;

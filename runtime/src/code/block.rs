@@ -70,6 +70,14 @@ pub struct Replay {
 }
 
 impl Block {
+    /// Once it is scheduled, the instructions that issue in each of its cycles. An empty packet is a stall, or on an
+    /// exposed pipeline a NOP.
+    pub fn packets(&self) -> impl Iterator<Item = &[Inst]> {
+        let start = |cycle: u32| self.insts.partition_point(|inst| inst.cycle < cycle);
+        (0..self.cycles.unwrap_or(0))
+            .map(move |cycle| self.insts.get(start(cycle)..start(cycle + 1)).unwrap_or_default())
+    }
+
     /// Whether control can run off its end.
     pub fn falls_through(&self) -> bool {
         let always_leaves = |inst: &Inst| {

@@ -7,7 +7,7 @@ use super::{Flow, Function, Inst, Origin, Part, Role};
 impl Function<'_> {
     /// How messages name `part`: by its register if it has one.
     pub(crate) fn describe(&self, part: Part) -> String {
-        match self.register(part).and_then(|register| self.machine.registers.name(register)) {
+        match self.register_name(part) {
             Some(name) => name.to_owned(),
             None if part == self.whole(part.value) => format!("{:?}", part.value),
             None => format!("{:?}[{:?}]", part.value, part.range()),

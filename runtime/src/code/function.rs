@@ -94,6 +94,11 @@ impl<'m> Function<'m> {
         Some(Register { first: first.plus(part.lane), lanes: part.lanes })
     }
 
+    /// What the description calls the register that holds `part`, if its value has one.
+    pub fn register_name(&self, part: Part) -> Option<&'m str> {
+        self.machine.registers.name(self.register(part)?)
+    }
+
     /// The bytes that `part` takes in memory.
     pub fn bytes(&self, part: Part) -> u16 {
         let first = self.machine[self.values[part.value].class].starts.iter().next();
@@ -103,10 +108,32 @@ impl<'m> Function<'m> {
 
     /// Starts a new block of the input after the last one; [`Self::push`] adds to it from now on.
     pub fn block(&mut self) -> BlockId {
-        let block = self.insert_block(self.last);
-        self.blocks[block].is_anchor = true;
-        self.last = block;
+        let block = self.later_block();
+        self.start(block);
         block
+    }
+
+    /// A block of the input for a forward branch to name. It has no place in the code until it is [started](Self::start).
+    pub fn later_block(&mut self) -> BlockId {
+        self.blocks.push(Block { is_anchor: true, ..Block::default() })
+    }
+
+    /// Puts `block`, from [`Self::later_block`], after the last one; [`Self::push`] adds to it from now on.
+    ///
+    /// Scheduling refuses a function in which a block was started twice.
+    pub fn start(&mut self, block: BlockId) {
+        let next = self.blocks[self.last].next.replace(block);
+        if let Some(own) = self.blocks.get_mut(block) {
+            own.next = own.next.or(next);
+            self.last = block;
+        }
+    }
+
+    /// Pushes `inst` with one more operand, a new value of `class` that it writes, and returns that.
+    pub fn define(&mut self, class: impl Into<RegClassId>, inst: Inst) -> Value {
+        let value = self.value(class);
+        self.push(inst.write(value));
+        value
     }
 
     /// Adds an instruction of the input to the end of the last block.

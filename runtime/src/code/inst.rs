@@ -5,9 +5,18 @@ use std::sync::Arc;
 use pipewright_mdl::{ClassId, Formula, PortId, RegClassId, RegSet, Statement};
 use smallvec::SmallVec;
 
-use super::{Access, BlockId, Operand, Part, Role, Space, Value};
+use super::{Access, BlockId, Operand, Part};
 
 /// One instruction: a timing class, its operands, and what little else a scheduler has to know.
+///
+/// Start with [`Inst::new`], and add operands with [`write`](Inst::write) and [`read`](Inst::read). That is all that
+/// most instructions need: what they compute is the client's business. Three kinds should say more:
+///
+/// | Kind | Method | Without it |
+/// |---|---|---|
+/// | a load or a store | [`loads_from`](Inst::loads_from), [`stores_to`](Inst::stores_to) | it is moved like any other, which is wrong |
+/// | a copy | [`copies`](Inst::copies) | it is never removed |
+/// | a counter, a pointer's step, a loop's test | [`adds`](Inst::adds), [`sets`](Inst::sets), [`applies`](Inst::applies) | addresses are not told apart, and loops are not counted |
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Inst {
@@ -136,89 +145,10 @@ pub enum Reason {
 }
 
 impl Inst {
-    /// An instruction of `class` with no operands yet.
-    pub fn new(class: impl Into<ClassId>) -> Self {
-        Self {
-            class: class.into(),
-            operands: SmallVec::new(),
-            guard: None,
-            results: Vec::new(),
-            memory: None,
-            flow: Flow::Continue,
-            origin: Origin::Added(Reason::Copy),
-            variants: None,
-            variant: 0,
-            cycle: 0,
-            alternative: 0,
-            stage: 0,
-        }
-    }
-
-    /// Adds an operand that is the whole of `value`.
-    pub fn with(mut self, role: Role, value: Value) -> Self {
-        self.operands.push(Operand::new(Part { value, lane: 0, lanes: 0 }, role));
-        self
-    }
-
-    /// Adds an operand that it reads.
-    pub fn read(self, value: Value) -> Self {
-        self.with(Role::Read, value)
-    }
-
-    /// Adds an operand that it writes.
-    pub fn write(self, value: Value) -> Self {
-        let role = if self.guard.is_some() { Role::Merge } else { Role::Write };
-        self.with(role, value)
-    }
-
-    /// Adds an operand that it reads and writes in one register.
-    pub fn modify(self, value: Value) -> Self {
-        self.with(Role::Modify, value)
-    }
-
-    /// Gives the last operand the timing that the description states for `port`.
-    pub fn named(mut self, port: impl Into<PortId>) -> Self {
-        if let Some(operand) = self.operands.last_mut() {
-            operand.port = port.into();
-        }
-        self
-    }
-
-    /// Says that the operand at `position` is written with `formula`.
-    pub fn computes(mut self, position: u8, formula: Formula) -> Self {
-        self.results.push((position, formula));
-        self
-    }
-
-    /// Says that it loads `bytes` bytes from `address`.
-    pub fn loads(self, address: Formula, bytes: u16, space: Space) -> Self {
-        Self { memory: Some(Access { is_store: false, address: Some(address), bytes, space }), ..self }
-    }
-
-    /// Says that it stores `bytes` bytes to `address`.
-    pub fn stores(self, address: Formula, bytes: u16, space: Space) -> Self {
-        Self { memory: Some(Access { is_store: true, address: Some(address), bytes, space }), ..self }
-    }
-
-    /// Makes it a branch to `target`.
-    pub fn branches(self, target: BlockId) -> Self {
-        Self { flow: Flow::Branch { target, condition: None }, ..self }
-    }
-
-    /// Makes it run only if `predicate` is not zero.
-    pub fn when(self, predicate: Value) -> Self {
-        self.guarded(Guard { test: Test::NonZero, negated: false }).with(Role::Guard, predicate)
-    }
-
-    /// Makes it run only if `predicate` is zero.
-    pub fn unless(self, predicate: Value) -> Self {
-        self.guarded(Guard { test: Test::NonZero, negated: true }).with(Role::Guard, predicate)
-    }
-
-    /// Puts it under `guard`, whose operands the caller adds. What it writes now keeps its old value otherwise.
-    pub fn guarded(mut self, guard: Guard) -> Self {
-        self.operands.iter_mut().filter(|operand| operand.role == Role::Write).for_each(|out| out.role = Role::Merge);
-        Self { guard: Some(guard), ..self }
+    /// The id that [`Function::push`](super::Function::push) gave it, unless a pass added it. A pipelined loop has
+    /// several instructions with one id.
+    pub fn source(&self) -> Option<InstId> {
+        if let Origin::Source(id) = self.origin { Some(id) } else { None }
     }
 
     /// The ways to encode it; empty if `class` and `operands` are the only one.

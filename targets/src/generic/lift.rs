@@ -6,7 +6,7 @@
 use std::collections::BTreeMap;
 
 use index_vec::{IndexVec, index_vec};
-use pipewright::code::{BlockId, Flow, Function, Guard, Inst, InstId, Operand, Origin, Part, Role, Space, Test, Value};
+use pipewright::code::{BlockId, Flow, Function, Guard, Inst, InstId, Operand, Part, Role, Space, Test, Value};
 use pipewright_mdl::{Argument, Control, Machine, RegClassId, RegSet, Register, Statement};
 
 use super::File;
@@ -50,7 +50,7 @@ pub(super) fn lift<'m>(file: &File<'m>, routine: &Routine<'_>) -> Lifted<'m> {
 impl Lifted<'_> {
     /// The item that `inst` came from.
     pub fn item(&self, inst: &Inst) -> Option<ItemId> {
-        if let Origin::Source(id) = inst.origin { self.items.get(id).copied() } else { None }
+        self.items.get(inst.source()?).copied()
     }
 
     /// Whether `result` has the same instructions between the same barriers of the same blocks. The checker asks for

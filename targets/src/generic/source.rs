@@ -83,8 +83,11 @@ impl<'s> Source<'s> {
         let mut line = 1;
         for gnu::Cut { span, code: own, is_label } in gnu::cuts(code) {
             let statement = &code[own.clone()];
-            let (name, operands) =
-                Some(word(statement)).filter(|(name, _)| !name.is_empty()).unwrap_or((statement, ""));
+            let (name, operands) = match word(statement) {
+                // It starts with a sign, such as that of a predicate. Any word of it may be a label.
+                ("", _) => (statement.split_ascii_whitespace().next().unwrap_or_default(), statement),
+                parts => parts,
+            };
             let mut item = Item {
                 text: &text[span.clone()],
                 code: own.start - span.start..own.end - span.start,

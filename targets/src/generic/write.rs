@@ -117,9 +117,7 @@ impl<'a> Writer<'a> {
     fn rows(&self, block: &'a Block) -> Vec<Row<'a>> {
         let (machine, style) = (self.file.machine, self.file.style);
         if machine.is_exposed() {
-            let mut rows = vec![Row::new(); block.cycles.unwrap_or(0) as usize];
-            block.insts.iter().for_each(|inst| rows[inst.cycle as usize].push(inst));
-            return rows;
+            return block.packets().map(Row::from_iter).collect();
         }
         let is_free = |inst: &Inst| inst.flow != Flow::Barrier;
         let join =

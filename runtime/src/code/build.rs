@@ -1,0 +1,146 @@
+//! Builds an instruction, one fact at a time.
+
+use pipewright_mdl::{ClassId, Formula, Operator, PortId};
+use smallvec::SmallVec;
+
+use super::*;
+
+impl Inst {
+    /// An instruction of `class` with no operands yet.
+    pub fn new(class: impl Into<ClassId>) -> Self {
+        Self {
+            class: class.into(),
+            operands: SmallVec::new(),
+            guard: None,
+            results: Vec::new(),
+            memory: None,
+            flow: Flow::Continue,
+            origin: Origin::Added(Reason::Copy),
+            variants: None,
+            variant: 0,
+            cycle: 0,
+            alternative: 0,
+            stage: 0,
+        }
+    }
+
+    /// Adds an operand that is the whole of `value`.
+    pub fn with(mut self, role: Role, value: Value) -> Self {
+        self.operands.push(Operand::new(Part { value, lane: 0, lanes: 0 }, role));
+        self
+    }
+
+    /// Adds an operand that it reads.
+    pub fn read(self, value: Value) -> Self {
+        self.with(Role::Read, value)
+    }
+
+    /// Adds an operand that it reads for each of `values`.
+    pub fn reads(self, values: impl IntoIterator<Item = Value>) -> Self {
+        values.into_iter().fold(self, Self::read)
+    }
+
+    /// Adds an operand that it writes.
+    pub fn write(self, value: Value) -> Self {
+        let role = if self.guard.is_some() { Role::Merge } else { Role::Write };
+        self.with(role, value)
+    }
+
+    /// Adds an operand that it reads and writes in one register.
+    pub fn modify(self, value: Value) -> Self {
+        self.with(Role::Modify, value)
+    }
+
+    /// Gives the last operand the timing that the description states for `port`.
+    pub fn named(mut self, port: impl Into<PortId>) -> Self {
+        if let Some(operand) = self.operands.last_mut() {
+            operand.port = port.into();
+        }
+        self
+    }
+
+    /// Adds `to` and `from` as operands, and says that it is `to = from`. It is removed if they can share a register.
+    pub fn copies(self, to: Value, from: Value) -> Self {
+        let first = self.next_position();
+        self.write(to).read(from).computes(first, Formula::operand(first.saturating_add(1)))
+    }
+
+    /// Adds `to` and `from` as operands, and says that it is `to = from + number`.
+    pub fn adds(self, to: Value, from: Value, number: i64) -> Self {
+        let first = self.next_position();
+        self.write(to).read(from).computes(first, Formula::operand(first.saturating_add(1)).plus(number))
+    }
+
+    /// Adds `to` as an operand, and says that it is `to = number`.
+    pub fn sets(self, to: Value, number: i64) -> Self {
+        let first = self.next_position();
+        self.write(to).computes(first, Formula::constant(number))
+    }
+
+    /// Adds `to`, `left` and `right` as operands, and says that it is `to = left operator right`.
+    pub fn applies(self, to: Value, left: Value, operator: Operator, right: Value) -> Self {
+        let first = self.next_position();
+        let operand = |distance: u8| Formula::operand(first.saturating_add(distance));
+        self.write(to).reads([left, right]).computes(first, operand(1).apply(operator, operand(2)))
+    }
+
+    /// Says that the operand at `position` is written with `formula`.
+    pub fn computes(mut self, position: u8, formula: Formula) -> Self {
+        self.results.push((position, formula));
+        self
+    }
+
+    /// Adds `base` as an operand, and says that it loads `bytes` bytes from `base + offset`, which may be anywhere.
+    pub fn loads_from(self, base: Value, offset: i64, bytes: u16) -> Self {
+        let address = Formula::operand(self.next_position()).plus(offset);
+        self.read(base).loads(address, bytes, Space::Any)
+    }
+
+    /// Adds `base` as an operand, and says that it stores `bytes` bytes to `base + offset`, which may be anywhere.
+    pub fn stores_to(self, base: Value, offset: i64, bytes: u16) -> Self {
+        let address = Formula::operand(self.next_position()).plus(offset);
+        self.read(base).stores(address, bytes, Space::Any)
+    }
+
+    /// Promises that the load or the store that it has been given lies in `space`.
+    pub fn within(mut self, space: Space) -> Self {
+        self.memory.iter_mut().for_each(|access| access.space = space);
+        self
+    }
+
+    /// Says that it loads `bytes` bytes from `address`.
+    pub fn loads(self, address: Formula, bytes: u16, space: Space) -> Self {
+        Self { memory: Some(Access { is_store: false, address: Some(address), bytes, space }), ..self }
+    }
+
+    /// Says that it stores `bytes` bytes to `address`.
+    pub fn stores(self, address: Formula, bytes: u16, space: Space) -> Self {
+        Self { memory: Some(Access { is_store: true, address: Some(address), bytes, space }), ..self }
+    }
+
+    /// Makes it a branch to `target`.
+    pub fn branches(self, target: BlockId) -> Self {
+        Self { flow: Flow::Branch { target, condition: None }, ..self }
+    }
+
+    /// Makes it run only if `predicate` is not zero.
+    pub fn when(self, predicate: Value) -> Self {
+        self.guarded(Guard { test: Test::NonZero, negated: false }).with(Role::Guard, predicate)
+    }
+
+    /// Makes it run only if `predicate` is zero.
+    pub fn unless(self, predicate: Value) -> Self {
+        self.guarded(Guard { test: Test::NonZero, negated: true }).with(Role::Guard, predicate)
+    }
+
+    /// Puts it under `guard`, whose operands the caller adds. What it writes now keeps its old value otherwise.
+    pub fn guarded(mut self, guard: Guard) -> Self {
+        self.operands.iter_mut().filter(|operand| operand.role == Role::Write).for_each(|out| out.role = Role::Merge);
+        Self { guard: Some(guard), ..self }
+    }
+
+    /// The position that the next operand gets. An instruction with too many is refused when it is scheduled.
+    fn next_position(&self) -> u8 {
+        self.operands.len().try_into().unwrap_or(u8::MAX)
+    }
+}
