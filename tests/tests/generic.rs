@@ -179,6 +179,23 @@ fn accesses_pass_only_where_their_addresses_differ() {
 }
 
 #[test]
+fn only_the_last_write_to_the_flags_keeps_its_place() {
+    let core = machine(
+        r#"cpu flags {
+            bank R: 8 = r0..r7;
+            bank F: 1 = Z;
+            unit pipe;
+            insn alu = add, mul(slow) "{inout d: R}, {a: R}" { writes Z; }
+            insn test = bz "{to: expr}" { reads Z;  branch to; }
+            time * { use pipe;  latency 3 if slow; }
+        }"#,
+    );
+    let output = attempt(&core, "\tmul r0,r1\n\tadd r0,r0\n\tmul r2,r3\n\tadd r2,r2\n\tadd r4,r5\n\tbz out\n").unwrap();
+    assert_eq!(output.messages, []);
+    assert_eq!(output.text, b"\tmul r0,r1\n\tmul r2,r3\n\tadd r0,r0\n\tadd r2,r2\n\tadd r4,r5\n\tbz out\n");
+}
+
+#[test]
 fn no_instruction_is_dropped() {
     let source = "\tmv a0,a0\n\tli a1,1\n\tli a1,2\n\tret\n\tnop\n\tmv a2,a3\n";
     let output = quietly(source);

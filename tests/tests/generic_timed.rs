@@ -182,6 +182,17 @@ fn what_cannot_be_timed_is_refused() {
 }
 
 #[test]
+fn a_delay_slot_that_was_filled_by_hand_is_refused() {
+    let machine = compile::text("vliw.mdl", &VLIW.replace("call to;", "branch to;")).into_machine().unwrap();
+    let errors = schedule(&machine, "\tcall out\n\tadd r1, r2, r3\n").unwrap_err();
+    assert!(errors[0].text.contains("delay slot") && errors[0].line == Some(2), "{errors:?}");
+    assert_eq!(
+        body(&machine, "\tcall out\n\tnop\nf:\tadd r1, r2, r3\n"),
+        " call out\n nop\n nop\nf:\n add r1, r2, r3\n"
+    );
+}
+
+#[test]
 fn an_unknown_instruction_gets_empty_delay_slots() {
     assert_eq!(body(&core(""), "\tjmp out\n\tadd r1, r2, r3\n"), " jmp out\n nop\n nop\n add r1, r2, r3\n");
 }

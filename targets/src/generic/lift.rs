@@ -11,13 +11,15 @@ use pipewright_mdl::{Argument, Control, Machine, RegClassId, RegSet, Register, S
 
 use super::File;
 use super::routine::Routine;
-use super::source::ItemId;
+use super::source::{ItemId, Kind};
 use crate::instruction;
 
 pub(super) struct Lifted<'m> {
     /// An empty block, then one for each stretch, then an empty one that stands for all code elsewhere.
     pub function: Function<'m>,
     pub items: IndexVec<InstId, ItemId>,
+    /// An instruction that, read in order, can never run, and that stands where a delay slot would be.
+    pub stray: Option<ItemId>,
 }
 
 pub(super) fn lift<'m>(file: &File<'m>, routine: &Routine<'_>) -> Lifted<'m> {
@@ -43,8 +45,10 @@ pub(super) fn lift<'m>(file: &File<'m>, routine: &Routine<'_>) -> Lifted<'m> {
     let Lifter { mut function, values, .. } = lifter;
     function.block();
     function.outputs.extend(values.into_values());
+    let stray = stray(file, routine, &function);
     reach_every_block(&mut function);
-    Lifted { function, items }
+    function.blocks.indices().for_each(|block| mark_dead_writes(&mut function, block));
+    Lifted { function, items, stray }
 }
 
 impl Lifted<'_> {
@@ -106,9 +110,7 @@ impl Lifter<'_, '_> {
 
     /// Whether `inst` may matter in more ways than its operands show. One that seems to do nothing surely does.
     fn is_sensitive(&self, inst: &Inst) -> bool {
-        let touches = |operand: &Operand, set: RegSet| {
-            self.function.register(operand.part).is_some_and(|register| register.units().any(|unit| set.contains(unit)))
-        };
+        let touches = |operand: &Operand, set: RegSet| !(units(&self.function, operand) & set).is_empty();
         inst.memory.is_none() && inst.outputs().next().is_none()
             || inst.outputs().any(|output| touches(output, self.guarding))
             || inst.operands.iter().any(|operand| touches(operand, self.counter))
@@ -168,6 +170,36 @@ fn make_conditional(branch: &mut Inst) {
         operand.role = Role::Guard;
         operand
     }));
+}
+
+fn stray(file: &File<'_>, routine: &Routine<'_>, function: &Function<'_>) -> Option<ItemId> {
+    routine.stretches.windows(2).zip(function.blocks.iter().skip(1)).find_map(|(pair, block)| {
+        let (branch, next) = (*pair[0].last()?, pair[1][0]);
+        let is_delayed = file.machine[block.insts.last()?.class].delay_slots > 0;
+        let is_adjacent = file.source.items[branch + 1..next].iter().all(|item| item.kind == Kind::Blank);
+        (is_delayed && is_adjacent && !block.falls_through()).then_some(next)
+    })
+}
+
+/// Marks the results that `block` overwrites unread, so that instructions which all set the flags can change places.
+fn mark_dead_writes(function: &mut Function<'_>, block: BlockId) {
+    let (mut insts, mut dead) = (std::mem::take(&mut function[block].insts), RegSet::EMPTY);
+    for inst in insts.iter_mut().rev() {
+        if inst.flow != Flow::Continue {
+            dead = RegSet::EMPTY;
+            continue;
+        }
+        let wanted = |operand: &Operand| !(units(function, operand) - dead).is_empty();
+        let unread = inst.operands.iter_mut().filter(|operand| operand.role == Role::Write && !wanted(operand));
+        unread.for_each(|operand| operand.role = Role::Clobber);
+        inst.outputs().for_each(|output| dead |= units(function, output));
+        inst.inputs().for_each(|input| dead = dead - units(function, input));
+    }
+    function[block].insts = insts;
+}
+
+fn units(function: &Function<'_>, operand: &Operand) -> RegSet {
+    function.register(operand.part).into_iter().flat_map(Register::units).collect()
 }
 
 /// Lets control fall into each block that nothing is seen to reach, such as a case of a jump table, so that it is

@@ -89,6 +89,11 @@ fn schedule_routine(
         return Err(give_up(trouble.line, trouble.reason).with_help(trouble.help));
     }
     let lifted = lift::lift(file, routine);
+    if let Some(stray) = lifted.stray {
+        let text = "this instruction follows a jump and has no label, so it seems to be in a delay slot";
+        let help = "put it before the jump: the input is read in order, and delay slots are filled anew";
+        return Err(Message::error(file.source[stray].line, text).with_help(help));
+    }
     let mut options = settings.options;
     options.pipeline = Pipeline::Off;
     let schedule = pipewright::schedule(&lifted.function, &options).map_err(|error| {
@@ -112,7 +117,10 @@ fn schedule_routine(
         text_of: &|_, inst| writer.show(inst),
         promise: None,
     };
-    Ok((writer.write(routine), Some(subject.report(settings.explain)).filter(|report| !report.regions.is_empty())))
+    // With every register fixed, the algorithms for pressure have nothing to decide.
+    let algorithm = if schedule.strategy.is_searched { "list + search" } else { "list" }.to_owned();
+    let report = Report { algorithm, ..subject.report(settings.explain) };
+    Ok((writer.write(routine), Some(report).filter(|report| !report.regions.is_empty())))
 }
 
 /// A note for each option that this dialect cannot follow.

@@ -97,8 +97,24 @@ fn report_unknown(scope: &mut Scope<'_>, &Mention { role, name, span, .. }: &Men
         false => Problem::error(span, format!("unknown {what} `{name}`")),
     };
     let meant = closest(name, known).map(str::to_owned);
-    scope.reporter.report(problem.suggest(name, meant.as_deref()));
+    let problem = match way_out(scope, role).filter(|_| meant.is_none() && !name.contains('*')) {
+        Some(help) => problem.help(help),
+        None => problem.suggest(name, meant.as_deref()),
+    };
+    scope.reporter.report(problem);
     scope.mentioned.extend(meant);
+}
+
+/// The usual cause of an unknown name that is no misspelling.
+fn way_out(scope: &Scope<'_>, role: Role) -> Option<&'static str> {
+    match role {
+        Role::Member if scope.insns.is_empty() => Some("a `cpu` gets the instructions of an `isa` by `cpu NAME: ISA`"),
+        Role::Member => Some("an instruction goes by the name after `insn`; a mnemonic is selected by `* if \"add\"`"),
+        Role::Type => {
+            Some("an operand is `{name: TYPE}`, where the type is a register class, a range, `expr` or an `operand`")
+        }
+        _ => None,
+    }
 }
 
 /// A depth-first search. Each cycle is reported, and one of its definitions loses its meaning.
