@@ -45,18 +45,27 @@ pub fn compare_c6x(source: &Path, scheduled: &[u8], cpu: &str) -> Result<Value, 
     })
 }
 
-/// Like [`compare_c6x`], on the fewer inputs that suit one of thousands of generated programs.
-pub fn compare_generated_c6x(program: &crate::c6x::Program, scheduled: &[u8], cpu: &str) -> Result<Value, String> {
-    assemble_c6x(scheduled, cpu)?;
-    with_file(scheduled, |file| {
-        let source = file.with_extension("sa");
-        for (path, text) in [(&source, &program.reference), (&file.with_extension("json"), &program.spec)] {
-            std::fs::write(path, text).map_err(|error| error.to_string())?;
+/// Like [`compare_c6x`] for each program with its output, in one run of the judge and on the fewer inputs that suit
+/// thousands of generated programs. Returns the judge's objection to each, if it has one.
+pub fn compare_generated_c6x(cases: &[(&crate::c6x::Program, &[u8])], cpu: &str) -> Vec<Option<String>> {
+    let folder = tempfile::tempdir().expect("a temporary folder");
+    let mut command = Command::new(format!("{}/judges/c6x/c6x-judge", env!("CARGO_MANIFEST_DIR")));
+    command.args(["each", "--json", "--cpu", cpu, "--gnu-only", "--trials", "2"]);
+    for (number, &(program, output)) in cases.iter().enumerate() {
+        let name = folder.path().join(number.to_string());
+        for (extension, text) in
+            [("sa", program.reference.as_bytes()), ("json", program.spec.as_bytes()), ("s", output)]
+        {
+            std::fs::write(name.with_extension(extension), text).expect("room in the temporary folder");
         }
-        verdict(
-            judge("c6x", "compare", &source).args(["--cpu", cpu, "--gnu-only", "--trials", "2"]).arg(&source).arg(file),
-        )
-    })
+        command.arg(name);
+    }
+    let output = command.output().expect("Python");
+    let verdicts = serde_json::Deserializer::from_slice(&output.stdout).into_iter::<Value>().flatten();
+    let objections: Vec<_> =
+        verdicts.map(|verdict| (verdict["status"] != 0).then(|| verdict["message"].to_string())).collect();
+    assert_eq!(objections.len(), cases.len(), "{}", String::from_utf8_lossy(&output.stderr));
+    objections
 }
 
 /// Runs `scheduled` against the ARM assembly at `source` under qemu, as the spec beside that says.

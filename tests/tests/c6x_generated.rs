@@ -1,6 +1,6 @@
 //! Generated C6X code, on the checker, the GNU assembler and the judge.
 
-use std::ops::Range;
+use std::collections::HashSet;
 use std::path::Path;
 
 use pipewright::{Machine, Pipeline, Pressure};
@@ -31,40 +31,87 @@ fn schedule(machine: &Machine, source: &str, settings: &Settings) -> Result<Vec<
     }
 }
 
-/// Schedules the program of each seed, and hands it to `judge`. The programs that fail are kept in a folder.
-fn try_programs(seeds: Range<u64>, judge: impl Fn(&Program, &[u8], &str) -> Result<(), String>) {
-    let folder = Path::new(env!("CARGO_TARGET_TMPDIR"));
-    let fails = |&seed: &u64| {
-        let machine = cores()[(seed % 2) as usize];
-        let (program, settings) = (Program::generate(machine, seed), settings(seed));
-        let attempt = || judge(&program, &schedule(machine, &program.source, &settings)?, &machine.name);
-        let outcome = std::panic::catch_unwind(std::panic::AssertUnwindSafe(attempt));
-        let Err(cause) = outcome.unwrap_or_else(|_| Err("it panicked".into())) else { return false };
-        for (extension, text) in
-            [("sa", &program.source), ("reference.sa", &program.reference), ("json", &program.spec)]
+/// The programs that one run of the judge takes.
+const BATCH: usize = 50;
+
+/// The output for the program of `seed`.
+fn attempt(machine: &Machine, seed: u64, program: &Program) -> Result<Vec<u8>, String> {
+    let mut settings = settings(seed);
+    settings.no_alias = program.no_alias;
+    let run = std::panic::AssertUnwindSafe(|| schedule(machine, &program.source, &settings));
+    let output = std::panic::catch_unwind(run).unwrap_or_else(|_| Err("it panicked".into()))?;
+    let text = String::from_utf8_lossy(&output);
+    let code = text.lines().skip_while(|&line| line != "f:").filter_map(|line| line.split(';').next());
+    match code.flat_map(|code| code.split(|c: char| !c.is_alphanumeric())).find(|word| program.reserved.contains(word))
+    {
+        Some(register) => Err(format!("it uses {register}, which is reserved")),
+        None => Ok(output),
+    }
+}
+
+/// The seeds among `seeds` whose programs are refused or come out wrong, each with the cause.
+fn failures(machine: &Machine, seeds: &[u64]) -> Vec<(u64, String)> {
+    let (mut assembled, mut failures) = (Vec::new(), Vec::new());
+    for &seed in seeds {
+        let program = Program::generate(machine, seed);
+        match attempt(machine, seed, &program).and_then(|code| judge::assemble_c6x(&code, &machine.name).map(|()| code))
         {
-            std::fs::write(folder.join(format!("c6x-{seed}.{extension}")), text).unwrap();
+            Ok(code) => assembled.push((seed, program, code)),
+            Err(cause) => failures.push((seed, cause)),
         }
-        eprintln!("seed {seed}, {}, {:?}: {cause}", machine.name, settings.options);
-        true
-    };
-    let failed: Vec<u64> = seeds.clone().filter(fails).collect();
-    assert!(failed.is_empty(), "of the seeds {seeds:?}, {failed:?} failed; their programs are in {}", folder.display());
+    }
+    let cases: Vec<_> = assembled.iter().map(|(_, program, code)| (program, &code[..])).collect();
+    let objections = judge::compare_generated_c6x(&cases, &machine.name);
+    failures.extend(assembled.iter().zip(objections).filter_map(|(case, objection)| Some((case.0, objection?))));
+    failures
+}
+
+fn core_of(seed: u64) -> &'static Machine {
+    cores()[(seed % 2) as usize]
 }
 
 #[test]
 fn generated_programs_pass_the_checker() {
-    try_programs(0..6, |_, _, _| Ok(()));
+    for seed in 0..6 {
+        let outcome = attempt(core_of(seed), seed, &Program::generate(core_of(seed), seed));
+        assert_eq!(outcome.err(), None, "seed {seed}");
+    }
 }
 
-/// `PIPEWRIGHT_PROGRAMS` sets how many, and `PIPEWRIGHT_SEED` the first.
+#[test]
+fn the_generator_writes_every_computation_and_every_habit() {
+    let machine = cores()[1];
+    let programs: Vec<_> = (0..500).map(|seed| Program::generate(machine, seed)).collect();
+    let text: String = programs.iter().map(|program| [&*program.source, &program.spec].concat()).collect();
+    let words: HashSet<&str> = text.split(|c: char| !c.is_alphanumeric() && !"._".contains(c)).collect();
+    let computations = Program::computations(machine).into_iter().map(|(mnemonic, _)| forms::name(machine, mnemonic));
+    let habits = "alias .no_mdep .mdep .volatile .trip .call .map .reserve .proc BDEC BPOS LDNDW STNDW LDBU STH";
+    let missing: Vec<_> = computations.chain(habits.split(' ')).filter(|word| !words.contains(word)).collect();
+    assert!(missing.is_empty(), "{missing:?}");
+}
+
+/// `PIPEWRIGHT_PROGRAMS` sets how many, and `PIPEWRIGHT_SEED` the first. Those that fail are kept in a folder.
 #[test]
 #[ignore = "needs the GNU assembler for the C6X, and Python"]
 fn generated_programs_compute_what_their_source_does() {
     let setting = |name, default| std::env::var(name).map_or(default, |text| text.parse().expect("a number"));
     let first = setting("PIPEWRIGHT_SEED", 0);
-    let seeds = first..first + setting("PIPEWRIGHT_PROGRAMS", 40);
-    try_programs(seeds, |program, output, cpu| judge::compare_generated_c6x(program, output, cpu).map(drop));
+    let seeds: Vec<u64> = (first..first + setting("PIPEWRIGHT_PROGRAMS", 24)).collect();
+    let (folder, mut failed) = (Path::new(env!("CARGO_TARGET_TMPDIR")), Vec::new());
+    for batch in seeds.chunks(2 * BATCH) {
+        let halves: (Vec<u64>, Vec<u64>) = batch.iter().partition(|&seed| seed % 2 == 0);
+        for (seed, cause) in
+            cores().into_iter().zip(<[_; 2]>::from(halves)).flat_map(|(core, own)| failures(core, &own))
+        {
+            let Program { source, reference, spec, .. } = Program::generate(core_of(seed), seed);
+            for (extension, text) in [("sa", source), ("reference.sa", reference), ("json", spec)] {
+                std::fs::write(folder.join(format!("c6x-{seed}.{extension}")), text).unwrap();
+            }
+            eprintln!("seed {seed}, {}, {:?}: {cause}", core_of(seed).name, settings(seed).options);
+            failed.push(seed);
+        }
+    }
+    assert!(failed.is_empty(), "the seeds {failed:?} failed; their programs are in {}", folder.display());
 }
 
 #[test]

@@ -8,7 +8,7 @@ impl Generator<'_> {
         match self.rng.u8(..10) {
             0 => {
                 self.place_cursors(false);
-                let count = self.rng.usize(5..60);
+                let count = if self.rng.u8(..16) == 0 { self.rng.usize(100..300) } else { self.rng.usize(5..60) };
                 self.body(count, true);
             }
             1 => {
@@ -38,7 +38,7 @@ impl Generator<'_> {
                 let guard = if self.rng.bool() { self.condition() } else { String::new() };
                 self.line(&format!("{guard} .call {result} = g({left}, {right})"));
             }
-            5 if may_return => {
+            5 if may_return && !self.is_region => {
                 let (test, result) = (self.rarely(), self.word());
                 self.line(&format!("[{test}] .return {result}"));
             }

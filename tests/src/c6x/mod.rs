@@ -2,6 +2,7 @@
 
 pub mod forms;
 mod loops;
+mod memory;
 mod program;
 
 pub use program::Program;

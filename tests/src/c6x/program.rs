@@ -1,6 +1,6 @@
 //! Seeded programs of linear assembly, valid by construction, with the spec that lets the judge run them.
 //!
-//! Each is `f(p, q, out, k, n)`. It loads its variables, mangles them in blocks and loops that also read and write
+//! Each is `f(p, q, out, k, n, bins, ...)`. It loads its variables, mangles them in blocks and loops that also read and write
 //! through `p` and `q`, and stores them to `out`, counters and pointers included.
 
 use fastrand::Rng;
@@ -8,20 +8,17 @@ use pipewright_mdl::{FieldKind, FormId, Machine};
 use serde_json::json;
 
 use super::forms;
+use super::memory::{BINS, BUFFER_WORDS, Cursor};
 
-/// The words in the buffers `p` and `q`. Cursors start in the middle.
-const BUFFER_WORDS: usize = 512;
 /// The greatest `n`.
 pub(super) const MOST_TRIPS: usize = 19;
-/// How far a cursor may move in one iteration, in bytes.
-const STRIDE: i32 = 32;
 /// The instructions that the judge cannot run.
 const UNMODELLED: [&str; 7] = ["rcpsp", "rcpdp", "rsqrsp", "rsqrdp", "gmpy", "xormpy", "shfl3"];
 /// Most real code is made of these, and they are what the scheduler reasons about.
 const COMMON: [&str; 12] = ["add", "sub", "mv", "and", "xor", "mpy", "mpy32", "shr", "cmpgt", "mvk", "addaw", "zero"];
 
 /// A generated program.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Program {
     /// What to schedule.
     pub source: String,
@@ -29,16 +26,10 @@ pub struct Program {
     pub reference: String,
     /// How to call it, in JSON.
     pub spec: String,
-}
-
-/// A pointer that walks through a buffer, and stays aligned to `size`.
-pub(super) struct Cursor {
-    pub name: String,
-    size: i32,
-    /// The bytes that it may still move in this iteration.
-    budget: i32,
-    /// Under `.no_mdep`, whether it is the one that stores. It then never writes a byte twice.
-    only_stores: bool,
+    /// Whether `--no-alias` is true of it.
+    pub no_alias: bool,
+    /// The registers that the output must not name.
+    pub reserved: Vec<&'static str>,
 }
 
 pub(super) struct Generator<'m> {
@@ -52,7 +43,13 @@ pub(super) struct Generator<'m> {
     pub watched: Vec<String>,
     pub cursors: Vec<Cursor>,
     /// Whether the program says `.no_mdep`.
-    is_independent: bool,
+    pub is_independent: bool,
+    /// Whether it is a `.proc`, with a return written by hand.
+    pub is_region: bool,
+    /// How many of its variables arrive as arguments.
+    passed: usize,
+    /// The names of the accesses to `bins`.
+    pub tallies: Vec<String>,
     /// What is true of every `n`: its least value, and a factor.
     pub promise: (usize, usize),
     names: usize,
@@ -69,14 +66,19 @@ impl Program {
         }
         generator.end()
     }
+
+    /// The mnemonics and forms that only compute, and that the judge can run.
+    pub fn computations(machine: &Machine) -> Vec<(u16, FormId)> {
+        let usable = |&(mnemonic, form): &(u16, FormId)| {
+            forms::computes(machine, &machine[form]) && !UNMODELLED.contains(&forms::name(machine, mnemonic))
+        };
+        forms::all(machine).filter(usable).collect()
+    }
 }
 
 impl<'m> Generator<'m> {
     fn new(machine: &'m Machine, mut rng: Rng) -> Self {
-        let usable = |&(mnemonic, form): &(u16, FormId)| {
-            forms::computes(machine, &machine[form]) && !UNMODELLED.contains(&forms::name(machine, mnemonic))
-        };
-        let all: Vec<_> = forms::all(machine).filter(usable).collect();
+        let all = Program::computations(machine);
         let common = all.iter().copied().filter(|&(mnemonic, _)| COMMON.contains(&forms::name(machine, mnemonic)));
         // Now and then there are more variables than registers, or machine registers among them.
         let count = if rng.u8(..16) == 0 { rng.usize(40..70) } else { rng.usize(3..12) };
@@ -85,7 +87,11 @@ impl<'m> Generator<'m> {
         let pairs: Vec<_> = (0..rng.usize(1..4)).map(|number| format!("h{number}:l{number}")).collect();
         words.extend(pairs.iter().flat_map(|pair| pair.split(':')).map(String::from));
         let factor = [1, 1, 1, 2, 4][rng.usize(..5)];
+        let is_region = rng.u8(..8) == 0;
         Self {
+            is_region,
+            passed: if is_region { 0 } else { rng.usize(..=4).min(count) },
+            tallies: Vec::new(),
             machine,
             forms: [common.collect(), all],
             words,
@@ -96,7 +102,7 @@ impl<'m> Generator<'m> {
             promise: ([1, 1, 1, 2, 3, 8][rng.usize(..6)].max(factor) / factor * factor, factor),
             names: 0,
             rng,
-            program: Program { source: String::new(), reference: String::new(), spec: String::new() },
+            program: Program::default(),
         }
     }
 
@@ -104,21 +110,42 @@ impl<'m> Generator<'m> {
         self.label("g");
         self.line(".cproc x, y\n\tMPY x, y, y\n\tSUB x, y, x\n\t.return x\n\t.endproc");
         self.label("f");
-        self.line(".cproc p, q, out, k, n");
+        self.head();
         self.line(&format!(".reg {}, index, big", self.pairs.join(", ")));
         if self.is_independent {
             self.line(".no_mdep");
         }
         self.line("MV p, big");
-        for word in self.words.clone() {
+        for word in self.words.clone().into_iter().skip(self.passed) {
             self.line(&format!(".reg {word}"));
             self.line(&format!("LDW *big++, {word}"));
         }
         if self.rng.u8(..8) == 0 {
-            let register = self.pick(&["A0", "B1", "A7", "B6", "A12", "B20"]);
-            self.line(&format!(".map v0/{register}"));
+            // A region would have to save A12 itself.
+            let register = self.pick(&["A12", "A0", "B1", "A7", "B6", "B20"][usize::from(self.is_region)..]);
+            self.differing(&format!(".map v0/{register}"), "");
         }
         self.line("AND k, 1, index");
+    }
+
+    /// Starts `f`, and names its arguments.
+    fn head(&mut self) {
+        const NAMES: [&str; 6] = ["p", "q", "out", "k", "n", "bins"];
+        const REGISTERS: [&str; 6] = ["A4", "B4", "A6", "B6", "A8", "B8"];
+        if self.is_region {
+            self.line(&format!(".proc {}, B3", REGISTERS.join(", ")));
+            self.line(&format!(".reg {}", NAMES.join(", ")));
+            REGISTERS.iter().zip(NAMES).for_each(|(register, name)| self.line(&format!("MV {register}, {name}")));
+        } else {
+            let passed: String = self.words[..self.passed].iter().flat_map(|word| [", ", word]).collect();
+            self.line(&format!(".cproc {}{passed}", NAMES.join(", ")));
+        }
+        if self.rng.u8(..8) == 0 {
+            self.program.reserved = ["A2", "B2", "A9", "A13", "A16", "B17", "A31", "B31"].into();
+            self.program.reserved.retain(|_| self.rng.bool());
+            self.program.reserved.push("B9");
+            self.line(&format!(".reserve {}", self.program.reserved.join(", ")));
+        }
     }
 
     fn end(mut self) -> Program {
@@ -127,8 +154,11 @@ impl<'m> Generator<'m> {
         kept.retain(|_| self.rng.u8(..8) < share);
         kept.iter().for_each(|name| self.line(&format!("STW {name}, *out++")));
         let result = self.readable();
-        self.line(&format!(".return {result}"));
-        self.line(".endproc");
+        self.order_tallies();
+        match self.is_region {
+            true => self.line(&format!("MV {result}, A4\n\t.endproc A4, B3\n\tb B3\n\tnop 5")),
+            false => self.line(&format!(".return {result}\n\t.endproc")),
+        }
 
         let (least, factor) = self.promise;
         let mut sizes: Vec<_> =
@@ -138,9 +168,14 @@ impl<'m> Generator<'m> {
         let mut q = buffer("q", BUFFER_WORDS);
         if !self.is_independent && self.rng.u8(..4) > 0 {
             q["alias"] = format!("p+{}", 2 * self.rng.u8(..4)).into();
+        } else {
+            self.program.no_alias = self.rng.bool();
         }
         let (k, n) = (json!({"name": "k", "kind": "scalar", "type": "i32"}), json!({"name": "n", "kind": "size"}));
-        let args = [buffer("p", BUFFER_WORDS), q, buffer("out", kept.len() + 1), k, n];
+        let mut args = vec![buffer("p", BUFFER_WORDS), q, buffer("out", kept.len() + 1), k, n, buffer("bins", BINS)];
+        args.extend(
+            self.words[..self.passed].iter().map(|name| json!({"name": name, "kind": "scalar", "type": "i32"})),
+        );
         let spec = json!({"function": "f", "sizes": sizes, "returns": "i32", "args": args}).to_string();
         Program { spec, ..self.program }
     }
@@ -149,7 +184,7 @@ impl<'m> Generator<'m> {
         self.differing(text, text);
     }
 
-    fn differing(&mut self, source: &str, reference: &str) {
+    pub fn differing(&mut self, source: &str, reference: &str) {
         self.program.source += &format!("\t{source}\n");
         self.program.reference += &format!("\t{reference}\n");
     }
@@ -186,7 +221,7 @@ impl<'m> Generator<'m> {
         if self.rng.u8(..8) == 0 { self.pick(&self.watched.clone()) } else { self.word() }
     }
 
-    fn pair(&mut self) -> String {
+    pub fn pair(&mut self) -> String {
         let (high, low) = (self.word(), self.word());
         if high != low && self.rng.u8(..16) == 0 { format!("{high}:{low}") } else { self.pick(&self.pairs.clone()) }
     }
@@ -202,40 +237,17 @@ impl<'m> Generator<'m> {
         format!("[{}{test}]", if self.rng.bool() { "!" } else { "" })
     }
 
-    fn guard(&mut self) -> String {
+    pub fn guard(&mut self) -> String {
         if self.rng.u8(..6) == 0 { self.condition() } else { String::new() }
-    }
-
-    /// Starts the cursors for the next block or loop. `repeats` if that runs more than once.
-    pub fn place_cursors(&mut self, repeats: bool) {
-        self.cursors.clear();
-        for number in 0..self.rng.usize(1..=3) {
-            let only_stores = self.is_independent && number == 1;
-            if only_stores && repeats {
-                continue;
-            }
-            let (name, size) = (self.private("cursor"), self.pick(&[1, 2, 4, 4, 8]));
-            if only_stores {
-                // It takes over `q`, and leaves it beyond whatever it can write.
-                self.line(&format!("MV q, {name}"));
-                self.line(&format!("ADDK {}, q", (MOST_TRIPS as i32 + 2) * STRIDE));
-            } else {
-                let buffer = if self.is_independent || self.rng.bool() { "p" } else { "q" };
-                self.line(&format!("MV {buffer}, {name}"));
-                let start = 2 * BUFFER_WORDS as i32 + size * self.rng.i32(-2..=2);
-                self.line(&format!("ADDK {start}, {name}"));
-            }
-            self.watched.push(name.clone());
-            self.cursors.push(Cursor { name, size, budget: STRIDE, only_stores });
-        }
     }
 
     /// `count` random statements.
     pub fn statements(&mut self, count: usize) {
         for _ in 0..count {
-            match self.rng.u8(..20) {
-                0..7 => self.access(),
-                7 => self.wide_constant(),
+            match self.rng.u8(..40) {
+                0..14 => self.access(),
+                14..16 => self.wide_constant(),
+                16 => self.tally(),
                 _ => self.computation(),
             }
         }
@@ -272,42 +284,5 @@ impl<'m> Generator<'m> {
             &with(&number.to_string()),
             &format!("MVKL {number}, big\n\tMVKH {number}, big\n\t{}", with("big")),
         );
-    }
-
-    fn access(&mut self) {
-        let position = self.rng.usize(..self.cursors.len());
-        let Cursor { ref name, size, budget, only_stores } = self.cursors[position];
-        let (name, count) = (name.clone(), self.rng.i32(1..=2));
-        let is_store = if self.is_independent { only_stores } else { self.rng.u8(..5) < 2 };
-        let (address, moved) = match if only_stores { 0 } else { self.rng.u8(..12) } {
-            0..4 => (format!("*{name}++"), 1),
-            4 => (format!("*{name}--[{count}]"), count),
-            5 => (format!("*++{name}[{count}]"), count),
-            6 => (format!("*{name}++[index]"), 1),
-            7 => (format!("*+{name}[index]"), 0),
-            8 => (format!("*-{name}({})", count * size), 0),
-            9 => (format!("*+{name}[{}]", self.rng.u8(..8)), 0),
-            10 if budget >= count * size => {
-                self.cursors[position].budget -= count * size;
-                let operation = self.pick(&["ADD", "SUB"]);
-                return self.line(&format!("{operation} {name}, {}, {name}", count * size));
-            }
-            _ => (format!("*{name}"), 0),
-        };
-        if moved * size > budget {
-            return;
-        }
-        self.cursors[position].budget -= moved * size;
-        let width = match size {
-            1 => self.pick(if is_store { &["B"][..] } else { &["B", "BU"] }),
-            2 => self.pick(if is_store { &["H"][..] } else { &["H", "HU"] }),
-            4 => self.pick(&["W", "W", "W", "NW"]),
-            _ => self.pick(&["DW", "DW", "NDW"]),
-        };
-        let (guard, data) = (self.guard(), if size == 8 { self.pair() } else { self.word() });
-        match is_store {
-            true => self.line(&format!("{guard} ST{width} {data}, {address}")),
-            false => self.line(&format!("{guard} LD{width} {address}, {data}")),
-        }
     }
 }
