@@ -8,8 +8,8 @@ use super::candidate::Candidate;
 use super::{Options, Pressure, Strategy};
 use crate::code::Function;
 use crate::pressure::{self, Algorithm};
-use crate::search::{self, Effort, Thrift, knob};
-use crate::{Error, Lowering, list, sides};
+use crate::search::{self, Effort, Thrift};
+use crate::{Error, Frame, Lowering, list, sides};
 
 const ALGORITHMS: [Algorithm; 3] = [Algorithm::Model, Algorithm::Weighted, Algorithm::None];
 
@@ -76,18 +76,18 @@ fn best<'m>(
 
 /// On a clustered machine an order is only as good as its sides, so the two are searched for together.
 fn search_with_sides<'m>(field: &mut Field<'m>, function: &Function<'m>, percent: u16, lowering: &dyn Lowering) {
-    for seed in 0..knob("TRIES", 2) as u64 {
-        let effort = sides::Effort { per_inst: knob("MOVES", 2000) as u64 * u64::from(percent) / 100, seed };
+    for effort in sides::Effort::searches(function, percent) {
         let mut planned = function.clone();
-        let outcome = sides::assign(&mut planned, lowering, effort);
-        let outcome = outcome
+        let outcome = sides::assign(&mut planned, lowering, effort)
             .and_then(|()| Candidate::allocated(planned, Strategy { is_searched: true, ..AS_WRITTEN }, lowering));
         field.enter_both_ways(outcome.clone());
-        let effort = sides::Effort { per_inst: effort.per_inst * knob("REFINE", 30) as u64 / 100, seed };
-        field
-            .enter_both_ways(outcome.and_then(|mut candidate| {
-                sides::refine(&mut candidate.function, lowering, effort).map(|()| candidate)
-            }));
+        // The plan had no room for saves and spills.
+        if let Ok(mut candidate) = outcome
+            && candidate.frame != Frame::default()
+        {
+            let refined = sides::refine(&mut candidate.function, lowering, effort.for_refining());
+            field.enter_both_ways(refined.map(|()| candidate));
+        }
     }
 }
 

@@ -103,7 +103,3 @@ pub(crate) fn improve_schedule(function: &mut Function<'_>, effort: Effort) {
         region.blocks.iter().for_each(|&block| list::time_block(function, block));
     }
 }
-
-pub(crate) fn knob(name: &str, default: i64) -> i64 {
-    std::env::var(name).ok().and_then(|it| it.parse().ok()).unwrap_or(default)
-}

@@ -1,9 +1,10 @@
 //! Which registers lie on which side, and how a value gets from one side to another.
 
-use pipewright_mdl::{Alternative, Machine, RegClassId, RegSet, Side};
+use pipewright_mdl::{Alternative, Machine, RegClassId, RegSet, Register, Side};
 
 use super::encoding::select_fitting;
 use crate::Lowering;
+use crate::allocate::operand_starts;
 use crate::code::{Function, Value};
 use crate::graph::latency::Port;
 
@@ -70,6 +71,24 @@ impl<'m> Geography<'m> {
         let operands = blocks.flat_map(|block| &block.insts).flat_map(|inst| &inst.operands);
         let side = |class: RegClassId| self.only_side(function.machine[class].starts);
         let wanted: Vec<_> = operands.filter_map(|operand| Some((operand.part.value, side(operand.class?)?))).collect();
+        wanted.into_iter().for_each(|(value, side)| narrow(function, value, side));
+    }
+
+    /// Narrows each value that must be in a few registers, such as a predicate, if only one side has any of them to give.
+    pub fn settle_confined(&self, function: &mut Function<'_>) {
+        let fixed = function.values.indices().filter_map(|value| function.register(function.whole(value)));
+        let open = function.allocatable - fixed.flat_map(Register::units).collect();
+        let mut wanted = Vec::new();
+        for inst in function.insts() {
+            for (position, operand) in inst.operands.iter().enumerate() {
+                if operand.class.is_some_and(|class| self.only_side(function.machine[class].starts).is_none())
+                    && let Some(allowed) = operand_starts(function.machine, inst, position)
+                {
+                    let own = starts(function, operand.part.value) & (allowed & open).shifted_down(operand.part.lane);
+                    wanted.extend(self.only_side(own).map(|side| (operand.part.value, side)));
+                }
+            }
+        }
         wanted.into_iter().for_each(|(value, side)| narrow(function, value, side));
     }
 }

@@ -6,11 +6,13 @@
 //!
 //! 1. [`problem`] lists what can be chosen in a window.
 //! 2. [`board`] holds one set of choices and its price, in which a broken rule is merely dear.
-//! 3. [`anneal`] drafts a schedule, and looks for the shortest in which [`moves`] can mend every rule.
+//! 3. [`anneal`] starts from a [`draft`], and looks for the shortest schedule in which [`moves`] can mend every rule.
 //! 4. [`rewrite`] selects the variants and adds the copies. Its code is right whatever was chosen.
 
 mod anneal;
 mod board;
+mod draft;
+mod effort;
 mod encoding;
 mod geography;
 mod moves;
@@ -22,6 +24,7 @@ mod tests;
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
+pub(crate) use effort::Effort;
 pub(crate) use encoding::{can_fit, select_fitting};
 
 use crate::analysis::{Cfg, Lane, Lanes, Liveness};
@@ -32,21 +35,6 @@ use problem::Problem;
 
 /// The most instructions that are planned together.
 const WINDOW: usize = 1024;
-
-/// How long to search.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Effort {
-    /// The moves for each instruction.
-    pub(crate) per_inst: u64,
-    pub(crate) seed: u64,
-}
-
-impl Effort {
-    /// Enough to balance the sides, for code that another algorithm will order.
-    pub(crate) const BALANCE: Self = Self { per_inst: 50, seed: 0 };
-    /// A function with more instructions than this shares their moves out.
-    const FUNDED_INSTS: usize = 600;
-}
 
 /// What the operands are.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -60,6 +48,9 @@ enum Stage {
 mod price {
     /// A unit that is taken twice, or an operand that is a cycle late.
     pub const FAULT: i32 = 100;
+    /// A cycle of the finished plan, and a fault that is left in it, which mostly costs one.
+    pub const CYCLE: i32 = 800;
+    pub const LASTING_FAULT: i32 = 600;
     /// A unit beyond those of the instruction's leanest encoding, such as a cross path.
     pub const UNIT: i32 = 16;
     pub const COPY: i32 = 48;
@@ -100,21 +91,19 @@ fn plan_blocks(
     let mut blocks = plain_blocks(function);
     let geography = Geography::of(function, lowering);
     geography.settle_pipelined(function);
+    geography.settle_confined(function);
     let cfg = Cfg::of(function);
     let liveness = Liveness::with_cfg(function, &cfg);
     blocks.sort_by_key(|&block| Reverse((cfg.frequency(block), function[block].insts.len())));
 
-    let mut planned = 0;
+    let sweeps = effort.share_out(function, &cfg);
     for block in blocks {
         let mut insts = std::mem::take(&mut function[block].insts);
-        planned += insts.len();
-        let per_inst = effort.per_inst * Effort::FUNDED_INSTS as u64 / planned.max(Effort::FUNDED_INSTS) as u64;
-        let effort = Effort { per_inst: per_inst.max(Effort::BALANCE.per_inst), ..effort };
         let leaving = live_after_windows(&insts, liveness.live_out(block).lanes(), liveness.lanes());
         for (window, live) in insts.chunks_mut(WINDOW).zip(leaving) {
             window.iter_mut().for_each(|inst| encoding::select_leanest(function.machine, inst));
             let problem = Problem::of(function, &geography, window, liveness.lanes(), &live, stage)?;
-            let plan = anneal::plan(&problem, effort);
+            let plan = anneal::plan(&problem, sweeps[block], effort.seed);
             let start = function[block].insts.last().map_or(0, |last| last.cycle + 1);
             let placed = rewrite::rewrite(function, lowering, &problem, &plan, window)?;
             function[block].insts.extend(placed.into_iter().map(|inst| Inst { cycle: start + inst.cycle, ..inst }));

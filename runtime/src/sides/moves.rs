@@ -22,18 +22,19 @@ const EVICTIONS: usize = 2;
 const CHEAP_FLIP: usize = 6;
 /// How many instructions one move may push along their dependences.
 const PUSHES: usize = 4;
+/// One move in this many starts at a fault, or next to one.
+const FOCUS: usize = 3;
 
 pub(super) struct Mover<'p> {
     pub board: Board<'p>,
-    pub random: Random,
+    random: Random,
     /// What undoes the present move.
     journal: Vec<Change>,
-    focus: usize,
 }
 
 impl<'p> Mover<'p> {
     pub fn new(board: Board<'p>, random: Random) -> Self {
-        Self { board, random, journal: Vec::new(), focus: crate::search::knob("FOCUS", 4) as usize }
+        Self { board, random, journal: Vec::new() }
     }
 
     /// Tries as many moves as there are instructions, when a fault costs `fault`. Some of them go to where the faults are.
@@ -41,7 +42,7 @@ impl<'p> Mover<'p> {
         let (tasks, faulty): (_, Vec<_>) = (&self.board.problem.tasks, self.board.faulty().collect());
         for _ in 0..tasks.len() {
             let mut node = Node::new(self.random.below(tasks.len()));
-            if let Some(suspect) = (self.random.below(self.focus) == 0).then(|| self.pick(&faulty)).flatten() {
+            if let Some(suspect) = (self.random.below(FOCUS) == 0).then(|| self.pick(&faulty)).flatten() {
                 let neighbours = [&[][..], &tasks[suspect].before, &tasks[suspect].after][self.random.below(3)];
                 node = self.pick(neighbours).map_or(suspect, |edge| edge.0);
             }

@@ -24,6 +24,7 @@ const NARROW_SHARE: usize = 4;
 
 pub(super) struct Problem<'m> {
     pub machine: &'m Machine,
+    pub stage: Stage,
     pub geography: &'m Geography<'m>,
     pub tasks: IndexVec<Node, Task<'m>>,
     pub vars: IndexVec<VarId, Var>,
@@ -40,6 +41,8 @@ pub(super) struct Task<'m> {
     pub after: Vec<(Node, i32)>,
     /// The cycles that the block must allow it.
     pub span: i32,
+    /// The cycle that an earlier plan gave it, if it is being planned again.
+    pub planned: i32,
     /// Whether it is the branch, and so starts exactly its span before the end.
     pub is_last: bool,
     /// What it reads, each with its place among that version's reads.
@@ -111,9 +114,8 @@ impl<'m> Problem<'m> {
         stage: Stage,
     ) -> Result<Self, Error> {
         let (tasks, vars, versions, pools) = Default::default();
-        let problem = Self { machine: function.machine, geography, tasks, vars, versions, pools };
-        let mut builder =
-            Builder { function, insts, lanes, stage, problem, named: <_>::default(), held: <_>::default() };
+        let problem = Self { machine: function.machine, stage, geography, tasks, vars, versions, pools };
+        let mut builder = Builder { function, insts, lanes, problem, named: <_>::default(), held: <_>::default() };
         insts.iter().try_for_each(|inst| builder.task(inst))?;
         builder.link();
         builder.count_registers(live);
@@ -125,7 +127,6 @@ struct Builder<'a, 'm> {
     function: &'a Function<'m>,
     insts: &'a [Inst],
     lanes: &'a Lanes,
-    stage: Stage,
     problem: Problem<'m>,
     named: FxHashMap<Value, VarId>,
     held: FxHashMap<Lane, VersionId>,
@@ -136,6 +137,9 @@ impl<'m> Builder<'_, 'm> {
         let (machine, node) = (self.function.machine, self.problem.tasks.next_idx());
         let span = Latencies::new(machine, Mode::Block).span(inst) as i32;
         let mut task = Task { encodings: self.encodings(inst), span, is_last: inst.is_terminator(), ..Task::default() };
+        if self.problem.stage == Stage::Registers {
+            task.planned = inst.cycle.saturating_sub(self.insts[0].cycle) as i32;
+        }
         if task.encodings.is_empty() {
             return Err(Error::NoEncoding(inst.origin));
         }
@@ -187,7 +191,8 @@ impl<'m> Builder<'_, 'm> {
                 let is_listed = |operand: &Operand| operand.is_joined;
                 let can_move = !is_listed(operand) && !inst.operands.get(index + 1).is_some_and(is_listed);
                 let family = geography.family_of(machine[wanted].starts & function.allocatable);
-                (can_move && self.stage == Stage::Values && family? == geography.family_of(own)?).then_some(())?;
+                (can_move && self.problem.stage == Stage::Values && family? == geography.family_of(own)?)
+                    .then_some(())?;
                 price += if side.is_none() || side == geography.only_side(own) { price::DETOUR } else { 0 };
             }
             sides.push(side);
@@ -271,7 +276,7 @@ impl<'m> Builder<'_, 'm> {
                 let is_narrow = function[var.value].register.is_none() && own.len() * NARROW_SHARE <= all.len();
                 let sets = std::iter::once(all).chain((is_narrow && !own.is_empty()).then_some(own));
                 let is_reserved = !own.is_empty() && (own & all).is_empty();
-                let is_counted = !is_reserved && self.stage == Stage::Values;
+                let is_counted = !is_reserved && self.problem.stage == Stage::Values;
                 var.pools.push(sets.filter(|_| is_counted).map(|units| pool(pools, function, units)).collect());
             }
         }
@@ -296,11 +301,7 @@ impl<'m> Builder<'_, 'm> {
 }
 
 fn pool(pools: &mut IndexVec<PoolId, Pool>, function: &Function<'_>, units: RegSet) -> PoolId {
-    let new = Pool {
-        units,
-        size: units.len() as i32 - i32::from(units.len() > 8) * crate::search::knob("MARGIN", 0) as i32,
-        unsaved: (units - function.preserved).len() as i32,
-    };
+    let new = Pool { units, size: units.len() as i32, unsaved: (units - function.preserved).len() as i32 };
     pools.position(|pool| pool.units == units).unwrap_or_else(|| pools.push(new))
 }
 

@@ -38,7 +38,11 @@ fn in_order(function: &Function<'_>, insts: Vec<Inst>) -> Vec<Inst> {
     }
     let mut keyed: Vec<_> = keys.into_iter().zip(insts).collect();
     keyed.sort_by_key(|&(key, _)| key);
-    keyed.into_iter().map(|((cycle, _), inst)| Inst { cycle, ..inst }).collect()
+    // A branch stays last in the order, but issues ahead of its delay slots.
+    keyed
+        .into_iter()
+        .map(|((cycle, _), inst)| if inst.is_terminator() { inst } else { Inst { cycle, ..inst } })
+        .collect()
 }
 
 struct Writer<'a, 'm> {

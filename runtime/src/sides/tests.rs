@@ -6,7 +6,7 @@ use crate::code::{Function, Origin, Reason, Value, Variant};
 use crate::fixtures::{code, machine, random_block};
 use crate::{Described, Options, schedule};
 
-const SEARCH: Effort = Effort { per_inst: 600, seed: 0 };
+const SEARCH: Effort = Effort { sweeps: 600, ..Effort::BALANCE };
 
 /// One unit on each side, and one cross path into each. Memory serves both.
 fn clustered() -> Machine {
