@@ -113,7 +113,8 @@ impl<'m> Function<'m> {
         block
     }
 
-    /// A block of the input for a forward branch to name. It has no place in the code until it is [started](Self::start).
+    /// A block of the input for a forward branch to name. It has no place in the code until it is
+    /// [started](Self::start).
     pub fn later_block(&mut self) -> BlockId {
         self.blocks.push(Block { is_anchor: true, ..Block::default() })
     }

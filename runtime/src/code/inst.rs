@@ -5,7 +5,7 @@ use std::sync::Arc;
 use pipewright_mdl::{ClassId, Formula, PortId, RegClassId, RegSet, Statement};
 use smallvec::SmallVec;
 
-use super::{Access, BlockId, Operand, Part};
+use super::*;
 
 /// One instruction: a timing class, its operands, and what little else a scheduler has to know.
 ///

@@ -28,7 +28,7 @@ impl<'m> Style<'m> {
         let isa = &machine.isa;
         if isa.forms.is_empty() {
             let text = format!("`{}` has no instructions, so it cannot read assembly", machine.name);
-            let help = "a `class` only has timing: declare how each instruction is written with `insn`, as in docs/tutorial.md";
+            let help = "a `class` only has timing: declare each instruction with `insn`, as docs/tutorial.md shows";
             return Err(Message::new(Severity::Error, text).with_help(help));
         }
         let has_hash = |piece: &Piece| matches!(piece, Piece::Literal(text) if text.contains('#'));
