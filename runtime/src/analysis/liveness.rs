@@ -2,6 +2,7 @@
 
 use index_vec::{IndexVec, index_vec};
 use pipewright_mdl::RegSet;
+use smallvec::SmallVec;
 
 use super::{Cfg, Lane, Lanes};
 use crate::code::{Block, BlockId, Flow, Function, Part, Value};
@@ -14,9 +15,12 @@ use crate::code::{Block, BlockId, Flow, Function, Part, Value};
 #[derive(Clone, Debug)]
 pub struct Liveness {
     lanes: Lanes,
-    live_in: IndexVec<BlockId, Vec<Lane>>,
-    live_out: IndexVec<BlockId, Vec<Lane>>,
+    live_in: IndexVec<BlockId, Sorted>,
+    live_out: IndexVec<BlockId, Sorted>,
 }
+
+/// Lanes in rising order.
+type Sorted = SmallVec<[Lane; 16]>;
 
 /// The lanes that are live at one point.
 #[derive(Clone, Copy, Debug)]
@@ -26,7 +30,7 @@ pub struct LiveSet<'a> {
 }
 
 /// What one block does to a lane first.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 enum Touch {
     Read,
     Overwritten,
@@ -42,13 +46,13 @@ impl Liveness {
 
     /// The same, for a caller that has the graph already.
     pub fn with_cfg(function: &Function<'_>, cfg: &Cfg) -> Self {
-        let empty = index_vec![Vec::new(); function.blocks.len()];
+        let empty = index_vec![Sorted::new(); function.blocks.len()];
         let mut liveness = Self { lanes: Lanes::of(function), live_in: empty.clone(), live_out: empty };
         let mut overwrites: IndexVec<BlockId, Option<Lane>> = index_vec![None; function.blocks.len()];
         let mut pending = Vec::new();
         for touches in first_touches(function, &liveness.lanes).chunk_by(|left, right| left.0 == right.0) {
             let lane = touches[0].0;
-            let add = |set: &mut Vec<Lane>| (set.last() != Some(&lane)).then(|| set.push(lane)).is_some();
+            let add = |set: &mut Sorted| (set.last() != Some(&lane)).then(|| set.push(lane)).is_some();
             for &(_, touch, block) in touches {
                 match touch {
                     Touch::Read => {
@@ -137,7 +141,7 @@ fn first_touches(function: &Function<'_>, lanes: &Lanes) -> Vec<(Lane, Touch, Bl
         }
     }
     touches.retain(|&(lane, ..)| is_global[lane]);
-    touches.sort_unstable();
+    touches.sort_unstable_by_key(|&(lane, ..)| lane);
     touches
 }
 

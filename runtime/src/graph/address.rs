@@ -116,7 +116,9 @@ pub(super) struct Tracker<'a> {
 impl<'a> Tracker<'a> {
     pub(super) fn new(function: &'a Function<'a>, places: &'a Places) -> Self {
         let contents = vec![Contents::default(); places.count()];
-        Self { function, places, contents, known: vec![Address::default()], oldest: 1, slots: Vec::new() }
+        let mut known = Vec::with_capacity(16);
+        known.push(Address::default());
+        Self { function, places, contents, known, oldest: 1, slots: Vec::new() }
     }
 
     /// Runs `inst`, which is the instruction at `position`, and gives the address that it accesses.

@@ -10,7 +10,7 @@ use rustc_hash::FxHashMap;
 
 use crate::code::{Function, Inst, Operand};
 
-/// Numbers each register unit, and each lane of the values without a register that the instructions name.
+/// Numbers each lane of the values that the instructions name, and the register units if any value has a register.
 #[derive(Clone, Debug)]
 pub(crate) struct Places {
     /// The place of the first lane of every operand.
@@ -24,26 +24,28 @@ impl Places {
     pub(crate) fn of<'a>(function: &Function<'_>, insts: impl IntoIterator<Item = &'a Inst>) -> Self {
         let insts = insts.into_iter();
         let expected = insts.size_hint().0;
-        let mut places = Self {
-            firsts: Vec::with_capacity(3 * expected),
-            starts: Vec::with_capacity(expected),
-            count: RegSet::CAPACITY,
-        };
-        let mut bases = FxHashMap::with_capacity_and_hasher(expected, Default::default());
+        let mut places =
+            Self { firsts: Vec::with_capacity(3 * expected), starts: Vec::with_capacity(expected), count: 0 };
+        let mut bases = FxHashMap::with_capacity_and_hasher(2 * expected, Default::default());
+        let mut units = None;
         for inst in insts {
             places.starts.push(places.firsts.len() as u32);
             for Operand { part, .. } in &inst.operands {
                 let info = &function[part.value];
-                let base = info.register.map(|first| u32::from(first.0)).unwrap_or_else(|| {
-                    *bases.entry(part.value).or_insert_with(|| {
-                        places.count += usize::from(info.lanes);
-                        (places.count - usize::from(info.lanes)) as u32
-                    })
-                });
+                let base = match info.register {
+                    Some(first) => *units.get_or_insert_with(|| places.reserve(RegSet::CAPACITY)) + u32::from(first.0),
+                    None => *bases.entry(part.value).or_insert_with(|| places.reserve(info.lanes.into())),
+                };
                 places.firsts.push(base + u32::from(part.lane));
             }
         }
         places
+    }
+
+    /// The first of `count` new places.
+    fn reserve(&mut self, count: usize) -> u32 {
+        self.count += count;
+        (self.count - count) as u32
     }
 
     /// The size of a table that has an entry for each place.

@@ -1,14 +1,16 @@
 //! Choosing the next instruction of a cycle.
 //!
-//! By definition every ready instruction is assessed and ranked. Mostly the choice is plain from the few with the
+//! By definition every ready instruction is priced and ranked. Mostly the choice is plain from the few with the
 //! highest priority, so those are looked at first.
+
+use std::cmp::{Ordering, Reverse};
 
 use smallvec::SmallVec;
 
 use super::lookahead;
-use super::packet::Admission;
+use super::packet::{Admission, Packet};
 use super::rank::{Candidate, Hazards, Heuristic, Key, Rank};
-use super::scheduler::Scheduler;
+use super::scheduler::{Scheduler, State};
 use crate::graph::Node;
 
 impl Scheduler<'_> {
@@ -18,7 +20,7 @@ impl Scheduler<'_> {
             return None;
         }
         loop {
-            let chosen = self.plain_choice(heuristic).or_else(|| self.full_choice(heuristic))?;
+            let chosen = self.preferred(heuristic)?;
             let lateness = self.foreseen_miss(chosen.node);
             if lateness == 0 {
                 heuristic.preferred(self.now, chosen, || self.rival(chosen));
@@ -28,53 +30,76 @@ impl Scheduler<'_> {
         }
     }
 
-    /// The choice, if those of the highest priority that can issue now are all free: no other can then rank above
-    /// them. Look-ahead over two slots needs the best two, unless it finds that the second should go first.
-    fn plain_choice(&mut self, heuristic: &impl Heuristic) -> Option<Candidate> {
-        let (hazards, mut floor) = (heuristic.hazards(), 0);
-        let wanted = if self.looks_ahead(hazards) { self.packet.free_slots() } else { 1 };
-        if wanted > 2 || self.pairs.has_pins() {
-            return None;
+    /// The candidate that `heuristic` prefers, if one is ready. Where that is bound to be a stall, it may be `None`.
+    #[inline]
+    fn preferred(&mut self, heuristic: &impl Heuristic) -> Option<Candidate> {
+        let slots = if self.looks_ahead(heuristic.hazards()) { self.packet.free_slots() } else { 1 };
+        if slots <= 2
+            && !self.pairs.has_pins()
+            && let Some(reach) = heuristic.reach()
+        {
+            self.shortlist(heuristic, slots, reach)?;
+            heuristic.revise(&mut self.candidates);
+            let best = self.best(None)?;
+            if slots == 1 || !self.best(Some(best.node)).is_some_and(|second| self.must_lead(second.node, best.node)) {
+                return Some(best);
+            }
+        }
+        self.gather(heuristic);
+        heuristic.revise(&mut self.candidates);
+        if slots > 1 { self.look_ahead() } else { self.best(None) }
+    }
+
+    /// Lists every candidate.
+    fn gather(&mut self, heuristic: &impl Heuristic) {
+        self.candidates.clear();
+        for (priority, node) in self.ready.by_priority() {
+            if let Some(delay) = self.states[node].delay(node, self.now, &self.packet, heuristic.hazards()) {
+                self.candidates.push(Candidate { node, priority, delay, cost: heuristic.cost(node) });
+            }
+        }
+    }
+
+    /// Lists the candidates that have a bearing on which are the best `wanted`, unless none can issue now.
+    #[inline]
+    fn shortlist(&mut self, heuristic: &impl Heuristic, mut wanted: usize, reach: u32) -> Option<()> {
+        let (now, hazards) = (self.now, heuristic.hazards());
+        if hazards != Hazards::Prune {
+            let can_issue = |&(_, node): &(u32, Node)| self.states[node].delay(node, now, &self.packet, hazards) == Some(0);
+            self.ready.by_priority().find(can_issue)?;
         }
         self.candidates.clear();
+        let (mut floor, mut cheapest) = (0, (i32::MAX, 0));
         for (priority, node) in self.ready.by_priority() {
             if priority < floor {
                 break;
             }
-            if self.states[node].tick <= self.now {
-                if !heuristic.is_free(node) {
-                    return None;
-                } else if self.packet.admit(node).is_some() {
-                    self.candidates.push(Candidate { node, delay: 0, cost: 0 });
-                    floor = if self.candidates.len() == wanted { priority } else { floor };
-                } else {
-                    self.states[node].tick = self.now + 1;
-                }
+            let cost = heuristic.cost(node);
+            if cost > 0 && cost >= cheapest.0 && priority < cheapest.1 {
+                continue;
+            }
+            let Some(delay) = self.states[node].delay(node, now, &self.packet, hazards) else { continue };
+            self.candidates.push(Candidate { node, priority, delay, cost });
+            if delay == 0 && cost < cheapest.0 {
+                cheapest = (cost, priority);
+            }
+            if delay == 0 && cost <= 0 && wanted > 0 {
+                wanted -= 1;
+                floor = if wanted == 0 { priority.saturating_sub(reach) } else { 0 };
             }
         }
-        if wanted == 1 {
-            self.best()
-        } else {
-            self.look_ahead().filter(|&first| first == 0).map(|_| self.candidates[0])
-        }
+        Some(())
     }
 
-    /// The choice among all that are ready. Whatever finds a unit busy is put back a cycle.
-    fn full_choice(&mut self, heuristic: &mut impl Heuristic) -> Option<Candidate> {
-        let hazards = heuristic.hazards();
-        self.candidates.clear();
-        for (_, node) in self.ready.by_priority() {
-            let tick = &mut self.states[node].tick;
-            if *tick <= self.now && hazards != Hazards::IgnoreUnits && self.packet.admit(node).is_none() {
-                *tick = self.now + 1;
-            }
-            let delay = tick.saturating_sub(self.now);
-            if delay == 0 || hazards != Hazards::Prune {
-                self.candidates.push(Candidate { node, delay, cost: 0 });
-            }
-        }
-        heuristic.assess(&mut self.candidates);
-        if self.looks_ahead(hazards) { self.look_ahead().map(|first| self.candidates[first]) } else { self.best() }
+    /// Whether `second` can share this cycle with `best` only by going first.
+    fn must_lead(&self, second: Node, best: Node) -> bool {
+        let (automata, state) = (&self.graph.function().machine.automata, self.packet.occupancy());
+        let [second, best] = [second, best].map(|node| self.packet.class(node, Admission::default()));
+        let pair = |first, next| {
+            let mut state = state.clone();
+            automata.issue(&mut state, first) && automata.accepts(&state, next)
+        };
+        second != best && !pair(best, second) && pair(second, best)
     }
 
     /// Looking ahead would undo a heuristic's deliberate stalls, and is of no use where the automata keep the choice
@@ -83,34 +108,41 @@ impl Scheduler<'_> {
         hazards == Hazards::Prune && !self.graph.function().machine.is_exposed() && self.packet.free_slots() > 1
     }
 
-    /// Ranks the candidates, and gives the position of the one to issue first.
-    fn look_ahead(&mut self) -> Option<usize> {
-        if self.candidates.len() < 2 {
-            return self.candidates.len().checked_sub(1);
-        }
+    /// Ranks the candidates, and gives the one to issue first.
+    fn look_ahead(&mut self) -> Option<Candidate> {
         let mut candidates = std::mem::take(&mut self.candidates);
         candidates.sort_unstable_by_key(|&candidate| self.rank(candidate));
         self.candidates = candidates;
         let class = |candidate: &Candidate| self.packet.class(candidate.node, Admission::default());
         let classes: SmallVec<[_; 32]> = self.candidates.iter().map(class).collect();
         let (automata, slots) = (&self.graph.function().machine.automata, self.packet.free_slots());
-        Some(lookahead::first_of_best_packet(automata, self.packet.occupancy(), &classes, slots))
+        self.candidates.get(lookahead::first_of_best_packet(automata, self.packet.occupancy(), &classes, slots)).copied()
     }
 
-    /// The candidate that ranks first. They are in falling order of priority, and few tie on it and on their price.
-    fn best(&self) -> Option<Candidate> {
-        let all = self.candidates.iter().copied();
-        if self.pairs.has_pins() {
-            return all.min_by_key(|&candidate| self.rank(candidate));
+    /// The candidate that ranks first, but for `excluded`. Few tie on their price and their priority, so few are ranked.
+    #[inline]
+    fn best(&self, excluded: Option<Node>) -> Option<Candidate> {
+        let has_pins = self.pairs.has_pins();
+        let price = |it: &Candidate| (it.cost.saturating_add_unsigned(it.delay), it.delay, Reverse(it.priority));
+        let mut others = self.candidates.iter().filter(|candidate| Some(candidate.node) != excluded);
+        let (mut best, mut best_rank) = (others.next()?, None);
+        for candidate in others {
+            match if has_pins { Ordering::Equal } else { price(candidate).cmp(&price(best)) } {
+                Ordering::Less => (best, best_rank) = (candidate, None),
+                Ordering::Equal => {
+                    let rank = self.rank(*candidate);
+                    if rank < *best_rank.get_or_insert_with(|| self.rank(*best)) {
+                        (best, best_rank) = (candidate, Some(rank));
+                    }
+                }
+                Ordering::Greater => {}
+            }
         }
-        let price = |candidate: &Candidate| (i64::from(candidate.cost) + i64::from(candidate.delay), candidate.delay);
-        let (position, first) = all.clone().enumerate().min_by_key(|(_, candidate)| price(candidate))?;
-        let level = all.skip(position).take_while(|it| self.graph.priority(it.node) == self.graph.priority(first.node));
-        level.filter(|candidate| price(candidate) == price(&first)).min_by_key(|&candidate| self.rank(candidate))
+        Some(*best)
     }
 
     #[inline]
-    fn rank(&self, Candidate { node, delay, cost }: Candidate) -> Rank {
+    fn rank(&self, Candidate { node, delay, cost, .. }: Candidate) -> Rank {
         let state = &self.states[node];
         let (closeness, when) = state.dependence;
         (state.rank.costing(cost, delay).high(Key::FeedsPin, self.pairs.feeds_pin(node).into()))
@@ -122,5 +154,17 @@ impl Scheduler<'_> {
         let others = self.candidates.iter().filter(|other| other.node != chosen.node);
         let ((rank, node), own) = (others.map(|&other| (self.rank(other), other.node)).min()?, self.rank(chosen));
         Some((node, if rank < own { Key::LookAhead } else { own.deciding_key(rank) }))
+    }
+}
+
+impl State {
+    /// The cycles until `node`, whose state this is, can issue, or `None` if it is no candidate. If it finds a unit
+    /// busy, it is put back a cycle.
+    #[inline(always)]
+    fn delay(&mut self, node: Node, now: u32, packet: &Packet<'_>, hazards: Hazards) -> Option<u32> {
+        if self.tick <= now && hazards != Hazards::IgnoreUnits && packet.admit(node).is_none() {
+            self.tick = now + 1;
+        }
+        Some(self.tick.saturating_sub(now)).filter(|&delay| delay == 0 || hazards != Hazards::Prune)
     }
 }

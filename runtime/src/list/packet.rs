@@ -1,5 +1,6 @@
 //! The instructions that issue in the current cycle, and whether one more can join them.
 
+use std::cell::Cell;
 use std::ops::Range;
 
 use index_vec::IndexVec;
@@ -31,6 +32,8 @@ pub(super) struct Packet<'a> {
     /// The units before the first member.
     opening: Occupancy,
     occupancy: Occupancy,
+    /// The classes last put to the automata in this state, with the answers. Most that are ready share a few.
+    answers: [Cell<Option<(ClassId, bool)>>; 8],
     /// Reads of a place so many cycles from now, on a machine that limits them.
     reads: Vec<(u16, usize)>,
 }
@@ -44,7 +47,8 @@ impl<'a> Packet<'a> {
             encodings.extend(graph.nodes().map(|node| interchangeable(function, graph.inst(node))));
         }
         let (opening, occupancy) = (machine.automata.idle(), machine.automata.idle());
-        Self { graph, machine, classes, encodings, members: SmallVec::new(), opening, occupancy, reads: Vec::new() }
+        let (members, answers, reads) = Default::default();
+        Self { graph, machine, classes, encodings, members, opening, occupancy, answers, reads }
     }
 
     /// Makes every instruction keep the variant that it has.
@@ -62,7 +66,10 @@ impl<'a> Packet<'a> {
     /// Moves to the next cycle.
     pub(super) fn advance(&mut self) {
         self.machine.automata.advance(&mut self.occupancy);
-        self.opening.clone_from(&self.occupancy);
+        if !self.encodings.is_empty() {
+            self.opening.clone_from(&self.occupancy);
+        }
+        self.answers = Default::default();
         self.members.clear();
         self.reads.retain_mut(|read| read.0.checked_sub(1).map(|sooner| read.0 = sooner).is_some());
     }
@@ -83,17 +90,27 @@ impl<'a> Packet<'a> {
     }
 
     /// How `node` can join, if it can.
-    #[inline]
+    #[inline(always)]
     pub(super) fn admit(&self, node: Node) -> Option<Admission> {
         if self.machine.read_limit.is_some_and(|limit| self.exceeds(limit, node)) {
             return None;
         }
-        if self.machine.automata.accepts(&self.occupancy, self.classes[node]) {
+        let class = self.classes[node];
+        let answer = &self.answers[class.index() % self.answers.len()];
+        if answer.get().filter(|known| known.0 == class).map_or_else(|| self.ask(class, answer), |known| known.1) {
             return Some(Admission::default());
         }
         if self.encodings.is_empty() { None } else { self.admit_by_encoding(node) }
     }
 
+    #[inline(never)]
+    fn ask(&self, class: ClassId, answer: &Cell<Option<(ClassId, bool)>>) -> bool {
+        let accepts = self.machine.automata.accepts(&self.occupancy, class);
+        answer.set(Some((class, accepts)));
+        accepts
+    }
+
+    #[inline(never)]
     fn admit_by_encoding(&self, node: Node) -> Option<Admission> {
         let fitting = |occupancy: &Occupancy| {
             let mut classes = self.encodings[node].iter().map(|encoding| encoding.1).chain([self.classes[node]]);
@@ -125,12 +142,14 @@ impl<'a> Packet<'a> {
         self.classes[node] = self.class(node, admission);
         self.machine.automata.issue(&mut self.occupancy, self.classes[node]);
         self.members.push(node);
+        self.answers = Default::default();
         if self.machine.read_limit.is_some() {
             self.reads.extend(reads(self.graph, node));
         }
     }
 
     /// Whether `node` would read a register too often, which it would not by itself.
+    #[inline(never)]
     fn exceeds(&self, limit: u8, node: Node) -> bool {
         let own = reads(self.graph, node);
         own.clone().any(|read| {

@@ -20,12 +20,21 @@ pub(crate) trait Heuristic {
         self.position(node).unwrap_or(u32::MAX - graph.priority(node))
     }
 
-    /// Sets each candidate's cost.
-    fn assess(&mut self, _candidates: &mut [Candidate]) {}
+    /// What issuing `node` now would cost, in cycles.
+    fn cost(&self, _node: Node) -> i32 {
+        0
+    }
 
-    /// Whether `node` is sure to cost nothing, and no other less. It only saves time: `false` is always right.
-    fn is_free(&self, _node: Node) -> bool {
-        false
+    /// Revises the costs, in view of all the candidates.
+    fn revise(&self, _candidates: &mut [Candidate]) {}
+
+    /// Promises that revised costs are never negative, and that a candidate is of no account
+    /// - if its cost is positive, and no lower than that of one with a higher priority that can issue now;
+    /// - if its priority is more than this far below that of a free one that can issue now.
+    ///
+    /// It only saves time: `None` is always right.
+    fn reach(&self) -> Option<u32> {
+        None
     }
 
     /// Learns that `node` has issued. A heuristic that keeps count cannot be used with pairs, which undo issues.
@@ -54,8 +63,8 @@ impl Heuristic for CriticalPath {
         Hazards::Prune
     }
 
-    fn is_free(&self, _node: Node) -> bool {
-        true
+    fn reach(&self) -> Option<u32> {
+        Some(0)
     }
 }
 
@@ -102,7 +111,7 @@ impl Heuristic for Planned {
         self.0[node].max(0) as u32
     }
 
-    fn assess(&mut self, candidates: &mut [Candidate]) {
+    fn revise(&self, candidates: &mut [Candidate]) {
         let first = candidates.iter().map(|candidate| self.0[candidate.node]).min().unwrap_or(0);
         candidates.iter_mut().for_each(|candidate| candidate.cost = self.0[candidate.node] - first);
     }
@@ -112,6 +121,7 @@ impl Heuristic for Planned {
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Candidate {
     pub(crate) node: Node,
+    pub(crate) priority: u32,
     /// The cycles until it can issue.
     pub(crate) delay: u32,
     /// What the heuristic charges for issuing it now, in cycles.

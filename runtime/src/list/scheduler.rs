@@ -37,8 +37,6 @@ pub(crate) struct Timetable {
     pub(crate) cycles: IndexVec<Node, u32>,
     /// The instructions that need another variant, each with its position.
     pub(crate) variants: Vec<(Node, u16)>,
-    /// How often the scheduler went back.
-    pub(crate) misses: u32,
 }
 
 /// How far one node has come.
@@ -216,6 +214,6 @@ impl<'a> Scheduler<'a> {
 
     fn timetable(self) -> Timetable {
         let cycles = self.states.iter().map(|state| state.cycle.unwrap_or(self.now)).collect();
-        Timetable { order: self.order, cycles, variants: self.packet.changed_variants(), misses: self.misses }
+        Timetable { order: self.order, cycles, variants: self.packet.changed_variants() }
     }
 }

@@ -34,6 +34,8 @@ struct Span {
     lane: Part,
     is_overwritten: bool,
     last_reader: Option<Node>,
+    /// The range that it is the first lane of.
+    range: Option<RangeId>,
 }
 
 impl Ranges {
@@ -46,10 +48,11 @@ impl Ranges {
         let mut initial = at_end.fold(Counts::default(), |sum, sets| sum + sets.weigh(1));
         let mut needed = Counts::default();
         let mut born = index_vec::index_vec![Counts::default(); graph.inst_count()];
-        let (spans, readers_of) = spans(graph);
+        let (mut spans, reads) = spans(graph);
+        let readers_of = Lists::grouping(spans.len(), &reads);
         let mut weights = IndexVec::<RangeId, (Membership, i32)>::with_capacity(spans.len());
-        let mut readers: Lists<Node> = Lists { starts: vec![0], items: Vec::with_capacity(readers_of.items.len()) };
-        for (index, span) in spans.iter().enumerate() {
+        let mut readers: Lists<Node> = Lists::with_capacity(spans.len(), reads.len());
+        for (index, span) in spans.iter_mut().enumerate() {
             let (sets, own) = (membership(span.lane), readers_of.of(index));
             let outlives = !span.is_overwritten && live_out.overlaps(span.lane);
             if sets.is_empty() || (own.is_empty() && !outlives) {
@@ -64,15 +67,17 @@ impl Ranges {
                 _ if outlives => {}
                 Some(last) => weights[last].1 += 1,
                 None => {
-                    weights.push((sets, 1));
-                    readers.items.extend(own);
-                    readers.starts.push(readers.items.len() as u32);
+                    span.range = Some(weights.push((sets, 1)));
+                    readers.push(own.iter().copied());
                 }
             }
         }
-        let reads =
-            weights.indices().flat_map(|range| readers.of(range.index()).iter().map(move |node| (node.index(), range)));
-        let inputs = Lists::grouping(graph.inst_count(), &reads.collect::<Vec<_>>());
+        let (mut inputs, mut rest) = (Lists::with_capacity(graph.inst_count(), reads.len()), &reads[..]);
+        for node in graph.nodes() {
+            let own;
+            (own, rest) = rest.split_at(rest.iter().take_while(|read| read.1 == node).count());
+            inputs.push(own.iter().filter_map(|read| spans[read.0].range));
+        }
         Self { sets: sets.count(), initial, needed, born, weights, readers, inputs }
     }
 
@@ -99,16 +104,16 @@ impl Ranges {
     }
 }
 
-/// Every span of the block, and the readers of each.
-fn spans(graph: &Graph<'_>) -> (Vec<Span>, Lists<Node>) {
-    let mut spans: Vec<Span> = Vec::with_capacity(2 * graph.inst_count());
-    let mut reads = Vec::with_capacity(2 * graph.inst_count());
+/// Every span of the block, and every read of one, in program order.
+fn spans(graph: &Graph<'_>) -> (Vec<Span>, Vec<(usize, Node)>) {
+    let mut spans: Vec<Span> = Vec::with_capacity(3 * graph.inst_count());
+    let mut reads = Vec::with_capacity(3 * graph.inst_count());
     let mut current: Vec<Option<u32>> = vec![None; graph.places().count()];
     for node in graph.nodes() {
         let operands = graph.places().operands(node.index(), graph.inst(node));
         let open = |spans: &mut Vec<Span>, writer, part: Part, lane| {
             let lane = Part { lane, lanes: 1, ..part };
-            spans.push(Span { writer, lane, is_overwritten: false, last_reader: None });
+            spans.push(Span { writer, lane, is_overwritten: false, last_reader: None, range: None });
             spans.len() as u32 - 1
         };
         for (operand, places) in operands.clone().filter(|(operand, _)| operand.role.needs_value()) {
@@ -127,8 +132,7 @@ fn spans(graph: &Graph<'_>) -> (Vec<Span>, Lists<Node>) {
             }
         }
     }
-    let readers = Lists::grouping(spans.len(), &reads);
-    (spans, readers)
+    (spans, reads)
 }
 
 /// Many short lists in one vector.
@@ -139,6 +143,20 @@ struct Lists<T> {
 }
 
 impl<T: Copy> Lists<T> {
+    /// No lists yet.
+    fn with_capacity(lists: usize, items: usize) -> Self {
+        let mut starts = Vec::with_capacity(lists + 1);
+        starts.push(0);
+        Self { starts, items: Vec::with_capacity(items) }
+    }
+
+    /// Adds a list.
+    #[inline]
+    fn push(&mut self, items: impl Iterator<Item = T>) {
+        items.for_each(|item| self.items.push(item));
+        self.starts.push(self.items.len() as u32);
+    }
+
     /// `count` lists, from items that each name theirs.
     fn grouping(count: usize, entries: &[(usize, T)]) -> Self {
         let mut starts = vec![0; count + 1];

@@ -29,7 +29,7 @@ impl Membership {
     /// `lanes` in each of these sets.
     #[inline]
     pub(crate) fn weigh(self, lanes: i32) -> Counts {
-        Counts(std::array::from_fn(|set| if self.0 >> set & 1 != 0 { lanes } else { 0 }))
+        Counts(std::array::from_fn(|set| lanes & -i32::from(i32::from(self.0) & (1 << set) != 0)))
     }
 }
 

@@ -202,10 +202,10 @@ fn an_excess_register_costs_one_in_model_whatever_memory_costs() {
 
 #[test]
 fn high_priority_forgives_cost() {
-    let candidate = |(index, cost)| Candidate { node: node(index), delay: 1, cost };
+    let candidate = |(index, cost): (usize, i32)| Candidate { node: node(index), priority: [11, 10, 13, 15][index], delay: 1, cost };
     let excess = |costs: [i32; 4]| {
         let mut candidates: Vec<_> = costs.into_iter().enumerate().map(candidate).collect();
-        forgive(&mut candidates, |node| [11, 10, 13, 15][node.index()]);
+        forgive(&mut candidates);
         candidates.iter().map(|candidate| candidate.cost).collect::<Vec<_>>()
     };
     assert_eq!(excess([0, 3, 3, 3]), [0, 3, 1, 0]);

@@ -29,7 +29,7 @@ impl fmt::Display for Choice {
     }
 }
 
-/// A heuristic whose choices are written down. It calls no instruction free, so that every rival is looked at.
+/// A heuristic whose choices are written down. It claims no reach, so that every rival is looked at.
 pub(super) struct Traced<'a, H> {
     pub(super) heuristic: H,
     pub(super) choices: &'a mut Vec<Choice>,
@@ -48,8 +48,12 @@ impl<H: Heuristic> Heuristic for Traced<'_, H> {
         self.heuristic.precedence(graph, node)
     }
 
-    fn assess(&mut self, candidates: &mut [Candidate]) {
-        self.heuristic.assess(candidates);
+    fn cost(&self, node: Node) -> i32 {
+        self.heuristic.cost(node)
+    }
+
+    fn revise(&self, candidates: &mut [Candidate]) {
+        self.heuristic.revise(candidates);
     }
 
     fn issued(&mut self, node: Node) {

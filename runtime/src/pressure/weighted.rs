@@ -12,7 +12,7 @@ use super::profile::Profile;
 use super::ranges::Ranges;
 use super::sets::Counts;
 use crate::graph::{Graph, Node};
-use crate::list::{Candidate, Hazards, Heuristic};
+use crate::list::{Hazards, Heuristic};
 
 /// The cycles that a store and a load are taken to cost.
 pub(super) const SPILL_COST: u16 = 20;
@@ -60,8 +60,8 @@ impl Heuristic for Weighted<'_> {
         node.raw()
     }
 
-    fn assess(&mut self, candidates: &mut [Candidate]) {
-        candidates.iter_mut().for_each(|candidate| candidate.cost = self.excess_cost(candidate.node));
+    fn cost(&self, node: Node) -> i32 {
+        self.excess_cost(node)
     }
 
     fn issued(&mut self, node: Node) {

@@ -1,6 +1,5 @@
 //! What the model algorithm charges.
 
-use crate::graph::Node;
 use crate::list::Candidate;
 
 /// The pressure in one set, now and if the rest of the block follows the model schedule.
@@ -35,6 +34,12 @@ impl Outlook {
         }
     }
 
+    /// The lanes that are spilled now, and need not have been.
+    #[inline]
+    pub(crate) fn avoidable(&self) -> i32 {
+        self.spills(self.unavoidable, self.current)
+    }
+
     /// The lanes spilled by growing from `from` to `to`.
     #[inline]
     fn spills(&self, from: i32, to: i32) -> i32 {
@@ -44,8 +49,8 @@ impl Outlook {
 
 /// Turns base costs into excess costs. Each cycle of priority above the best free candidate forgives one spill. A
 /// credit earns its owner nothing, and raises that bar for the others.
-pub(crate) fn forgive(candidates: &mut [Candidate], priority: impl Fn(Node) -> u32) {
-    let urgency = |candidate: &Candidate| i64::from(priority(candidate.node)) - i64::from(candidate.delay);
+pub(crate) fn forgive(candidates: &mut [Candidate]) {
+    let urgency = |candidate: &Candidate| i64::from(candidate.priority) - i64::from(candidate.delay);
     let free = candidates.iter().filter(|candidate| candidate.cost <= 0);
     let bar = free.map(|candidate| urgency(candidate) - i64::from(candidate.cost)).fold(0, i64::max);
     for candidate in candidates {

@@ -21,7 +21,6 @@ use crate::list::{Candidate, Hazards, Heuristic};
 use cost::Outlook;
 
 pub(super) struct Model<'a> {
-    graph: &'a Graph<'a>,
     ranges: &'a Ranges,
     live: Live<'a>,
     positions: IndexVec<Node, u32>,
@@ -57,14 +56,17 @@ impl<'a> Model<'a> {
             Outlook { limit: limits.0[set], unavoidable: current + rise, current, highest: current + rise, peak }
         };
         let (outlooks, is_issued) = ((0..ranges.sets).map(outlook).collect(), vec![false; order.len()]);
-        Self { graph, ranges, live, positions, remaining, is_issued, readers, unread, outlooks }
+        Self { ranges, live, positions, remaining, is_issued, readers, unread, outlooks }
     }
 
     /// B: the spills that issuing `node` now is expected to add, or to save.
-    #[inline]
+    #[inline(always)]
     pub(super) fn base_cost(&self, node: Node) -> i32 {
-        let sets = self.outlooks.iter().zip(self.live.changes[node].0);
-        sets.map(|(outlook, change)| outlook.cost(change, self.positions[node])).sum()
+        let (position, mut cost) = (self.positions[node], 0);
+        for (outlook, &change) in self.outlooks.iter().zip(&self.live.changes[node].0) {
+            cost += outlook.cost(change, position);
+        }
+        cost
     }
 
     /// Ends `range` at its last remaining reader, if that was the one at `position`.
@@ -89,14 +91,19 @@ impl Heuristic for Model<'_> {
         Some(self.positions[node])
     }
 
-    fn assess(&mut self, candidates: &mut [Candidate]) {
-        candidates.iter_mut().for_each(|candidate| candidate.cost = self.base_cost(candidate.node));
-        cost::forgive(candidates, |node| self.graph.priority(node));
+    #[inline(always)]
+    fn cost(&self, node: Node) -> i32 {
+        self.base_cost(node)
     }
 
+    fn revise(&self, candidates: &mut [Candidate]) {
+        cost::forgive(candidates);
+    }
+
+    /// The most credit that any instruction can have.
     #[inline]
-    fn is_free(&self, node: Node) -> bool {
-        self.base_cost(node) <= 0
+    fn reach(&self) -> Option<u32> {
+        Some(self.outlooks.iter().map(|outlook| outlook.avoidable().unsigned_abs()).sum())
     }
 
     fn issued(&mut self, node: Node) {
