@@ -18,7 +18,7 @@ pub struct Job {
     /// A name from `pipewright targets`, or the path of an .mdl file
     #[arg(short, long)]
     target: String,
-    /// ARM assembly or C6000 linear assembly, or - for standard input
+    /// GNU assembly, or for the C6000 linear assembly; - for standard input
     input: PathBuf,
     /// How blocks are ordered before allocation
     #[arg(long, value_enum, ignore_case = true, default_value_t)]

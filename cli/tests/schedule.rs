@@ -38,7 +38,7 @@ fn the_dot_product_starts_an_iteration_every_cycle() {
     let (status, stdout, stderr) = schedule(DOT_PRODUCT);
     assert_eq!(status, 0, "{stderr}");
     assert!(stdout.lines().any(|line| line.split_whitespace().eq(["sploop", "1"])), "{stdout}");
-    assert!(stderr.contains("loop at line 4, 9 -> 1 cycles, pipelined"), "{stderr}");
+    assert!(stderr.contains("loop at line 4, 14 -> 1 cycles, pipelined"), "{stderr}");
     assert!(first_loop(&["--pipeline", "OFF"], DOT_PRODUCT)["cycles"].as_f64().unwrap() <= 9.0);
 }
 

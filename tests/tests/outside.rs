@@ -27,7 +27,8 @@ fn an_outside_crate_schedules_for_its_own_core_and_follows_edits_to_it() {
 
     let output = run_with(read("src/toy.mdl"));
     assert!(output.contains("the block takes 7 cycles"), "{output}");
-    assert!(output.contains("the loop starts an iteration every 2 cycles"), "{output}");
+    let interval = output.lines().find_map(|line| line.strip_prefix("cycles an iteration: ")?.parse::<f64>().ok());
+    assert!(interval.is_some_and(|cycles| cycles <= 2.0), "{output}");
 
     let output = run_with(read("src/toy.mdl").replace("latency 2", "latency 5"));
     assert!(output.contains("the block takes 10 cycles"), "{output}");

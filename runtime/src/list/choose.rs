@@ -65,7 +65,8 @@ impl Scheduler<'_> {
     fn shortlist(&mut self, heuristic: &impl Heuristic, mut wanted: usize, reach: u32) -> Option<()> {
         let (now, hazards) = (self.now, heuristic.hazards());
         if hazards != Hazards::Prune {
-            let can_issue = |&(_, node): &(u32, Node)| self.states[node].delay(node, now, &self.packet, hazards) == Some(0);
+            let can_issue =
+                |&(_, node): &(u32, Node)| self.states[node].delay(node, now, &self.packet, hazards) == Some(0);
             self.ready.by_priority().find(can_issue)?;
         }
         self.candidates.clear();
@@ -116,7 +117,9 @@ impl Scheduler<'_> {
         let class = |candidate: &Candidate| self.packet.class(candidate.node, Admission::default());
         let classes: SmallVec<[_; 32]> = self.candidates.iter().map(class).collect();
         let (automata, slots) = (&self.graph.function().machine.automata, self.packet.free_slots());
-        self.candidates.get(lookahead::first_of_best_packet(automata, self.packet.occupancy(), &classes, slots)).copied()
+        self.candidates
+            .get(lookahead::first_of_best_packet(automata, self.packet.occupancy(), &classes, slots))
+            .copied()
     }
 
     /// The candidate that ranks first, but for `excluded`. Few tie on their price and their priority, so few are ranked.

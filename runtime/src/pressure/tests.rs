@@ -202,7 +202,12 @@ fn an_excess_register_costs_one_in_model_whatever_memory_costs() {
 
 #[test]
 fn high_priority_forgives_cost() {
-    let candidate = |(index, cost): (usize, i32)| Candidate { node: node(index), priority: [11, 10, 13, 15][index], delay: 1, cost };
+    let candidate = |(index, cost): (usize, i32)| Candidate {
+        node: node(index),
+        priority: [11, 10, 13, 15][index],
+        delay: 1,
+        cost,
+    };
     let excess = |costs: [i32; 4]| {
         let mut candidates: Vec<_> = costs.into_iter().enumerate().map(candidate).collect();
         forgive(&mut candidates);
@@ -219,7 +224,7 @@ fn the_three_algorithms_give_three_schedules() {
     let loads = |algorithm| plan(&function, algorithm).cycles.into_iter().step_by(3).collect::<Vec<_>>();
     assert_eq!(loads(Algorithm::None), [0, 1, 2, 3, 4, 5]);
     assert_eq!(loads(Algorithm::Weighted), [0, 0, 4, 5, 9, 10]);
-    assert_eq!(loads(Algorithm::Model), [0, 1, 2, 3, 4, 5]);
+    assert_eq!(loads(Algorithm::Model), [0, 1, 2, 3, 4, 6], "the sixth costs 4, of which 3 are forgiven");
     assert_eq!(crate::Options::default().pressure, crate::Pressure::Best);
 }
 

@@ -62,10 +62,11 @@ pub(super) struct Timeline<'m> {
 }
 
 impl<'m> Timeline<'m> {
-    /// The timeline of `body`, in the order that it has.
+    /// The timeline of `body`, in the order that it has. An exposed pipeline's branch is taken to issue early enough
+    /// for its delay slots to cover the end of the block.
     pub(super) fn new(function: &Function<'m>, body: &[Inst], is_loop: bool) -> Self {
         let repeats = if is_loop { 1 + SETTLING / body.len().max(1) } else { 0 };
-        let mut timeline = Self::prepare(function, body, 1 + repeats);
+        let mut timeline = Self::prepare(function, body, 1 + repeats, true);
         let carried = timeline.timings.iter().skip(body.len()).take(body.len()).flat_map(|it| timeline.waits_of(it));
         let longest = carried.filter(|wait| wait.0.index() < body.len()).map(|wait| wait.1).max().unwrap_or(0);
         let overlap = (longest.min(OVERLAP) + 2) as usize * usize::from(function.machine.issue_width.clamp(1, 8));
@@ -73,15 +74,15 @@ impl<'m> Timeline<'m> {
         timeline
     }
 
-    /// The same, with enough whole trips of a loop for the last to be like all that follow.
+    /// The timeline with the branch last too, and enough whole trips of a loop for the last to be like all that follow.
     pub(super) fn exact(function: &Function<'m>, body: &[Inst], is_loop: bool) -> Self {
         let repeats = if is_loop { 2 + 2 * SETTLING / body.len().max(1) } else { 0 };
-        let mut timeline = Self::prepare(function, body, 1 + repeats);
+        let mut timeline = Self::prepare(function, body, 1 + repeats, false);
         timeline.start(usize::MAX);
         timeline
     }
 
-    fn prepare(function: &Function<'m>, body: &[Inst], copies: usize) -> Self {
+    fn prepare(function: &Function<'m>, body: &[Inst], copies: usize, fills_slots: bool) -> Self {
         let machine = function.machine;
         let graph = Graph::unrolled(function, body, copies, Mode::Sequence);
         let latencies = Latencies::new(machine, Mode::Sequence);
@@ -91,8 +92,7 @@ impl<'m> Timeline<'m> {
         let mut waits = Vec::new();
         let timing = |node: Node| {
             let (inst, start) = (graph.inst(node), waits.len() as u32);
-            // A branch issues early enough for its delay slots to cover the end of the block.
-            let is_hidden = inst.is_terminator() && machine.is_exposed();
+            let is_hidden = fills_slots && inst.is_terminator() && machine.is_exposed();
             let edges = graph.predecessors(node).iter().filter(|edge| edge.latency > 0 && !is_hidden);
             waits.extend(edges.map(|edge| (edge.node, edge.latency)));
             let span = if machine.is_exposed() && !is_hidden { latencies.span(inst) } else { 0 };

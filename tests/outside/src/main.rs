@@ -43,7 +43,7 @@ fn main() -> Result<(), Error> {
     let pipelined = pipewright::schedule(&energy(), &Options::default())?;
     print!("{}", pipelined.function);
     match &pipelined.loops[0].outcome {
-        Ok(overlap) => println!("the loop starts an iteration every {} cycles", overlap.interval / overlap.iterations),
+        Ok(overlap) => println!("cycles an iteration: {}", f64::from(overlap.interval) / f64::from(overlap.iterations)),
         Err(refusal) => println!("the loop stays plain: {refusal}"),
     }
     Ok(())
