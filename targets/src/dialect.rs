@@ -87,7 +87,7 @@ pub enum Severity {
 impl Message {
     /// A message about the whole file. `text` may quote the source as [`crate::text::decode`] gave it.
     pub(crate) fn new(severity: Severity, text: impl AsRef<str>) -> Self {
-        Self { severity, file: None, line: None, text: crate::text::readable(text.as_ref()), help: None }
+        Self { severity, file: None, line: None, text: crate::text::brief(text.as_ref()), help: None }
     }
 
     pub(crate) fn error(line: usize, text: impl AsRef<str>) -> Self {

@@ -4,8 +4,8 @@ use std::ops::Range;
 
 use rustc_hash::FxHashMap;
 
-use crate::Message;
 use crate::expression::{Parsed, Syntax};
+use crate::{Message, limits};
 
 pub(crate) const EXPRESSIONS: Syntax = Syntax {
     levels: &[
@@ -60,7 +60,7 @@ pub(crate) fn word(text: &str) -> (&str, &str) {
 /// `source` with spaces for its comments and a line end for each separator, so that every offset stays the same.
 pub(crate) fn without_comments(source: &str, marks: Marks<'_>) -> Result<String, Message> {
     let mut code = String::with_capacity(source.len());
-    let mut rest = source;
+    let (mut rest, mut separators) = (source, 0);
     let first = |mark: Option<&str>| mark.and_then(|mark| mark.chars().next()).unwrap_or('/');
     let specials = [first(Some(marks.comment)), first(marks.separator), '/', '#', '"', '\''];
     while let Some(special) = rest.find(specials) {
@@ -84,6 +84,8 @@ pub(crate) fn without_comments(source: &str, marks: Marks<'_>) -> Result<String,
             [b'\'', ..] => (character_length(rest), false),
             _ => (separator.map_or(1, str::len), false),
         };
+        separators += usize::from(separator.is_some() && !is_comment);
+        limits::admit_statements(separators)?;
         match &rest[..length] {
             _ if is_comment => code.extend(std::iter::repeat_n(' ', length)),
             _ if separator.is_some() => code.extend(std::iter::repeat_n(' ', length - 1).chain(['\n'])),
@@ -120,9 +122,9 @@ pub(crate) fn character(text: &str) -> Parsed<'_> {
     (constant.chars().nth(1).filter(|&character| character != '\\').map(|plain| plain as i64), rest)
 }
 
-/// The cuts of `code`, which [`without_comments`] gave.
-pub(crate) fn cuts(code: &str) -> Vec<Cut> {
-    let mut cuts = Vec::new();
+/// The cuts of `code`, which [`without_comments`] gave for `source`, if it is within the [`limits`].
+pub(crate) fn cuts(source: &str, code: &str) -> Result<Vec<Cut>, Message> {
+    let (mut cuts, mut block) = (Vec::new(), limits::Block::default());
     let mut start = 0;
     for statement in code.split_inclusive('\n') {
         let end = start + statement.len();
@@ -138,10 +140,16 @@ pub(crate) fn cuts(code: &str) -> Vec<Cut> {
                 None => Cut { span: start..end, code: at..at + text.trim_ascii_end().len(), is_label: false },
             };
             start = cut.span.end;
+            if cut.is_label {
+                block = limits::Block::default();
+            } else if !text.is_empty() && !text.starts_with('.') {
+                block.admit(cut.code.len()).map_err(|message| message.at(source[..at].matches('\n').count() + 1))?;
+            }
             cuts.push(cut);
+            limits::admit_statements(cuts.len())?;
         }
     }
-    cuts
+    Ok(cuts)
 }
 
 /// Where each label is defined, in order. Only a numeric one has several places.
@@ -238,7 +246,7 @@ mod tests {
 
     fn codes(source: &str) -> Vec<String> {
         let code = without_comments(source, MARKS).unwrap();
-        let cuts = cuts(&code);
+        let cuts = cuts(source, &code).unwrap();
         assert_eq!(cuts.iter().map(|cut| &source[cut.span.clone()]).collect::<String>(), source);
         cuts.into_iter().map(|cut| code[cut.code].to_owned()).collect()
     }

@@ -7,6 +7,7 @@ mod expression;
 mod generic;
 mod gnu;
 mod instruction;
+mod limits;
 pub mod report;
 mod shipped;
 mod text;

@@ -3,10 +3,11 @@
 //! Assemblers read bytes, and comments come in any encoding. So each byte becomes the character of the same number,
 //! and goes back the same way.
 
+use crate::limits::{self, MAX_BYTES};
 use crate::{Message, Severity};
 
-/// The largest source file, in bytes.
-const MAX_BYTES: usize = 64 << 20;
+/// A message keeps so many characters at each end, however long the source that it quotes.
+const SHOWN: usize = 300;
 
 /// `source` with one character for each byte, without a byte-order mark, and with every line ending in `\n`.
 pub(crate) fn decode(source: &[u8]) -> Result<String, Message> {
@@ -24,8 +25,18 @@ pub(crate) fn decode(source: &[u8]) -> Result<String, Message> {
     if source.trim_ascii().is_empty() {
         return refuse("the file is empty", "give assembly source");
     }
-    let text: String = source.iter().copied().map(char::from).collect();
-    Ok(text.lines().flat_map(|line| [line, "\n"]).collect())
+    let line_end = if source.contains(&b'\n') { b'\n' } else { b'\r' };
+    let mut text = String::with_capacity(source.len() + 1);
+    for (line, count) in source.strip_suffix(&[line_end]).unwrap_or(source).split(|&byte| byte == line_end).zip(1..) {
+        limits::admit_statements(count)?;
+        let line = line.strip_suffix(b"\r").unwrap_or(line);
+        match str::from_utf8(line) {
+            Ok(plain) if plain.is_ascii() => text.push_str(plain),
+            _ => text.extend(line.iter().copied().map(char::from)),
+        }
+        text.push('\n');
+    }
+    Ok(text)
 }
 
 /// The bytes of text that came from [`decode`]. Whatever a writer adds to it must be ASCII.
@@ -38,6 +49,17 @@ pub(crate) fn readable(text: &str) -> String {
     String::from_utf8_lossy(&encode(text)).replace(char::is_control, " ")
 }
 
+/// Like [`readable`], without the middle of a very long text.
+pub(crate) fn brief(text: &str) -> String {
+    let (head, tail) = (text.char_indices().nth(SHOWN), text.char_indices().nth_back(SHOWN));
+    match head.zip(tail) {
+        Some(((head, _), (tail, _))) if head < tail => {
+            format!("{} ... {}", readable(&text[..head]), readable(&text[tail..]))
+        }
+        _ => readable(text),
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -46,6 +68,13 @@ mod tests {
     fn odd_bytes_survive_and_line_ends_do_not() {
         let text = decode(b"\xef\xbb\xbfnop ; \xb5s\r\n\r\nnop").unwrap();
         assert_eq!(encode(&text), b"nop ; \xb5s\n\nnop\n");
+        assert_eq!(decode(b"; old Mac\r\rnop\r").unwrap(), "; old Mac\n\nnop\n");
+    }
+
+    #[test]
+    fn a_long_message_keeps_both_its_ends() {
+        let shown = brief(&format!("`{}` is no number", "(".repeat(60_000)));
+        assert!(shown.len() < 3 * SHOWN && shown.starts_with("`(((") && shown.ends_with("` is no number"), "{shown}");
     }
 
     #[test]

@@ -1,7 +1,9 @@
-//! The limits that docs/language.md states. They keep any input from exhausting the stack, the memory or the user.
+//! The limits that docs/limits.md states. They keep any input from exhausting the stack, the memory or the user.
 
 /// Of a description with all that it imports.
 pub const MAX_TEXT_BYTES: usize = 2 << 20;
+/// Its words and signs. Parsing costs time and memory for each, however short.
+pub const MAX_TOKENS: usize = 250_000;
 pub const MAX_IMPORTS: usize = 256;
 /// Of a name, a number or a mnemonic's fragment.
 pub const MAX_WORD_BYTES: usize = 256;
@@ -14,6 +16,8 @@ pub const MAX_RECURSION: u32 = 128;
 pub const MAX_CYCLES: i64 = 4096;
 pub const MAX_ALTERNATIVES: usize = 16_384;
 pub const MAX_UNITS: usize = 4096;
+/// The patterns that constraints test, summed over each unit of each alternative. The tables hold a mask for each.
+pub const MAX_CONSTRAINT_TESTS: usize = 250_000;
 /// Of classes, of forms, of mnemonics, of operand names and of bypasses.
 pub const MAX_ENTRIES: usize = 32_768;
 /// Of the operands of a form, of the registers of a list, and of the parameters of a definition.

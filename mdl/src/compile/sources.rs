@@ -6,7 +6,7 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use super::diagnostic::{Problem, Reporter, some_of};
-use super::limits::{MAX_DEPTH, MAX_IMPORTS, MAX_TEXT_BYTES};
+use super::limits::{MAX_DEPTH, MAX_IMPORTS, MAX_TEXT_BYTES, MAX_TOKENS};
 use super::syntax::{self, ast};
 
 /// A position in [`Program::sources`].
@@ -79,7 +79,8 @@ pub struct Program {
 
 impl Program {
     pub fn load(origin: Origin<'_>, reporter: &Reporter) -> Self {
-        let mut loader = Loader { program: Self::default(), open: Vec::new(), imports_left: MAX_IMPORTS, reporter };
+        let mut loader =
+            Loader { program: Self::default(), open: Vec::new(), imports_left: MAX_IMPORTS, tokens: 0, reporter };
         loader.load(origin, None);
         loader.program
     }
@@ -97,6 +98,8 @@ struct Loader<'r> {
     /// The chain of imports that is being followed.
     open: Vec<FileId>,
     imports_left: usize,
+    /// The words and signs so far.
+    tokens: usize,
     reporter: &'r Reporter,
 }
 
@@ -141,11 +144,11 @@ impl Loader<'_> {
     }
 
     fn parse(&mut self, file: FileId, origin: &Origin<'_>) {
-        let syntax = syntax::parse(file, &self.program.sources[file].text, self.reporter);
+        let syntax = syntax::parse(file, &self.program.sources[file].text, &mut self.tokens, self.reporter);
         self.open.push(file);
         for import in &syntax.imports {
             let (ast::Import::Shipped(name) | ast::Import::Path(name)) = import;
-            if self.imports_left == 0 {
+            if self.imports_left == 0 || self.tokens > MAX_TOKENS {
                 if self.reporter.errors() == 0 {
                     self.reporter.error(name.span, format!("there are more than {MAX_IMPORTS} imports"));
                 }
@@ -204,6 +207,10 @@ fn read(origin: &Origin<'_>, problem: impl Fn(String) -> Problem) -> Result<Sour
         }
         Origin::File { ref path, ref shown } => {
             let read = || -> io::Result<Source> {
+                // Opening a pipe or a terminal would wait for ever.
+                if !path.metadata()?.is_file() {
+                    return Err(io::Error::other("it is not a regular file"));
+                }
                 let mut bytes = Vec::new();
                 File::open(path)?.take(2 * MAX_TEXT_BYTES as u64 + 4).read_to_end(&mut bytes)?;
                 let identity = Identity::File(path.canonicalize().unwrap_or_else(|_| path.clone()));

@@ -25,6 +25,8 @@ pub(super) enum Problem {
     Include(String, std::io::Error),
     #[error("this file is binary or UTF-16; save it as UTF-8")]
     NotText,
+    #[error("this file is empty; give the port's top file")]
+    Empty,
     #[error("expected `(` to start a form, as in a GCC machine description")]
     NotAForm,
     #[error("this {0} is never closed")]

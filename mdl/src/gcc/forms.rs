@@ -7,7 +7,9 @@ use super::error::{Error, Limit, Place, Problem};
 use super::scanner::{Argument, Form, Scanner, one_line};
 use crate::ConstraintKind;
 
-const PORT_BYTES: Limit = Limit("the size of the port in bytes", 64 << 20);
+const PORT_BYTES: Limit = Limit("the size of the port in bytes", 32 << 20);
+const PIPELINE_BYTES: Limit = Limit("the size of the port's pipeline forms in bytes", 2 << 20);
+const FORM_BYTES: Limit = Limit("the size of the form in bytes", 1 << 20);
 const FILES: Limit = Limit("the number of included files", 4096);
 const INCLUDE_DEPTH: Limit = Limit("the depth of includes", 32);
 const LATENCY: Limit = Limit("the latency", 4096);
@@ -19,6 +21,7 @@ pub(super) struct Forms {
     pub files: Vec<PathBuf>,
     pub declarations: Vec<(Origin, Declaration)>,
     bytes: usize,
+    pipeline_bytes: usize,
 }
 
 /// Where a declaration stands, and the comment above it.
@@ -46,6 +49,9 @@ pub(super) enum RuleKind {
 }
 
 pub(super) fn collect(top: &Path, text: &[u8]) -> Result<Forms, Error> {
+    if text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text).trim_ascii().is_empty() {
+        return Err(Error::in_file(top, Problem::Empty));
+    }
     let mut forms = Forms::default();
     forms.add_file(top.to_owned(), text, 0)?;
     Ok(forms)
@@ -61,7 +67,8 @@ pub(super) fn read_file(path: &Path) -> io::Result<Vec<u8>> {
 impl Forms {
     fn add_file(&mut self, path: PathBuf, bytes: &[u8], depth: usize) -> Result<(), Error> {
         self.bytes += bytes.len();
-        let readable = if bytes.contains(&0) { Err(Problem::NotText) } else { PORT_BYTES.admit(self.bytes) };
+        let readable =
+            PORT_BYTES.admit(self.bytes).and(if bytes.contains(&0) { Err(Problem::NotText) } else { Ok(()) });
         readable.map_err(|problem| Error::in_file(&path, problem))?;
         let file = self.files.len();
         self.files.push(path);
@@ -75,11 +82,20 @@ impl Forms {
             if form.head == "include" {
                 let (path, bytes) = self.include(&form, depth).map_err(|problem| place.error(&self.files, problem))?;
                 self.add_file(path, &bytes, depth + 1)?;
-            } else if let Some(declaration) = declaration(&form).map_err(|problem| place.error(&self.files, problem))? {
+            } else if let Some(declaration) = self.admit(&form).map_err(|problem| place.error(&self.files, problem))? {
                 self.declarations.push((Origin { place, comment: form.comment() }, declaration));
             }
         }
         Ok(())
+    }
+
+    /// Like [`declaration`], within the limit. A form is measured before it is taken apart, which multiplies its size.
+    fn admit(&mut self, form: &Form) -> Result<Option<Declaration>, Problem> {
+        let size = form.head.len() + form.arguments.iter().map(|argument| argument.0.len()).sum::<usize>();
+        FORM_BYTES.admit(size)?;
+        let Some(declaration) = declaration(form)? else { return Ok(None) };
+        self.pipeline_bytes += size;
+        PIPELINE_BYTES.admit(self.pipeline_bytes).map(|()| Some(declaration))
     }
 
     fn include(&self, form: &Form, depth: usize) -> Result<(PathBuf, Vec<u8>), Problem> {

@@ -2,6 +2,9 @@
 
 use super::error::Problem;
 
+/// More than any form about pipelines has, so that one with too many is still seen to have.
+const KEPT_ARGUMENTS: usize = 8;
+
 /// `(head arguments…)`
 pub(super) struct Form<'a> {
     pub head: &'a str,
@@ -49,6 +52,7 @@ impl<'a> Scanner<'a> {
             match self.skip_blanks()? {
                 Some(b')') => break,
                 None | Some(b']') => return Err(self.unclosed(start, "form")),
+                Some(_) if arguments.len() > KEPT_ARGUMENTS => _ = self.argument()?,
                 Some(_) => arguments.push(self.argument()?),
             }
         }

@@ -142,6 +142,7 @@ fn patterns_match_as_in_a_shell() {
 fn a_mistake_gets_its_line_and_cause() {
     let texts = [
         String::new(),
+        "; Nothing yet.".to_owned(),
         "# A heading".to_owned(),
         "(\0".to_owned(),
         "\n(define_insn \"x\"\n  [(set".to_owned(),
@@ -169,6 +170,8 @@ fn whatever_can_blow_up_has_a_limit() {
         (small("", &["(a | b)*100"]), "number of alternatives"),
         (small("", &["a*4000, (a | b)*14"]), "multiplied out"),
         (small(&format!("{chain} (define_reservation \"r1000\" \"a\")"), &[]), "use each other"),
+        (small("", &[&"a,".repeat(1 << 19)]), "size of the form"),
+        (small("", &[&*" ".repeat(1_000_000); 3]), "pipeline forms"),
         (format!("(define_insn {}", "[(".repeat(100_000)), "never closed"),
     ];
     for (text, cause) in cases {

@@ -73,6 +73,12 @@ fn a_missing_import_is_one_error() {
 }
 
 #[test]
+fn only_a_regular_file_is_imported() {
+    let compilation = compile::text("core.mdl", "import \"src\";  cpu core {}");
+    assert_eq!(messages(&compilation), ["cannot read `src`: it is not a regular file"]);
+}
+
+#[test]
 fn one_machine_cannot_be_had_from_two() {
     let error = compile::text("two.mdl", "cpu one {}  cpu two {}").into_machine().unwrap_err();
     assert!(error.to_string().starts_with("error: expected one `cpu`, found `one`, `two`"));

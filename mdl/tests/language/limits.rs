@@ -45,6 +45,10 @@ fn what_multiplies_is_bounded() {
     refuses(&format!("insn x = {} \"\";", "{a,b,c,d,e,f,g,h}".repeat(6)), "this makes more than 32768 mnemonics");
     refuses(&format!("insn x = x \"{}\";", "{list(R, 1..64)}".repeat(4)), "`x` has more than 32768 forms");
     refuses(&format!("insn x = x \"{}\";", "{R}".repeat(65)), "`x` has more than 64 operands");
+    let units = |letter: char| chain(400, |own, _| format!("{letter}{own},")).trim_end_matches(",\n").to_owned();
+    let (left, right) = (units('l'), units('r'));
+    let exclusion = format!("unit {left}, {right};  exclusion {left}: {right};  class x {{ use {left}, {right}; }}");
+    refuses(&exclusion, "the constraints need more than 250000 tests");
     refuses("bank V: 8 = v0..v255;", "there are more than 256 register units");
     refuses(&chain(4095, |own, _| format!("unit u{own};")), "there are more than 4096 units");
 }
@@ -59,6 +63,7 @@ fn work_is_bounded() {
 #[test]
 fn text_is_bounded() {
     refuses(&" ".repeat(2 << 20), "`t.mdl` is larger than 2 MiB");
+    refuses(&";".repeat(250_000), "the description has more than 250000 words and signs");
     refuses(&format!("unit {};", "u".repeat(257)), "this word is longer than 256 characters");
     refuses(&format!("let l({}p) = a;", chain(64, |own, _| format!("p{own},"))), "there are more than 64 parameters");
     let imports = compile::text("t.mdl", &"import c6000;".repeat(257));

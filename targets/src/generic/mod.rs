@@ -41,7 +41,7 @@ pub(crate) fn schedule(machine: &Machine, text: &str, settings: &Settings) -> Re
     let style = &Style::of(machine).map_err(alone)?;
     style.refuse_scheduled(text).map_err(alone)?;
     let code = gnu::without_comments(text, style.marks).map_err(alone)?;
-    let source = &Source::read(machine, text, &code);
+    let source = &Source::read(machine, text, &code).map_err(alone)?;
     let decoded = &Decoded::of(machine, source);
     let mut messages = decoded.complaints(machine, style, source)?;
     let references = &References::of(machine, style, source, decoded);

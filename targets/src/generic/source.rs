@@ -7,6 +7,7 @@ use pipewright_mdl::{Machine, Register};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::decode::Lexicon;
+use crate::Message;
 use crate::gnu::{self, Labels, mentions, word};
 
 const SECTIONS: &[&str] =
@@ -76,12 +77,12 @@ pub(super) enum Kind {
 
 impl<'s> Source<'s> {
     /// Reads `text`, of which `code` is the same [without comments](gnu::without_comments).
-    pub fn read(machine: &Machine, text: &'s str, code: &'s str) -> Self {
+    pub fn read(machine: &Machine, text: &'s str, code: &'s str) -> Result<Self, Message> {
         let mut scanner =
             Scanner { machine, source: Self::default(), open_macros: 0, open_conditions: 0, is_debug: false };
         let newlines = |text: &str| text.bytes().filter(|&byte| byte == b'\n').count();
         let mut line = 1;
-        for gnu::Cut { span, code: own, is_label } in gnu::cuts(code) {
+        for gnu::Cut { span, code: own, is_label } in gnu::cuts(text, code)? {
             let statement = &code[own.clone()];
             let (name, operands) = match word(statement) {
                 // It starts with a sign, such as that of a predicate. Any word of it may be a label.
@@ -101,7 +102,7 @@ impl<'s> Source<'s> {
             item.kind = scanner.classify(&item);
             scanner.source.items.push(item);
         }
-        scanner.source
+        Ok(scanner.source)
     }
 
     /// The items in `range`, each with its id.

@@ -9,7 +9,7 @@ use super::rules::Rules;
 use super::timing::Timed;
 use crate::compile::diagnostic::{Outcome, Problem};
 use crate::compile::expand::Draft;
-use crate::compile::limits::MAX_ENTRIES;
+use crate::compile::limits::{MAX_CONSTRAINT_TESTS, MAX_ENTRIES};
 use crate::compile::resolve::{Allowance, InsnId, Scope};
 use crate::{Alternative, Bypass, Class, ClassId, Constraint, ConstraintKind, Idiom, Reservation, Side, UnitId, Use};
 
@@ -109,6 +109,22 @@ impl<'a> Classes<'a> {
             scope.reporter.report(problem.label(format!("it can never meet the constraint on `{unit}`")));
         }
         Ok(())
+    }
+
+    /// Refuses constraints that would make the tables huge: each use of a unit carries all the patterns on that unit.
+    pub fn limit_tests(&self, scope: &Scope<'a>, constraints: &[Constraint]) -> Outcome<()> {
+        let mut patterns = vec![0; scope.units.table.len()];
+        constraints.iter().for_each(|rule| patterns[rule.unit.index()] += rule.patterns.len());
+        let reservations: FxHashSet<_> = self.all.iter().map(|entry| &entry.timed.reservation).collect();
+        let uses = reservations.iter().flat_map(|own| own.alternatives.iter()).flat_map(|way| way.uses.iter());
+        let tests = uses.fold(0, |tests: usize, slot| tests.saturating_add(patterns[slot.unit.index()]));
+        let span = scope.lineage.cpu.name.span;
+        if tests > MAX_CONSTRAINT_TESTS {
+            let message = format!("the constraints need more than {MAX_CONSTRAINT_TESTS} tests");
+            let problem = Problem::error(span, message).label(format!("its reservations test {tests} patterns"));
+            return Err(scope.reporter.report(problem.help("let the classes that exclude each other share a unit")));
+        }
+        scope.budget.spend(span, 16 * tests)
     }
 
     /// Unless the machine `is_complete`, a unit that is mentioned may have been meant for what is missing.

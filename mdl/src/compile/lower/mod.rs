@@ -67,6 +67,7 @@ pub fn lower(scope: &Scope<'_>) -> Outcome<Lowered> {
         }
     }
 
+    lowering.classes.limit_tests(scope, &lowering.constraints)?;
     lowering.report_untimed();
     let errors = reporter.errors();
     lowering.rules.report_unmatched(scope);

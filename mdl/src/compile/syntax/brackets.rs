@@ -1,11 +1,12 @@
 //! Checks that brackets and quotes pair up, and do not nest so deep that parsing could overflow the stack.
-//! Words are bounded here too, so that no later phase need count the cost of copying a name.
+//! Words are bounded here too, in length and in number, so that no later phase need count what they cost.
 
 use super::tree::Context;
 use crate::compile::diagnostic::Problem;
-use crate::compile::limits::{MAX_DEPTH, MAX_WORD_BYTES};
+use crate::compile::limits::{MAX_DEPTH, MAX_TOKENS, MAX_WORD_BYTES};
 
-pub fn check(context: &Context<'_>) -> Result<(), Problem> {
+/// `tokens` counts the words and signs of the whole description.
+pub fn check(context: &Context<'_>, tokens: &mut usize) -> Result<(), Problem> {
     let at = |offset: usize| context.span(offset, offset + 1);
     let never_closed = |(offset, opener): (usize, u8)| {
         Problem::error(at(offset), format!("this `{}` is never closed", char::from(opener)))
@@ -18,6 +19,11 @@ pub fn check(context: &Context<'_>) -> Result<(), Problem> {
         if word > MAX_WORD_BYTES {
             let message = format!("this word is longer than {MAX_WORD_BYTES} characters");
             return Err(Problem::error(at(offset - MAX_WORD_BYTES), message));
+        }
+        *tokens += usize::from(word <= 1 && byte.is_ascii_graphic());
+        if *tokens > MAX_TOKENS && byte.is_ascii_graphic() {
+            let message = format!("the description has more than {MAX_TOKENS} words and signs");
+            return Err(Problem::error(at(offset), message).help("name what repeats with `let`, `group` or `operand`"));
         }
         match (open.last().copied(), byte) {
             (Some((_, b'"')), b'\\') => drop(bytes.next()),

@@ -93,12 +93,14 @@ pub fn explain(context: &Context<'_>, start: usize, error: &Error<Rule>) -> Prob
 
 /// For the slips that habits from elsewhere lead to. `rest` is the text from the mistake on.
 fn advice(rest: &str, rules: &[Rule]) -> Option<&'static str> {
-    let word = first_word(rest);
+    let (word, is_at_top) = (first_word(rest), rules.iter().any(|rule| matches!(rule, Rule::file | Rule::block)));
     if rest.starts_with('#') || rest.starts_with("/*") {
         Some("a comment starts with `//`")
+    } else if (rest.starts_with("(define_") || rest.starts_with(";;")) && is_at_top {
+        Some("if this is a GCC machine description, `pipewright import-gcc` translates it")
     } else if word == "-" && rules.contains(&Rule::t_at) && rules.contains(&Rule::t_plus) {
         Some("in a reservation, arithmetic needs parentheses, as in `unit@(n - 1)`")
-    } else if ITEMS.contains(&word) && rules.iter().any(|rule| matches!(rule, Rule::file | Rule::block)) {
+    } else if ITEMS.contains(&word) && is_at_top {
         Some("this belongs inside a `cpu NAME { … }`")
     } else if STATEMENTS.contains(&word) && rules.contains(&Rule::item) {
         Some("this belongs inside a `class NAME { … }` or a `time SET { … }`")

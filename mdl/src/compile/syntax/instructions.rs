@@ -64,7 +64,7 @@ fn type_of(tree: &Tree<'_>) -> Option<Type> {
         }
         Rule::list => Type::List {
             class: reference(tree.get(Rule::reference)?)?,
-            lengths: range(tree.after(Rule::t_comma)?)?,
+            lengths: Box::new(range(tree.after(Rule::t_comma)?)?),
             stride: tree.after(Rule::k_step).and_then(expression),
         },
         Rule::reference => Type::Named(reference(tree)?),

@@ -22,10 +22,10 @@ mod grammar {
     pub struct Grammar;
 }
 
-/// As much of a file as can be understood. What cannot is reported.
-pub(super) fn parse(file: FileId, text: &str, reporter: &Reporter) -> ast::File {
+/// As much of a file as can be understood. What cannot is reported. Its words and signs are added to `tokens`.
+pub(super) fn parse(file: FileId, text: &str, tokens: &mut usize, reporter: &Reporter) -> ast::File {
     let context = Context { file, text, reporter };
-    if let Err(problem) = brackets::check(&context) {
+    if let Err(problem) = brackets::check(&context, tokens) {
         reporter.report(problem);
         return ast::File::default();
     }

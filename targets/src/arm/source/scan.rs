@@ -20,7 +20,7 @@ pub(super) fn scan<'s>(arm: &Arm<'_>, text: &'s str, code: &'s str) -> Result<So
     let mut scanner = Scanner { arm, source, state: State::default() };
     scanner.state.sections.insert((".text", "0"), 0);
     let mut line = 1;
-    for cut in cuts(code) {
+    for cut in cuts(text, code)? {
         let (name, operands) = word(&code[cut.code.clone()]);
         let name = if name.is_empty() { operands } else { name };
         let newlines = |text: &str| text.bytes().filter(|&byte| byte == b'\n').count();

@@ -16,12 +16,12 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use symbols::Symbols;
 
 use super::error;
-use crate::Message;
+use crate::{Message, limits};
 
 /// The deepest nesting of macros, includes and `.loop`s.
 const MAX_DEPTH: usize = 32;
 /// The most characters that expansion may read and write, each line counting for [`LINE_COST`] more.
-const MAX_WORK: usize = 32 << 20;
+const MAX_WORK: usize = 64 << 20;
 const LINE_COST: usize = 32;
 /// How often a `.loop` without a count repeats.
 const DEFAULT_REPEATS: i64 = 1024;
@@ -106,6 +106,7 @@ struct Expander<'p> {
     /// What makes the local labels `$0` to `$9` unique.
     local_block: usize,
     work: usize,
+    block: limits::Block,
     lines: Vec<Line>,
     messages: Vec<Message>,
 }
@@ -191,6 +192,11 @@ impl Expander<'_> {
             ".newblock" => self.local_block += 1,
             _ => match self.macros.get(&line.word) {
                 Some(called) => return self.call(&called.clone(), &line, depth),
+                None if line.is_instruction() => {
+                    let bytes = line.word.len() + line.operands.len();
+                    self.keep(line);
+                    self.block.admit(bytes)?;
+                }
                 None => self.keep(line),
             },
         }
@@ -199,6 +205,9 @@ impl Expander<'_> {
 
     fn keep(&mut self, line: Line) {
         self.local_block += usize::from(matches!(&*line.keyword(), ".text" | ".data" | ".sect"));
+        if !line.label.is_empty() {
+            self.block = limits::Block::default();
+        }
         self.labels.insert(line.label.clone());
         self.lines.push(line);
     }

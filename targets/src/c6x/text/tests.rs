@@ -48,7 +48,7 @@ fn a_macro_can_test_for_an_argument() {
 #[test]
 fn what_never_ends_is_refused() {
     assert!(refusal("m .macro\n m\n .endm\n m").1.contains("more than 32 deep"));
-    assert!(refusal(" .loop 1000000\n .loop 1000000\n .endloop\n .endloop").1.contains("32 MiB"));
+    assert!(refusal(" .loop 1000000\n .loop 1000000\n .endloop\n .endloop").1.contains("64 MiB"));
     assert!(refusal(" .asg x, a\n .loop\n .asg a a, a\n .endloop").1.contains("65536 characters"));
     assert_eq!(refusal(" nop\n .if 1\n nop"), (2, "this `.if` has no `.endif`".into()));
 }
