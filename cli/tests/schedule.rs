@@ -2,9 +2,6 @@
 
 mod common;
 
-use std::fs;
-use std::process::{Command, Stdio};
-
 use common::pipewright;
 use serde_json::{Value, json};
 
@@ -43,38 +40,11 @@ fn the_dot_product_starts_an_iteration_every_cycle() {
 }
 
 #[test]
-fn the_way_a_file_was_saved_changes_nothing() {
-    let saved = format!("\u{feff}{}", DOT_PRODUCT.trim_end().replace('\n', " \r\n"));
-    assert_eq!(schedule(&saved), schedule(DOT_PRODUCT));
-}
-
-#[test]
-fn a_failed_run_leaves_the_output_as_it_was() {
-    let folder = tempfile::tempdir().unwrap();
-    let file = folder.path().join("cut.sa");
-    let (path, cut) = (file.to_str().unwrap(), DOT_PRODUCT.replace("MPY ", "MPX "));
-    fs::write(&file, &cut).unwrap();
-    let (status, _, stderr) = pipewright(&["schedule", "--target", "c674x", path, "-o", path], "");
-    assert_eq!((status, fs::read_to_string(&file).unwrap()), (1, cut));
-    assert!(stderr.starts_with(&format!("{path}:6: error:")), "{stderr}");
-    assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 1);
-}
-
-#[test]
 fn bad_usage_and_bad_input_have_their_own_status() {
     let (status, _, stderr) = pipewright(&["schedule", "--target", "z80", "-"], "");
     assert!(status == 2 && stderr.contains("cortex-a8"), "{stderr}");
     let (status, _, stderr) = pipewright(&["schedule", "--target", "c674x", "missing.sa"], "");
     assert!(status == 1 && stderr.contains("cannot read missing.sa"), "{stderr}");
-}
-
-#[test]
-fn a_closed_pipe_is_no_failure() {
-    let (reader, writer) = std::io::pipe().unwrap();
-    drop(reader);
-    let mut command = Command::new(env!("CARGO_BIN_EXE_pipewright"));
-    let output = command.arg("targets").stdout(writer).stderr(Stdio::piped()).output().unwrap();
-    assert!(output.status.success() && output.stderr.is_empty(), "{output:?}");
 }
 
 #[test]

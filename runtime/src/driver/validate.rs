@@ -43,7 +43,12 @@ fn has_register(function: &Function<'_>, value: Value) -> bool {
         let exists = |first: pipewright_mdl::RegUnit| {
             registers.bank_of(first).is_some() && registers.bank_of(first.plus(info.lanes - 1)).is_some()
         };
-        info.lanes > 0 && info.class.index() < registers.classes.len() && info.register.is_none_or(exists)
+        let has_room = |class: &pipewright_mdl::RegClass| {
+            info.lanes <= class.lanes || usize::from(info.lanes) <= class.units().len()
+        };
+        let is_known =
+            info.root < function.values.len_idx() && registers.classes.get(info.class.index()).is_some_and(has_room);
+        info.lanes > 0 && is_known && info.register.is_none_or(exists)
     })
 }
 
@@ -51,6 +56,7 @@ fn has_register(function: &Function<'_>, value: Value) -> bool {
 fn flaw(function: &Function<'_>, block: &Block, position: usize, inst: &Inst) -> Option<&'static str> {
     let machine = function.machine;
     let mut classes = inst.variants().iter().map(|variant| variant.class).chain([inst.class]);
+    let mut constraints = inst.variants().iter().flat_map(|variant| &variant.operands);
     let is_sound = |operand: &Operand| {
         let within =
             function.values.get(operand.part.value).is_some_and(|value| operand.part.range().end <= value.lanes);
@@ -68,6 +74,13 @@ fn flaw(function: &Function<'_>, block: &Block, position: usize, inst: &Inst) ->
 
     if !classes.all(|class| class.index() < machine.classes.len()) {
         Some("its class belongs to another machine")
+    } else if inst.variants.is_some() && usize::from(inst.variant) >= inst.variants().len() {
+        Some("the variant that it follows does not exist")
+    } else if constraints.any(|&(_, class)| class.is_some_and(|class| class.index() >= machine.registers.classes.len()))
+    {
+        Some("a variant's register class belongs to another machine")
+    } else if block.pipelined.is_none() && inst.flow == Flow::LoopEnd {
+        Some("it ends a loop in the buffer, and only pipelining makes those")
     } else if inst.operands.len() > usize::from(u8::MAX) || !inst.operands.iter().all(is_sound) {
         Some("an operand is not a value of this function")
     } else if !formulas.all(|formula| formula.fold(step_is_sound).is_some()) {
