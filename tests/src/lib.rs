@@ -3,4 +3,5 @@
 pub mod c6x;
 pub mod corpus;
 pub mod judge;
+pub mod mutation;
 pub mod random;

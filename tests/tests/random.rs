@@ -18,7 +18,7 @@ fn try_case(shape: Shape, seed: u64) -> Result<(), String> {
     for (index, pressure) in PRESSURES.into_iter().enumerate() {
         let mut options = Options::default();
         (options.pressure, options.pipeline) = (pressure, PIPELINES[(index + seed as usize) % 4]);
-        (options.interruptible, options.effort) = (seed % 3 == 0, 1);
+        (options.interruptible, options.effort) = (seed.is_multiple_of(3), u16::from(seed.is_multiple_of(5)));
         let outcome = std::panic::catch_unwind(|| pipewright::schedule(&function, &options));
         let fault = match outcome {
             Ok(Ok(schedule)) => schedule.refused.first().map(ToString::to_string),
@@ -32,7 +32,15 @@ fn try_case(shape: Shape, seed: u64) -> Result<(), String> {
     Ok(())
 }
 
+/// The range in `RANDOM_SEEDS`, such as `0..3000`, if that is set.
+fn chosen_seeds() -> Option<Range<u64>> {
+    let text = std::env::var("RANDOM_SEEDS").ok()?;
+    let range = text.split_once("..").and_then(|(first, end)| Some(first.parse().ok()?..end.parse().ok()?));
+    Some(range.expect("RANDOM_SEEDS is a range"))
+}
+
 fn try_cases(shape: Shape, seeds: Range<u64>) {
+    let seeds = chosen_seeds().unwrap_or(seeds);
     let announce =
         |(seed, report): &(u64, String)| eprintln!("{shape:?} {seed}: {}", report.lines().next().unwrap_or_default());
     let failures: Vec<_> =
@@ -55,16 +63,4 @@ fn loops() {
 #[test]
 fn nests() {
     try_cases(Shape::Nest, 200..215);
-}
-
-/// `SEEDS=100..200` and `SHAPE=Loop` narrow it down.
-#[test]
-#[ignore = "needs minutes, and an optimised build"]
-fn thousands() {
-    let seeds = std::env::var("SEEDS").unwrap_or("0..3000".into());
-    let (first, end) = seeds.split_once("..").expect("SEEDS is a range");
-    let is_wanted = |shape: &Shape| std::env::var("SHAPE").ok().is_none_or(|name| name == format!("{shape:?}"));
-    for shape in [Shape::Block, Shape::Loop, Shape::Nest].into_iter().filter(is_wanted) {
-        try_cases(shape, first.parse().unwrap()..end.parse().unwrap());
-    }
 }

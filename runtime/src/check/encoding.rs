@@ -8,12 +8,14 @@ use crate::code::{Block, Flow, Function, Inst, Operand, Origin, Part, Reason};
 /// Checks the shape of each block, and that each operand has a register which its instruction can encode.
 pub(super) fn check(source: &Function<'_>, function: &Function<'_>) -> Result<(), Violation> {
     let named = source.values.indices().filter_map(|value| source.register(source.whole(value)));
-    let writable = source.allocatable | named.flat_map(Register::units).collect();
+    let named: RegSet = named.flat_map(Register::units).collect();
+    let writable = source.allocatable | named;
     for id in function.layout() {
         let block = &function[id];
         check_shape(function, block).map_err(|reason| Fault::Shape(reason).at(id, 0))?;
         for inst in &block.insts {
-            check_operands(function, block, inst, writable).map_err(|fault| fault.at(id, inst.cycle))?;
+            let outcome = check_operands(function, block, inst, writable);
+            outcome.and_then(|()| check_classes(function, inst, named)).map_err(|fault| fault.at(id, inst.cycle))?;
         }
     }
     Ok(())
@@ -81,4 +83,16 @@ fn check_operands(function: &Function<'_>, block: &Block, inst: &Inst, writable:
         }
     }
     Ok(())
+}
+
+/// Without encodings, a value's class is all that says which registers suit it. Those that the source `named` stand.
+fn check_classes(function: &Function<'_>, inst: &Inst, named: RegSet) -> Result<(), Fault> {
+    let is_astray = |operand: &&Operand| {
+        let value = &function[operand.part.value];
+        value
+            .register
+            .is_some_and(|first| !named.contains(first) && !function.machine[value.class].starts.contains(first))
+    };
+    let astray = inst.operands.iter().filter(|_| inst.variants.is_none()).find(is_astray);
+    astray.map_or(Ok(()), |operand| Err(Fault::WrongRegister(inst.origin, function.describe(operand.part))))
 }

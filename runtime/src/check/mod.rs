@@ -22,6 +22,7 @@ mod region;
 mod simulate;
 mod source;
 mod store;
+mod tamper;
 mod terms;
 #[cfg(test)]
 mod tests;
@@ -31,6 +32,8 @@ mod violation;
 use std::collections::{BTreeMap, BTreeSet};
 
 use index_vec::IndexVec;
+#[doc(hidden)]
+pub use tamper::Tamper;
 pub(crate) use terms::SMALL;
 pub use violation::{Fault, Violation};
 

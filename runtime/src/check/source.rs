@@ -1,5 +1,7 @@
 //! Runs the source: one instruction after another, each complete before the next.
 
+use rustc_hash::FxHashMap;
+
 use super::Fault;
 use super::execute::{Context, End, Exit, Moment, Run, Runs};
 use super::path::Halt;
@@ -9,6 +11,9 @@ use crate::code::{BlockId, Flow, Inst};
 
 /// The most instructions that one path may run. Only a pipelined loop with a large constant count comes near.
 const STEPS: usize = 4_000_000;
+
+/// How often a path may enter a block other than a pipelined loop. Every other loop of a good result has an anchor.
+const ENTRIES: u32 = 32;
 
 /// How the source went round a region's pipelined loop.
 #[derive(Debug, Default)]
@@ -27,11 +32,17 @@ pub(super) fn run<'a>(
 ) -> Result<(End<'a>, Rounds), Halt> {
     let function = run.function;
     let (mut block, mut rounds, mut steps) = (region.anchor, Rounds::default(), 0);
+    let mut entries: FxHashMap<BlockId, u32> = FxHashMap::default();
     loop {
         let is_pipelined = region.is_pipelined() && block == region.anchor;
         rounds.trips += u32::from(is_pipelined);
         if rounds.trips > region.most_trips && !rounds.tests.is_empty() {
             return Err(Halt::TooManyTrips);
+        }
+        let entered = entries.entry(block).or_default();
+        *entered += u32::from(!is_pipelined);
+        if *entered > ENTRIES {
+            return Err(Fault::WrongPath.at(region.anchor, 0).into());
         }
         steps += function[block].insts.len() + 1;
         if steps > STEPS + function[block].insts.len() {

@@ -134,7 +134,7 @@ impl Driver<'_> {
     /// Like [`Self::best_checked`], where there is something to fall back on.
     fn attempt<'m>(&mut self, reference: &Function<'m>, function: Function<'m>) -> Option<Candidate<'m>> {
         let candidates = portfolio::candidates(function, None, self.options, self.lowering).ok()?;
-        candidates.into_iter().find(|candidate| self.passes(reference, &candidate.function))
+        self.first_checked(reference, candidates)
     }
 
     /// The cheapest candidate for `function` that the checker finds equal to `reference`.
@@ -145,8 +145,14 @@ impl Driver<'_> {
         as_written: Option<Function<'m>>,
     ) -> Result<Candidate<'m>, Error> {
         let candidates = portfolio::candidates(function, as_written, self.options, self.lowering)?;
-        let winner = candidates.into_iter().find(|candidate| self.passes(reference, &candidate.function));
+        let winner = self.first_checked(reference, candidates);
         winner.ok_or_else(|| self.refused.pop().map_or(Error::NotProvided("a candidate"), Error::Refused))
+    }
+
+    fn first_checked<'m>(&mut self, reference: &Function<'m>, candidates: Vec<Candidate<'m>>) -> Option<Candidate<'m>> {
+        let mut winner = candidates.into_iter().find(|candidate| self.passes(reference, &candidate.function))?;
+        self.options.tamper.iter().for_each(|tamper| tamper.0(reference, &mut winner.function));
+        Some(winner)
     }
 
     /// Runs the checker, and keeps its objection unless that is a repeat.

@@ -1,5 +1,6 @@
 //! The choice of algorithms.
 
+use crate::check::Tamper;
 use crate::loops::Pipeline;
 
 /// How to schedule. The default tries every algorithm and keeps the best result.
@@ -14,11 +15,19 @@ pub struct Options {
     pub interruptible: bool,
     /// How long [`Pressure::Best`] searches, as a percentage of the default. With 0 it only compares the algorithms.
     pub effort: u16,
+    #[doc(hidden)]
+    pub tamper: Option<Tamper>,
 }
 
 impl Default for Options {
     fn default() -> Self {
-        Self { pressure: Pressure::default(), pipeline: Pipeline::default(), interruptible: false, effort: 100 }
+        Self {
+            pressure: Pressure::default(),
+            pipeline: Pipeline::default(),
+            interruptible: false,
+            effort: 100,
+            tamper: None,
+        }
     }
 }
 

@@ -1,0 +1,183 @@
+//! The checker can fail: it refuses every mutant of a good result that the judges refuse.
+//!
+//! Only the mutants that it accepts need a judge. They are made one on top of another, so that one run tries them all.
+
+use std::collections::BTreeMap;
+use std::panic::RefUnwindSafe;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
+
+use fastrand::Rng;
+use pipewright::check::{Tamper, check};
+use pipewright::code::{Function, Origin, Reason};
+use pipewright::{Pipeline, Pressure};
+use pipewright_targets::Settings;
+use pipewright_tests::mutation::{Mutation, Site, loosen, sites};
+use pipewright_tests::{corpus, judge};
+
+/// How many mutants of each kind were refused, and how many accepted.
+type Tally = BTreeMap<Mutation, [usize; 2]>;
+
+fn is_linear(file: &Path) -> bool {
+    file.extension().is_some_and(|extension| extension == "sa")
+}
+
+/// The output for `file` once `tamper` has been at each result, and what that found. `mode` chooses the algorithms.
+fn tampered<T: Default + Send + 'static>(
+    file: &Path,
+    mode: u64,
+    tamper: impl Fn(&Function<'_>, &mut Function<'_>, &mut T) + Sync + RefUnwindSafe + 'static,
+) -> (Vec<u8>, T) {
+    let found = Arc::new(Mutex::new(T::default()));
+    let shared = found.clone();
+    let hook = move |source: &Function<'_>, result: &mut Function<'_>| {
+        if !result.machine.is_exposed() {
+            loosen(result);
+        }
+        assert_eq!(check(source, result), Ok(()));
+        tamper(source, result, &mut shared.lock().unwrap());
+    };
+    let mut settings = Settings::default();
+    let options = &mut settings.options;
+    (options.effort, options.interruptible) = (0, mode % 2 == 1);
+    options.pressure = [Pressure::None, Pressure::Model][mode as usize % 2];
+    options.pipeline = [Pipeline::Best, Pipeline::Iterative, Pipeline::Off, Pipeline::Backtrack][mode as usize % 4];
+    options.tamper = Some(Tamper(Box::leak(Box::new(hook))));
+    let machine = pipewright_targets::named(if is_linear(file) { "c674x" } else { "cortex-a8" }).unwrap();
+    let output = pipewright_targets::schedule(machine, &std::fs::read(file).unwrap(), &settings).unwrap();
+    (output.text, std::mem::take(&mut found.lock().unwrap()))
+}
+
+/// Up to `tries` mutants of `file`, of which the first `kept` that the checker accepts are left in the output.
+fn walk(file: &Path, seed: u64, tries: usize, kept: usize) -> (Vec<u8>, Tally) {
+    tampered(file, seed, move |source, result, tally: &mut Tally| {
+        let (mut rng, mut accepted) = (Rng::with_seed(seed), 0);
+        for mutation in Mutation::ALL.into_iter().cycle().take(tries) {
+            let Some(mut mutant) = somewhere(mutation, result, &mut rng).filter(|_| accepted < kept) else { continue };
+            if !mutant.machine.is_exposed() {
+                loosen(&mut mutant);
+            }
+            let is_accepted = check(source, &mutant).is_ok();
+            tally.entry(mutation).or_default()[usize::from(is_accepted)] += 1;
+            if is_accepted {
+                (*result, accepted) = (mutant, accepted + 1);
+            }
+        }
+    })
+}
+
+fn somewhere<'m>(mutation: Mutation, function: &Function<'m>, rng: &mut Rng) -> Option<Function<'m>> {
+    let sites = sites(function);
+    (0..8).find_map(|_| mutation.apply(function, *rng.choice(&sites)?, rng))
+}
+
+fn add(total: &mut Tally, tally: Tally) {
+    for (mutation, [refused, accepted]) in tally {
+        let counts = total.entry(mutation).or_default();
+        *counts = [counts[0] + refused, counts[1] + accepted];
+    }
+}
+
+fn verdict(file: &Path, output: &[u8]) -> Result<(), String> {
+    if is_linear(file) { judge::compare_c6x(file, output, "c674x") } else { judge::compare_arm(file, output) }.map(drop)
+}
+
+#[test]
+fn every_kind_of_slip_is_caught_and_harmless_ones_pass() {
+    let mut total = Tally::new();
+    for (name, seed) in [("c6x/kernels/dotp16.sa", 0), ("c6x/traps/cond_store.sa", 2), ("arm/traps/cond_load.s", 0)] {
+        add(&mut total, walk(&corpus::path(name), seed, 135, usize::MAX).1);
+    }
+    for mutation in Mutation::ALL {
+        assert!(total[&mutation][0] > 0, "{total:?}");
+    }
+    for mutation in [Mutation::Cycle, Mutation::Wait, Mutation::Register] {
+        assert!(total[&mutation][1] > 0, "{total:?}");
+    }
+}
+
+#[test]
+fn no_instruction_of_a_result_can_be_dropped_and_no_count_changed() {
+    let mut tried = Vec::new();
+    for name in ["c6x/kernels/dotp16.sa", "arm/kernels/narrow_hash.s"] {
+        let (_, origins) = tampered(&corpus::path(name), 0, move |source, result, origins: &mut Vec<Origin>| {
+            for (mutation, site) in
+                sites(result).into_iter().flat_map(|at| [(Mutation::Drop, at), (Mutation::Count, at)])
+            {
+                let Some(mutant) = mutation.apply(result, site, &mut Rng::with_seed(0)) else { continue };
+                assert!(check(source, &mutant).is_err(), "{name}: {mutation:?} at {site:?} of\n{result}");
+                origins.push(result[site.0].insts[site.1].origin);
+            }
+        });
+        tried.extend(origins);
+    }
+    for reason in [Reason::LoopControl, Reason::Frame, Reason::Spill, Reason::Reload] {
+        assert!(tried.contains(&Origin::Added(reason)), "{reason:?} is not among {tried:?}");
+    }
+}
+
+/// Every `stride`th file of `folders` once, or all of them with each of so many `MUTANT_SEEDS`.
+fn cases(folders: &[&str], extension: &str, stride: usize) -> Vec<(PathBuf, u64)> {
+    let files = folders.iter().flat_map(|folder| corpus::files(folder, extension));
+    let files = files.filter(|file| file.with_extension("json").exists());
+    match std::env::var("MUTANT_SEEDS").map(|count| count.parse::<u64>().expect("MUTANT_SEEDS is a number")) {
+        Ok(count) => {
+            files.zip(0..).flat_map(|(file, at)| (at..at + count).map(move |seed| (file.clone(), seed))).collect()
+        }
+        Err(_) => files.step_by(stride).zip(0..).collect(),
+    }
+}
+
+fn judge_survivors(cases: &[(PathBuf, u64)]) {
+    const TRIES: usize = 180;
+    let (mut total, mut failures) = (Tally::new(), Vec::new());
+    for (file, seed) in cases {
+        let (output, tally) = walk(file, *seed, TRIES, usize::MAX);
+        if verdict(file, &output).is_err() {
+            let outputs = |kept: usize| walk(file, *seed, TRIES, kept).0;
+            let counts: Vec<usize> = (0..=tally.values().map(|counts| counts[1]).sum()).collect();
+            let first = counts.partition_point(|&kept| verdict(file, &outputs(kept)).is_ok());
+            let [good, bad] = [first.saturating_sub(1), first].map(|kept| String::from_utf8(outputs(kept)).unwrap());
+            let only = |text: &str, other: &str| {
+                text.lines().filter(|line| !other.lines().any(|own| own == *line)).collect::<Vec<_>>().join("\n")
+            };
+            let (said, before, after) = (verdict(file, bad.as_bytes()), only(&good, &bad), only(&bad, &good));
+            println!("mutant {first} is wrong: {said:?}\nfrom\n{before}\nto\n{after}");
+            failures.push((file, seed));
+        }
+        println!("{}, seed {seed}: {tally:?}", file.display());
+        add(&mut total, tally);
+    }
+    println!("{} runs; refused and accepted: {total:?}", cases.len());
+    assert!(failures.is_empty(), "the checker accepts a wrong mutant of {failures:?}");
+}
+
+#[test]
+#[ignore = "needs the C6X assembler and Python"]
+fn the_c6x_judge_passes_what_the_checker_accepts() {
+    judge_survivors(&cases(&["c6x/kernels", "c6x/traps", "c6x/habits"], "sa", 7));
+}
+
+#[test]
+#[ignore = "needs qemu and ARM binutils"]
+fn qemu_passes_what_the_checker_accepts() {
+    judge_survivors(&cases(&["arm/traps", "arm/habits", "arm/kernels"], "s", 8));
+}
+
+/// Without this, the tests above would pass if no mutant reached the judges.
+#[test]
+#[ignore = "needs the judges' tools"]
+fn a_mutant_is_printed_as_the_checker_saw_it() {
+    for name in ["c6x/kernels/dotp16.sa", "arm/traps/wide_sum.s"] {
+        let file = corpus::path(name);
+        let (output, ()) = tampered(&file, 0, |_, result, ()| {
+            let is_load = |&(block, at): &Site| {
+                let inst = &result[block].insts[at];
+                matches!(inst.origin, Origin::Source(_)) && inst.memory.as_ref().is_some_and(|access| !access.is_store)
+            };
+            let load = sites(result).into_iter().find(is_load).unwrap();
+            *result = Mutation::Drop.apply(result, load, &mut Rng::with_seed(0)).unwrap();
+        });
+        assert!(verdict(&file, &output).is_err_and(|said| said.contains("exit status: 1")), "{name}");
+    }
+}
