@@ -35,7 +35,7 @@ fn the_dot_product_starts_an_iteration_every_cycle() {
     let (status, stdout, stderr) = schedule(DOT_PRODUCT);
     assert_eq!(status, 0, "{stderr}");
     assert!(stdout.lines().any(|line| line.split_whitespace().eq(["sploop", "1"])), "{stdout}");
-    assert!(stderr.contains("loop at line 4, 14 -> 1 cycles, pipelined"), "{stderr}");
+    assert!(stderr.contains("loop at line 4, 15 -> 1 cycles, pipelined"), "{stderr}");
     assert!(first_loop(&["--pipeline", "OFF"], DOT_PRODUCT)["cycles"].as_f64().unwrap() <= 9.0);
 }
 
@@ -75,4 +75,13 @@ fn the_page_keeps_the_source_as_text_and_links_it_to_the_chart() {
     let (_, page, _) = pipewright(&["explain", "--target", "c674x", "--html", "-", "-"], DOT_PRODUCT);
     assert!(page.contains("; &lt;b&gt;&amp;amp;"), "{page}");
     assert!(page.contains(r#"<tr data-line="6">"#) && page.contains(r#"data-line="6"><title>mpy "#), "{page}");
+}
+
+#[test]
+fn a_loop_that_is_entered_in_its_middle_has_bounds() {
+    let source = "f:\n b 2f\n1: mul r0, r0, r0\n2: subs r1, r1, #1\n bne 1b\n bx lr\n";
+    let (status, stdout, stderr) = pipewright(&["explain", "--target", "cortex-a8", "--json", "-"], source);
+    assert_eq!(status, 0, "{stderr}");
+    let region = serde_json::from_str::<Value>(&stdout).unwrap()["functions"][0]["regions"][0].take();
+    assert_eq!(region["bounds"]["chain"], serde_json::json!([3]), "{region:#}");
 }

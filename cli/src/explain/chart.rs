@@ -1,8 +1,10 @@
 //! The page's two charts, as inline SVG. Both have the cycles along the top, at the same scale.
 
+use std::collections::HashSet;
+
 use maud::{Markup, html};
 use pipewright::Machine;
-use pipewright_targets::report::{Region, Registers};
+use pipewright_targets::report::{Instruction, Region, Registers};
 
 /// The room for the names on the left, and for the cycle numbers above, in pixels.
 const MARGIN: u32 = 72;
@@ -50,11 +52,16 @@ pub fn colour(stage: u32) -> String {
     format!("s{}", stage % COLOURS)
 }
 
-/// Which instruction has each unit in each cycle.
+/// Which instruction has each unit in each cycle. A unit that only shadows another, as its write port does, is left out.
 pub fn units(machine: &Machine, region: &Region, axis: &Axis) -> Markup {
-    let is_used = |name: &&str| region.instructions.iter().any(|inst| inst.units.iter().any(|(own, _)| own == name));
-    let rows: Vec<&str> = machine.units.iter().map(|unit| &*unit.name).filter(is_used).collect();
     let is_limit = |name: &str| region.bounds.iter().any(|bounds| bounds.units.iter().any(|own| own == name));
+    let mut seen = HashSet::new();
+    let is_shown = |name: &&str| {
+        let takes = |inst: &Instruction| inst.units.iter().filter(|(own, _)| own == name).count();
+        let users: Vec<usize> = region.instructions.iter().map(takes).collect();
+        users.iter().any(|&uses| uses > 0) && (seen.insert(users) || is_limit(name))
+    };
+    let rows: Vec<&str> = machine.units.iter().map(|unit| &*unit.name).filter(is_shown).collect();
     let top = |row: usize| HEADER + row as u32 * ROW;
     let cells = region.instructions.iter().flat_map(|inst| inst.units.iter().map(move |taken| (inst, taken)));
     let cells = cells.filter_map(|(inst, (name, delay))| {

@@ -78,7 +78,7 @@ fn result(region: &Region) -> Markup {
                     @for (position, inst) in packet.iter().enumerate() {
                         tr data-line=[inst.line] {
                             th { @if position == 0 { (inst.cycle) } }
-                            td { span.chip.(chart::colour(inst.stage)) { @if region.pipelined.is_some() { (inst.stage) } } }
+                            td { @if region.pipelined.is_some() { span.chip.(chart::colour(inst.stage)) { (inst.stage) } } }
                             td { (inst.text) }
                         }
                     }

@@ -107,6 +107,17 @@ impl Cfg {
         std::iter::successors(self.loop_of(block), |&inner| self.loops[inner].parent).any(|own| own == id)
     }
 
+    /// The blocks of the loop `id` in the order in which they run, if every trip runs them all.
+    pub fn only_way_round(&self, id: LoopId) -> Option<Vec<BlockId>> {
+        let Loop { header, blocks, .. } = &self.loops()[id];
+        let next = |&block: &BlockId| {
+            let mut within = self.successors(block).iter().filter(|&&next| self.contains(id, next));
+            within.next().copied().filter(|_| within.next().is_none())
+        };
+        let path = || std::iter::successors(Some(*header), next).take(blocks.len()).collect();
+        blocks.iter().all(|block| next(block).is_some()).then(path)
+    }
+
     /// The number of loops around `block`.
     pub fn depth(&self, block: BlockId) -> u32 {
         self.nodes[block].depth

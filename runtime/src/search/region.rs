@@ -28,13 +28,9 @@ impl Region {
         let mut is_taken = index_vec::index_vec![false; function.blocks.len()];
         let mut regions = Vec::new();
         let trips_overlap = list::can_keep_order(function.machine);
-        for (id, found) in cfg.loops().iter_enumerated().filter(|_| trips_overlap) {
-            let next = |&block: &BlockId| {
-                let mut within = cfg.successors(block).iter().filter(|&&next| cfg.contains(id, next));
-                within.next().copied().filter(|_| within.next().is_none() && function[block].pipelined.is_none())
-            };
-            if found.is_innermost && found.blocks.iter().all(|block| next(block).is_some()) {
-                let blocks: Vec<_> = std::iter::successors(Some(found.header), next).take(found.blocks.len()).collect();
+        let innermost = cfg.loops().iter_enumerated().filter(|(_, found)| trips_overlap && found.is_innermost);
+        for blocks in innermost.filter_map(|(id, _)| cfg.only_way_round(id)) {
+            if blocks.iter().all(|&block| function[block].pipelined.is_none()) {
                 blocks.iter().for_each(|&block| is_taken[block] = true);
                 regions.push(Self::new(function, blocks, true));
             }

@@ -13,13 +13,14 @@ pub(super) fn of_search(subject: &Subject<'_>, search: &Search) -> Bounds {
     translate(subject, &search.report.bounds, &search.body, search.iterations)
 }
 
-/// The bounds of one block of the source, which may be a whole loop.
-pub(super) fn of_block(subject: &Subject<'_>, liveness: &Liveness, block: BlockId, is_loop: bool) -> Option<Bounds> {
-    let body = &subject.source[block].insts;
-    let bounds = modulo::bounds(subject.source, &modulo::Loop::new(body, liveness.live_out(block).values())).ok()?;
+/// The bounds of blocks of the source that run one after another, which may be a whole loop.
+pub(super) fn of_path(subject: &Subject<'_>, liveness: &Liveness, path: &[BlockId], is_loop: bool) -> Option<Bounds> {
+    let body: Vec<Inst> = path.iter().flat_map(|&block| &subject.source[block].insts).cloned().collect();
+    let live_out = path.iter().flat_map(|&block| liveness.live_out(block).values());
+    let bounds = modulo::bounds(subject.source, &modulo::Loop::new(&body, live_out)).ok()?;
     let origins: Vec<Origin> = body.iter().map(|inst| inst.origin).collect();
     let bounds = translate(subject, &bounds, &origins, 1);
-    Some(if is_loop { bounds } else { with_critical_path(subject, body, bounds) })
+    Some(if is_loop { bounds } else { with_critical_path(subject, &body, bounds) })
 }
 
 fn translate(subject: &Subject<'_>, bounds: &modulo::Bounds, body: &[Origin], iterations: u32) -> Bounds {

@@ -41,7 +41,8 @@ pub struct Region {
     pub cycles_before: u32,
     /// The cycles now.
     pub cycles: f64,
-    /// What no schedule of these instructions can beat. `None` for a loop of several blocks, and for a huge one.
+    /// What no schedule of these instructions can beat. `None` for a loop with more than one way round, and for a
+    /// region of more than 400 instructions.
     pub bounds: Option<Bounds>,
     /// Whether it takes no more whole cycles than the bounds demand.
     pub is_optimal: bool,

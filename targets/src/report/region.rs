@@ -25,8 +25,10 @@ pub(super) fn regions(subject: &Subject<'_>, is_full: bool) -> Vec<Region> {
         loops: schedule.loops.iter().map(|report| (report.block, report)).collect(),
         liveness: is_full.then(|| Liveness::with_cfg(subject.source, &cfg)),
     };
-    let innermost = cfg.loops().iter().filter(|found| found.is_innermost);
-    let mut regions: Vec<Region> = innermost.filter_map(|found| survey.region(&found.blocks, true)).collect();
+    let innermost = cfg.loops().iter_enumerated().filter(|(_, found)| found.is_innermost);
+    let mut regions: Vec<Region> = innermost
+        .filter_map(|(id, found)| survey.region(&found.blocks, cfg.only_way_round(id).as_deref(), true))
+        .collect();
 
     let time = |report: &BlockReport| report.frequency as f64 * f64::from(report.cycles);
     let total: f64 = schedule.blocks.iter().map(time).sum();
@@ -39,7 +41,7 @@ pub(super) fn regions(subject: &Subject<'_>, is_full: bool) -> Vec<Region> {
     if hot.is_empty() && regions.is_empty() {
         hot.extend(schedule.blocks.iter().max_by_key(|report| (report.cycles, Reverse(report.block))));
     }
-    regions.extend(hot.iter().filter_map(|report| survey.region(&[report.block], false)));
+    regions.extend(hot.iter().filter_map(|report| survey.region(&[report.block], Some(&[report.block]), false)));
     regions.sort_by_key(|region| region.first_line);
     regions
 }
@@ -53,8 +55,9 @@ struct Survey<'a> {
 }
 
 impl Survey<'_> {
-    /// The region made of these blocks of the source, unless it has no line to name it by.
-    fn region(&self, blocks: &[BlockId], is_loop: bool) -> Option<Region> {
+    /// The region made of these blocks of the source, unless it has no line to name it by. `path` has them in the order
+    /// in which they run, if there is only one.
+    fn region(&self, blocks: &[BlockId], path: Option<&[BlockId]>, is_loop: bool) -> Option<Region> {
         let subject = self.subject;
         let insts = blocks.iter().filter_map(|&block| subject.source.blocks.get(block)).flat_map(|block| &block.insts);
         let lines = insts.filter_map(|inst| subject.line_of(inst.origin));
@@ -70,10 +73,9 @@ impl Survey<'_> {
             Some(overlap) => (overlap.interval, overlap.iterations),
             None => (new.iter().map(|report| report.cycles).sum(), 1),
         };
-        let bounds = self.liveness.as_ref().and_then(|liveness| match (search, blocks) {
-            (Some(search), _) => Some(bounds::of_search(subject, search)),
-            (None, &[block]) => bounds::of_block(subject, liveness, block, is_loop),
-            _ => None,
+        let bounds = self.liveness.as_ref().and_then(|liveness| match search {
+            Some(search) => Some(bounds::of_search(subject, search)),
+            None => bounds::of_path(subject, liveness, path?, is_loop),
         });
         let bounds = bounds.map(|bounds| {
             let is_limit = bounds.through_memory && bounds.dependence > bounds.resource;
