@@ -19,7 +19,7 @@ pub struct Settings {
     pub no_alias: bool,
     /// Where the source came from, so that the files it includes can be found.
     pub path: Option<PathBuf>,
-    /// Whether [`Output::functions`] should have bounds and instructions too, which take time to work out.
+    /// Whether [`Output::functions`] should have instructions, and the bounds of blocks, which take time to work out.
     pub explain: bool,
     /// Who is told how far the work has got.
     pub progress: Option<Progress>,

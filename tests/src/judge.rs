@@ -73,6 +73,33 @@ pub fn compare_arm(source: &Path, scheduled: &[u8]) -> Result<Value, String> {
     with_file(scheduled, |file| verdict(judge("arm", "compare", source).arg(source).arg(file)))
 }
 
+/// Assembles ARM `code` with the GNU assembler, which must not even warn.
+pub fn assemble_arm(code: &[u8]) -> Result<(), String> {
+    with_file(code, |file| {
+        let mut assembler = Command::new("arm-linux-gnueabihf-as");
+        run(assembler.arg("--fatal-warnings").arg(file).arg("-o").arg(file.with_extension("o"))).map(drop)
+    })
+}
+
+/// Runs each program against its scheduled text under qemu, all in one executable. An error names those at fault.
+pub fn compare_generated_arm(pairs: &[(crate::arm::Program, String)]) -> Result<(), String> {
+    let (mut code, mut table) = (String::new(), String::from(".data\n.align 2\n.global twins\ntwins:\n"));
+    for (program, scheduled) in pairs {
+        let (before, after) = (&program.name, program.name.replace("_in", "_out"));
+        let scheduled = scheduled.replace(before, &after).replace(".Lpw", &format!(".L{after}_"));
+        code += &format!("# 1 \"{before}\"\n{}# 1 \"{after}\"\n{scheduled}", program.source);
+        code += &format!(".section .rodata\n{before}_name: .asciz \"{before}\"\n");
+        table += &format!(".word {before}_name, {before}, {after}, {}\n", u8::from(program.is_apart));
+    }
+    with_file(format!("{code}{table}.word 0\n.section .note.GNU-stack\n").as_bytes(), |file| {
+        let twins = Path::new(env!("CARGO_MANIFEST_DIR")).join("judges/arm/twins");
+        let mut gcc = Command::new("arm-linux-gnueabihf-gcc");
+        gcc.args(["-O1", "-static", "-Wa,--fatal-warnings"]).args(["c", "s"].map(|kind| twins.with_extension(kind)));
+        run(gcc.arg(file).arg("-o").arg(file.with_extension("")))?;
+        run(Command::new("qemu-arm").arg(file.with_extension(""))).map(drop)
+    })
+}
+
 /// The `cycles` and `spills` of the hot loop of `scheduled`, which came from `source`.
 pub fn measure_arm(source: &Path, scheduled: &[u8], cpu: &str) -> Result<Value, String> {
     with_file(scheduled, |file| verdict(judge("arm", "measure", source).args(["--cpu", cpu]).arg(file)))

@@ -40,7 +40,15 @@ fn lines(text: &str) -> Vec<String> {
 
 /// What becomes of `body`, which must give no warning.
 fn code(body: &str) -> Vec<String> {
-    let (text, messages) = schedule(&function(body));
+    code_by(Pressure::Model, body)
+}
+
+fn best_code(body: &str) -> Vec<String> {
+    code_by(Pressure::Best, body)
+}
+
+fn code_by(pressure: Pressure, body: &str) -> Vec<String> {
+    let (text, messages) = schedule_for("cortex-a8", function(body).as_bytes(), &settings(pressure, false));
     assert_eq!(messages, [], "{text}");
     lines(&text).split_off(2)
 }
@@ -162,6 +170,61 @@ fn ambiguous_suffixes_and_divided_syntax_are_read() {
 }
 
 #[test]
+fn the_old_names_of_vfp_instructions_are_read() {
+    let code = code(
+        "flds s1, [r0] / fmacs s0, s1, s1 / fcmpezs s0 / fmstat / fnegslt s0, s0 / ftosizs s0, s0 / fmrs r0, s0 / bx lr",
+    );
+    let names: Vec<&str> = code.iter().filter_map(|line| line.split(' ').next()).collect();
+    assert_eq!(names, ["vldr", "vmla.f32", "vcmpe.f32", "vmrs", "vneglt.f32", "vcvt.s32.f32", "vmov", "bx"]);
+}
+
+#[test]
+fn a_fixed_point_conversion_names_its_register_twice() {
+    assert_eq!(code("vcvt.f32.s32 s0, s0, #16 / bx lr")[0], "vcvt.f32.s32 s0, s0, #16");
+}
+
+#[test]
+fn a_full_frame_is_not_padded_with_a_register_that_a_tail_call_reads() {
+    let writes: String = (4..12).map(|number| format!("ldr r{number}, [r0, #{}] / ", 4 * number)).collect();
+    let code = best_code(&format!(
+        "push {{r4-r11, lr}} / vpush {{d8}} / {writes}vldr d8, [r0] / stm r0!, {{r4-r11}} / vstm r0!, {{d0-d15}} / vstm r0, {{d16-d31}} / ldr ip, [r1] / vpop {{d8}} / pop {{r4-r11, lr}} / bx ip"
+    ));
+    assert!(!code[position(&code, "pop {r4")].contains("r12"), "{code:#?}");
+}
+
+#[test]
+fn a_frame_is_not_padded_with_a_register_that_may_hold_a_global_variable() {
+    assert!(!has(&code("push {r11, lr} / bl g / mov r0, #0 / pop {r11, pc}"), "r4"));
+}
+
+#[test]
+fn a_frame_that_nothing_takes_down_is_no_private_convention() {
+    code("push {r3, lr} / bl abort");
+    code("cmp r0, #0 / beq 1f / push {r4, lr} / bl abort(PLT) / 1: bx lr");
+    code("push {fp, lr} / add fp, sp, #4 / bl g / pop {fp, pc}");
+}
+
+#[test]
+fn flags_from_an_address_in_the_frame_are_no_result() {
+    let body = ".thumb / push {r7} / sub sp, #12 / add r7, sp, #0 / str r0, [r7] / ldr r0, [r7] / adds r7, #12 / mov sp, r7 / pop {r7} / bx lr";
+    assert_eq!(code(&format!("{body} / .word f")), [".thumb", "bx lr", ".word f"]);
+}
+
+#[test]
+fn a_frame_that_stays_leaves_room_for_a_register_that_is_saved_and_then_read() {
+    let all = "{r4-r11, lr}";
+    best_code(&format!("push {all} / mov ip, sp / str r8, [ip, r9] / pop {all} / bx lr"));
+}
+
+#[test]
+fn an_access_passes_a_conditional_one_whose_base_was_moved_under_that_condition() {
+    let code = code(
+        "cmp r2, #0 / addne r1, r1, r2 / mul r3, r3, r3 / strne r3, [r1] / ldr r0, [r1, #4] / mul r0, r0, r0 / bx lr",
+    );
+    assert!(position(&code, "ldr") < position(&code, "strne"), "{code:#?}");
+}
+
+#[test]
 fn a_result_that_only_a_private_caller_could_read_is_kept() {
     let code = code("add ip, r0, r1 / cmp r0, r1 / bx lr");
     assert!(has(&code, "add r12, r0, r1") && has(&code, "cmp"), "{code:#?}");
@@ -186,6 +249,11 @@ fn what_cannot_be_analysed_is_named_with_its_line() {
         ("push {r4, lr} / bl 1f / pop {r4, pc} / 1: bx lr", 4, keeps, "another way into it"),
         ("push {r4, lr} / mov r4, r0 / bl g / pop {r4, pc}", 5, keeps, "private calling convention"),
         ("push {r4, lr} / bl _setjmp / pop {r4, pc}", 4, keeps, "returns twice"),
+        (".thumb / tbb [pc, r0] / 0: .byte (1f-0b)/2, (2f-0b)/2 / 1: nop / 2: bx lr", 4, keeps, "through a table"),
+        ("cmp r0, #0 / addls pc, pc, r0, lsl #2 / b 1f / b 1f / 1: bx lr", 4, keeps, "through a table"),
+        ("cmp r0, #1 / addls pc, pc, r0, lsl #2 / b 1f / b 1f / 1: bx lr", 4, left, "computed jump"),
+        ("add pc, r0, r1", 3, left, "computed jump"),
+        ("push {r4, lr} / bl g / .global h / h: bx lr", 4, keeps, "runs on"),
         ("nop / add pc, pc, r0, lsl #2 / bx lr", 4, left, "computed jump"),
         (".thumb / tbb [pc, r0] / .byte 1, 1 / bx lr", 4, left, "computed jump"),
         ("sub r0, pc, #16 / bx lr", 3, left, "uses pc"),
@@ -250,7 +318,7 @@ fn bad_input_is_named() {
     let kernel = String::from_utf8(corpus::read("arm/kernels/narrow_hash.s")).unwrap();
     let cut = |at: &str| error(&kernel[..kernel.rfind(at).unwrap() + at.len()]);
     for message in
-        [cut("\tmul\tr3,"), cut("narrow_hash:"), cut("\tbne\t.L"), error(&function(".cfi_startproc / bx lr"))]
+        [cut("\tmul\tr1,"), cut("narrow_hash:"), cut("\tbne\t.L"), error(&function(".cfi_startproc / bx lr"))]
     {
         assert!(message.help.as_ref().is_some_and(|help| help.contains("cut off")), "{message:?}");
     }
@@ -278,6 +346,20 @@ fn asking_for_a_pipelined_loop_gets_a_note() {
     settings.options.pipeline = Pipeline::Iterative;
     let (_, messages) = schedule_for("cortex-a8", function("bx lr").as_bytes(), &settings);
     assert!(matches!(&messages[..], [note] if note.severity == Severity::Note && note.text.contains("not unrolled")));
+}
+
+#[test]
+fn a_loop_gets_its_cycles_and_its_limit() {
+    let comment = |body: &str| {
+        let (text, _) =
+            schedule(&function(&format!("sub sp, #8 / 1: {body} / subs r2, #1 / bne 1b / add sp, #8 / bx lr")));
+        text.lines().find_map(|line| Some(line.trim().strip_prefix("@ pipewright: ")?.to_owned())).unwrap()
+    };
+    assert_eq!(comment("mul r0, r0, r1"), "6 -> 6 cycles; at least 6 because of a recurrence");
+    assert!(comment("vst1.8 {d0-d3}, [r0]! / vst1.8 {d0-d3}, [r1]!").ends_with("at least 6 because of memory"));
+    // The cycles before are those of the source, whose slot has since become a register.
+    let through_a_slot = comment("mul r0, r0, r1 / str r0, [sp] / ldr r0, [sp]");
+    assert!(through_a_slot.contains(" -> 6 cycles") && !through_a_slot.starts_with("6 "), "{through_a_slot}");
 }
 
 #[test]

@@ -18,9 +18,9 @@ pub(super) fn tighten(function: &mut Function<'_>) {
         if insts.iter().filter_map(Inst::as_copy).any(|(to, from)| is_fixed(to) != is_fixed(from)) {
             let receives = |(to, from)| is_fixed(from) && !is_fixed(to);
             insts.iter_mut().filter(|inst| inst.as_copy().is_some_and(receives)).for_each(|inst| inst.cycle = 0);
-            insts = mover.advance(insts, receives);
+            insts = mover.advance(insts, receives, false);
             insts.reverse();
-            insts = mover.advance(insts, |(to, from)| receives((from, to)));
+            insts = mover.advance(insts, |(to, from)| receives((from, to)), true);
             insts.reverse();
         }
         function[block].insts = insts;
@@ -36,13 +36,22 @@ struct Mover {
 
 impl Mover {
     /// `insts`, with the copies that `is_chosen` directly after the last instruction that they depend on.
-    fn advance(&mut self, insts: Vec<Inst>, is_chosen: impl Fn((Part, Part)) -> bool) -> Vec<Inst> {
+    ///
+    /// Only if `passes_readers` does one go past another reader of its source. A machine register that is still to be
+    /// read stays live, so an earlier copy of it would only take a second register.
+    fn advance(
+        &mut self,
+        insts: Vec<Inst>,
+        is_chosen: impl Fn((Part, Part)) -> bool,
+        passes_readers: bool,
+    ) -> Vec<Inst> {
         let mut barrier = self.clock;
         let time = |inst: Inst| {
             self.clock += 1;
             let time = inst.as_copy().filter(|&copy| is_chosen(copy)).map_or(self.clock, |(to, from)| {
                 let named = self.lanes.of_part(to).map(|lane| self.last[lane].0);
-                named.chain(self.lanes.of_part(from).map(|lane| self.last[lane].1)).fold(barrier, usize::max)
+                let source = |lane: Lane| if passes_readers { self.last[lane].1 } else { self.last[lane].0 };
+                named.chain(self.lanes.of_part(from).map(source)).fold(barrier, usize::max)
             });
             for operand in &inst.operands {
                 for lane in self.lanes.of_part(operand.part) {

@@ -16,6 +16,8 @@ pub(super) struct Effect<'a> {
     /// The same for the same effect of both programs.
     pub name: Term,
     pub address: Option<Term>,
+    /// If it has a guard, the same without what that says of its operands.
+    pub unguarded_address: Option<Term>,
     pub inputs: TermList,
     pub guard: Option<Condition>,
     pub moment: Moment,
@@ -149,11 +151,15 @@ fn commute(earlier: &Effect<'_>, later: &Effect<'_>, aliasing: &Aliasing, contex
     {
         return true;
     }
-    let (Some(from), Some(to)) = (earlier.address, later.address) else { return false };
-    let distance = context.terms.distance(from, to).or_else(|| {
-        let [from, to] = [from, to].map(|address| context.path.resolved(address, context.terms));
-        context.terms.distance(from, to)
-    });
+    let mut distance = |[from, to]: [Option<Term>; 2]| {
+        let (from, to) = from.zip(to)?;
+        context.terms.distance(from, to).or_else(|| {
+            let [from, to] = [from, to].map(|address| context.path.resolved(address, context.terms));
+            context.terms.distance(from, to)
+        })
+    };
+    let distance = distance([earlier.address, later.address])
+        .or_else(|| distance([earlier, later].map(|effect| effect.unguarded_address.or(effect.address))));
     distance.is_some_and(|distance| distance >= first.bytes.into() || distance <= -i64::from(second.bytes))
 }
 

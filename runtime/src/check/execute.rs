@@ -157,7 +157,7 @@ impl<'a> Run<'a> {
                 if reads(operand.role) { context.terms.unpack(term, operand.part.lanes) } else { TermList::new() };
             if lanes.is_empty() { Term::ZERO } else { context.operand(&lanes, guard) }
         };
-        let operands: TermList = inst.operands.iter().zip(operands).map(see).collect();
+        let (unguarded, operands): (_, TermList) = (operands, inst.operands.iter().zip(operands).map(see).collect());
         let address = inst.memory.as_ref().and_then(|access| context.evaluate(access.address.as_ref()?, &operands));
         let mut writes = SmallVec::new();
         let mut write =
@@ -178,7 +178,10 @@ impl<'a> Run<'a> {
             }
             _ => {
                 let mut inputs: TermList = data(inst).map(|position| operands[position]).collect();
-                if let Some(effect) = self.record(inst, address, &inputs, guard, moment, context) {
+                let formula =
+                    inst.memory.as_ref().and_then(|access| access.address.as_ref()).filter(|_| guard.is_some());
+                let addresses = [address, formula.and_then(|formula| context.evaluate(formula, unguarded))];
+                if let Some(effect) = self.record(inst, addresses, &inputs, guard, moment, context) {
                     inputs.push(effect);
                 }
                 for (rank, position) in opaque_results(inst).enumerate() {
@@ -235,15 +238,15 @@ impl<'a> Run<'a> {
     fn record(
         &mut self,
         inst: &'a Inst,
-        address: Option<Term>,
+        addresses: [Option<Term>; 2],
         inputs: &[Term],
         guard: Option<Condition>,
         moment: Moment,
         context: &mut Context<'_>,
     ) -> Option<Term> {
-        let address = address.map(|address| {
-            let address = context.path.canonical(address, context.terms);
-            context.terms.linear(address)
+        let [address, unguarded_address] = addresses.map(|address| {
+            let address = context.path.canonical(address?, context.terms);
+            Some(context.terms.linear(address))
         });
         let is_constant = |access: &Access| access.space == Space::Constant && !access.is_store;
         let acts = matches!(inst.flow, Flow::Barrier | Flow::Call(_));
@@ -259,7 +262,15 @@ impl<'a> Run<'a> {
             }
             Origin::Added(_) => self.store.junk(context.terms),
         };
-        self.effects.push(Effect { inst, name, address, inputs: TermList::from_slice(inputs), guard, moment });
+        self.effects.push(Effect {
+            inst,
+            name,
+            address,
+            unguarded_address,
+            inputs: TermList::from_slice(inputs),
+            guard,
+            moment,
+        });
         Some(name)
     }
 

@@ -19,10 +19,19 @@ mod write;
 use pipewright::{Machine, Pipeline};
 
 use self::analysis::conventions::{self, Reading};
+use self::body::Trouble;
 use self::registers::Arm;
 use self::source::Source;
 use crate::dialect::in_parallel;
 use crate::{Message, Output, Settings, Severity};
+
+/// What the work on each routine shares.
+#[derive(Clone, Copy)]
+struct Context<'a> {
+    arm: &'a Arm<'a>,
+    source: &'a Source<'a>,
+    labels: &'a write::Labels,
+}
 
 /// Schedules a file, given as [`crate::text::decode`] returns it.
 pub(crate) fn schedule(machine: &Machine, text: &str, settings: &Settings) -> Result<Output, Vec<Message>> {
@@ -34,24 +43,26 @@ pub(crate) fn schedule(machine: &Machine, text: &str, settings: &Settings) -> Re
     let mut readings =
         in_parallel(&source.routines, &Settings::default(), |routine| Reading::of(&arm, &source, routine));
     sanity::check(&arm, &source, &readings).map_err(|message| vec![message])?;
+    conventions::join_neighbours(&source, &mut readings);
     conventions::distrust_callers(&source, &mut readings);
 
     let labels = write::Labels::new(&source);
-    let context = (&arm, &source, &labels);
+    let context = Context { arm: &arm, source: &source, labels: &labels };
     let jobs: Vec<_> = source.routines.iter().zip(&readings).collect();
-    let outcomes =
-        in_parallel(&jobs, settings, |&(routine, reading)| routine::schedule(context, routine, reading, settings));
+    let outcomes = in_parallel(&jobs, settings, |&(routine, reading)| {
+        let mut messages = Vec::new();
+        (routine::schedule(context, routine, reading, settings, &mut messages).unzip(), messages)
+    });
     let (mut rewritten, mut reports, mut messages) = (Vec::new(), Vec::new(), Vec::new());
-    for outcome in outcomes {
-        let (pieces, report) = outcome.result.unzip();
+    for ((pieces, report), said) in outcomes {
         rewritten.push(pieces);
         reports.push(report);
-        messages.extend(outcome.messages);
+        messages.extend(said);
     }
     for (position, line) in write::keep_in_reach(context, &mut rewritten) {
-        let reason = "scheduling it might put this instruction's label out of reach";
+        let trouble = Trouble::new(line, "scheduling it might put the label on this line out of reach");
         reports[position] = None;
-        messages.push(routine::left_as_it_is(&source, &source.routines[position], line, reason));
+        messages.push(routine::left_as_it_is(&source, &source.routines[position], &trouble));
     }
 
     if matches!(settings.options.pipeline, Pipeline::Backtrack | Pipeline::Iterative) {

@@ -2,69 +2,39 @@
 
 use pipewright::{Error, Options, Pipeline, Pressure, Schedule, schedule_with};
 
+use super::Context;
 use super::analysis::conventions::Reading;
 use super::analysis::pointers;
-use super::body::{Body, Control};
+use super::body::{self, Body, Control, Trouble};
 use super::lift::{self, Freedom, Lifted};
 use super::lower::ArmLowering;
-use super::registers::Arm;
 use super::source::{Kind, Routine, Source};
-use super::write::{self, Labels, Piece, Writer};
+use super::write::{self, Piece, Writer};
 use crate::report::{Report, Subject};
 use crate::{Message, Settings, Severity};
 
-pub(super) struct Outcome {
-    /// `None` if it stays as it is.
-    pub result: Option<(Vec<Piece>, Report)>,
-    pub messages: Vec<Message>,
-}
-
+/// The text of `routine` and what became of it; `None` if it stays as it is, for a reason among the `messages`.
 pub(super) fn schedule(
-    context: (&Arm<'_>, &Source<'_>, &Labels),
+    context: Context<'_>,
     routine: &Routine,
     reading: &Reading,
     settings: &Settings,
-) -> Outcome {
-    let (arm, source, _) = context;
-    let mut body = match &reading.body {
-        Ok(body) => body.clone(),
-        Err(trouble) => {
-            return Outcome {
-                result: None,
-                messages: vec![left_as_it_is(source, routine, trouble.line, &trouble.reason)],
-            };
-        }
-    };
-    let messages = cautions(source, routine, &body);
-    let ladder: &[Freedom] = if body.caution.is_some() {
-        &[Freedom::Order]
-    } else {
-        pointers::separate(arm, &mut body, &reading.stack, settings.no_alias);
-        let is_simple =
-            !reading.stack.escapes && !reading.stack.is_irregular && write::can_be_rewritten(source, routine, &body);
-        &[Freedom::Full, Freedom::Registers, Freedom::Order][usize::from(!is_simple)..]
-    };
+    messages: &mut Vec<Message>,
+) -> Option<(Vec<Piece>, Report)> {
+    let source = context.source;
+    let body = reading.body.as_ref().map_err(|trouble| messages.push(left_as_it_is(source, routine, trouble)));
+    let mut body = body.ok()?.clone();
+    messages.extend(cautions(source, routine, &body));
+    if body.caution.is_none() {
+        pointers::separate(context.arm, &mut body, &reading.stack, settings.no_alias);
+    }
 
     let line = source[routine.entry.unwrap_or(routine.code.start)].line;
-    let mut attempts = Attempts { arm, source, routine, body, line, messages, failure: None };
     let mut options = settings.options;
     options.pipeline = Pipeline::Off;
-    let first = ladder.iter().find_map(|&freedom| attempts.make(freedom, &options));
-    let reason = attempts.failure.take().map(|error| error.to_string()).unwrap_or_default();
-    let Some((mut lifted, mut schedule)) = first else {
-        attempts.messages.push(left_as_it_is(source, routine, line, &reason));
-        return Outcome { result: None, messages: attempts.messages };
-    };
-    if lifted.freedom == Freedom::Order && ladder.len() > 1 {
-        attempts.messages.push(keeps_its_registers(source, routine, line, &reason));
-    }
-    // Spilling anew, or a list taken apart, can cost more than it gains. The source's own registers are the yardstick.
-    if lifted.is_reshaped && options.pressure == Pressure::Best {
-        options.effort /= 4;
-        if let Some(rival) = attempts.make(Freedom::Order, &options).filter(|rival| cost(&rival.1) < cost(&schedule)) {
-            (lifted, schedule) = rival;
-        }
-    }
+    let mut attempts = Attempts { context, routine, body, line, options, messages };
+    let freest = attempts.freest(reading)?;
+    let Attempt { lifted, schedule } = attempts.against_the_source(freest, settings.explain);
 
     let writer = Writer::new(context, routine, &lifted, &schedule);
     let subject = Subject {
@@ -77,44 +47,103 @@ pub(super) fn schedule(
         promise: Some("`--no-alias`"),
     };
     let report = subject.report(settings.explain);
-    Outcome { result: Some((writer.write(&report), report)), messages: attempts.messages }
+    Some((writer.write(&report), report))
 }
 
-struct Attempts<'a> {
-    arm: &'a Arm<'a>,
-    source: &'a Source<'a>,
-    routine: &'a Routine,
-    body: Body,
-    line: usize,
-    messages: Vec<Message>,
-    /// Why the last one failed.
-    failure: Option<Error>,
+struct Attempt<'a> {
+    lifted: Lifted<'a>,
+    schedule: Schedule<'a>,
 }
 
-impl<'a> Attempts<'a> {
-    fn make(&mut self, freedom: Freedom, options: &Options) -> Option<(Lifted<'a>, Schedule<'a>)> {
-        let lifted = lift::lift(self.arm, self.source, self.routine, self.body.clone(), freedom)?;
-        match schedule_with(&lifted.function, options, &ArmLowering { arm: self.arm, lifted: &lifted }) {
-            Ok(schedule) => {
-                self.messages.extend(Message::refusals(self.line, &schedule));
-                Some((lifted, schedule))
-            }
-            Err(error) => {
-                self.messages
-                    .extend(error.is_internal().then(|| Message::failure(Severity::Warning, self.line, &error)));
-                self.failure = Some(error);
-                None
-            }
+impl Attempt<'_> {
+    /// The expected cycles of one call.
+    fn cost(&self) -> u64 {
+        let costs = self.schedule.blocks.iter().map(|block| block.frequency.saturating_mul(block.cycles.into()));
+        costs.fold(0, u64::saturating_add)
+    }
+
+    /// Takes the cycles of the source from `literal`, in which every instruction of the source is still as written.
+    fn take_cycles_before(&mut self, literal: &Attempt<'_>) {
+        let mut before = index_vec::index_vec![None; literal.schedule.function.blocks.len()];
+        literal.schedule.blocks.iter().for_each(|report| before[report.block] = report.cycles_before);
+        for report in &mut self.schedule.blocks {
+            let stretch = self.lifted.blocks.binary_search(&report.block).ok();
+            report.cycles_before = stretch.and_then(|stretch| before[literal.lifted.blocks[stretch]]);
         }
     }
 }
 
-/// The expected cycles of one call.
-fn cost(schedule: &Schedule<'_>) -> u64 {
-    schedule
-        .blocks
-        .iter()
-        .fold(0, |cost, block| cost.saturating_add(block.frequency.saturating_mul(block.cycles.into())))
+struct Attempts<'a, 'm> {
+    context: Context<'a>,
+    routine: &'m Routine,
+    body: Body,
+    line: usize,
+    options: Options,
+    messages: &'m mut Vec<Message>,
+}
+
+impl<'a> Attempts<'a, '_> {
+    /// The schedule with the most freedom that the routine allows.
+    fn freest(&mut self, reading: &Reading) -> Option<Attempt<'a>> {
+        let (source, routine, stack) = (self.context.source, self.routine, &reading.stack);
+        let ladder: &[Freedom] = if self.body.caution.is_some() {
+            &[Freedom::Order]
+        } else if stack.escapes || stack.is_irregular || !write::can_be_rewritten(source, routine, &self.body) {
+            &[Freedom::Registers, Freedom::Order]
+        } else {
+            &[Freedom::Full, Freedom::Registers, Freedom::Order]
+        };
+        let mut failure = None;
+        for &freedom in ladder {
+            match self.make(freedom) {
+                Ok(attempt) => {
+                    let failure = failure.filter(|_| freedom == Freedom::Order);
+                    self.messages.extend(failure.map(|trouble| keeps_its_registers(source, routine, &trouble)));
+                    return Some(attempt);
+                }
+                Err(error) => failure = Some(Trouble::new(self.line, error.to_string())),
+            }
+        }
+        self.messages.extend(failure.map(|trouble| left_as_it_is(source, routine, &trouble)));
+        None
+    }
+
+    /// Holds `attempt` against the source's own registers and frame.
+    ///
+    /// Spilling anew, or a list taken apart, can cost more than it gains, and then those win. And only they show how
+    /// long the source takes, which is worth a quick schedule if a loop's comment or an explanation is to say it.
+    fn against_the_source(&mut self, mut attempt: Attempt<'a>, explains: bool) -> Attempt<'a> {
+        let competes = attempt.lifted.is_reshaped && self.options.pressure == Pressure::Best;
+        let is_quoted = explains || !attempt.schedule.loops.is_empty();
+        if attempt.lifted.freedom == Freedom::Order || !(competes || is_quoted) {
+            return attempt;
+        }
+        self.options.effort /= 4;
+        if !competes {
+            self.options.pressure = Pressure::None;
+        }
+        match self.make(Freedom::Order) {
+            Ok(literal) if competes && literal.cost() < attempt.cost() => return literal,
+            Ok(literal) => attempt.take_cycles_before(&literal),
+            Err(_) => {}
+        }
+        attempt
+    }
+
+    fn make(&mut self, freedom: Freedom) -> Result<Attempt<'a>, Error> {
+        let Context { arm, source, .. } = self.context;
+        let lifted = lift::lift(arm, source, self.routine, self.body.clone(), freedom);
+        let lifted = lifted.ok_or(Error::NotProvided("a copy"))?;
+        let schedule = schedule_with(&lifted.function, &self.options, &ArmLowering { arm, lifted: &lifted });
+        match &schedule {
+            Ok(schedule) => self.messages.extend(Message::refusals(self.line, schedule)),
+            Err(error) if error.is_internal() => {
+                self.messages.push(Message::failure(Severity::Warning, self.line, error))
+            }
+            Err(_) => {}
+        }
+        Ok(Attempt { schedule: schedule?, lifted })
+    }
 }
 
 fn name<'s>(source: &Source<'s>, routine: &Routine) -> Option<&'s str> {
@@ -122,27 +151,25 @@ fn name<'s>(source: &Source<'s>, routine: &Routine) -> Option<&'s str> {
     (label.kind == Kind::Label).then_some(label.name)
 }
 
-fn subject(source: &Source<'_>, routine: &Routine) -> String {
-    name(source, routine).map_or_else(|| "this code".to_owned(), |name| format!("`{name}`"))
+fn warning(source: &Source<'_>, routine: &Routine, outcome: &str, trouble: &Trouble) -> Message {
+    let subject = name(source, routine).map_or_else(|| "this code".to_owned(), |name| format!("`{name}`"));
+    let message = Message::warning(trouble.line, format!("{subject} {outcome}: {}", trouble.reason));
+    trouble.help.into_iter().fold(message, Message::with_help)
 }
 
-pub(super) fn left_as_it_is(source: &Source<'_>, routine: &Routine, line: usize, reason: &str) -> Message {
-    let message = Message::warning(line, format!("{} is left as it is: {reason}", subject(source, routine)));
-    if reason.contains("macro") || reason.contains("may change") {
-        return message.with_help("expand macros, `.include` and preprocessor lines first, as docs/arm.md shows");
-    }
-    message
+pub(super) fn left_as_it_is(source: &Source<'_>, routine: &Routine, trouble: &Trouble) -> Message {
+    warning(source, routine, "is left as it is", trouble)
 }
 
-fn keeps_its_registers(source: &Source<'_>, routine: &Routine, line: usize, reason: &str) -> Message {
-    Message::warning(line, format!("{} keeps its registers: {reason}", subject(source, routine)))
+fn keeps_its_registers(source: &Source<'_>, routine: &Routine, trouble: &Trouble) -> Message {
+    warning(source, routine, "keeps its registers", trouble)
 }
 
 /// Why `body` keeps its registers, and a warning for each other unknown instruction.
 fn cautions(source: &Source<'_>, routine: &Routine, body: &Body) -> Vec<Message> {
     let Some(caution) = &body.caution else { return Vec::new() };
-    let own = keeps_its_registers(source, routine, caution.line, &caution.reason);
     let unknown = body.ops().filter(|op| op.control == Control::Unknown).map(|op| &source[op.item]);
-    let others = unknown.filter(|item| item.line != caution.line);
-    [own].into_iter().chain(others.map(|item| Message::warning(item.line, super::body::unknown(item)))).collect()
+    let others =
+        unknown.filter(|item| item.line != caution.line).map(|item| Message::warning(item.line, body::unknown(item)));
+    std::iter::once(keeps_its_registers(source, routine, caution)).chain(others).collect()
 }

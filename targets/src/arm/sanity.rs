@@ -1,7 +1,6 @@
 //! Refuses a file that is for another architecture, or that is cut off.
 
 use super::analysis::conventions::Reading;
-use super::body::Control;
 use super::decode::{self, Lexicon, Spelling};
 use super::registers::Arm;
 use super::source::{ItemId, Kind, Source};
@@ -9,65 +8,65 @@ use crate::Message;
 
 /// So many instructions from the top of a file show what it is for.
 const SAMPLE: usize = 200;
+/// Directives that only ARM's assembler has.
+const OWN_DIRECTIVES: [&str; 5] = [".syntax", ".arm", ".thumb", ".fpu", ".eabi_attribute"];
 
 pub(super) fn check(arm: &Arm<'_>, source: &Source<'_>, readings: &[Reading]) -> Result<(), Message> {
-    let is_known = |&at: &ItemId| {
-        let (item, lexicon) = (&source[at], Lexicon { arm, symbols: &source.symbols, at });
-        let is_old = || {
-            item.name.starts_with(['f', 'F'])
-                && item.operands.contains(['s', 'd', 'S', 'D'])
-                && !item.operands.contains(['%', 'x', 'f'])
-        };
-        item.name.starts_with('.')
-            || decode::is_it(item.name)
-            || is_old()
-            || decode::decode(&lexicon, item.name, item.operands).is_some()
-    };
-    let is_plain = |id: &ItemId| source[*id].kind == Kind::Instruction && source[*id].mode.doubt.is_none();
-    let (known, unknown): (Vec<ItemId>, Vec<ItemId>) =
-        source.items.indices().filter(is_plain).take(SAMPLE).partition(is_known);
-    let declares_arm = source
-        .items
-        .iter()
-        .any(|item| [".syntax", ".arm", ".thumb", ".fpu", ".eabi_attribute"].iter().any(|name| item.is(name)));
-    if let Some(&first) = unknown.first().filter(|_| unknown.len() > known.len() && !declares_arm) {
-        let text = format!(
-            "this is not ARMv7 assembly: most of its instructions are unknown, the first being `{}`",
-            source[first].name
-        );
-        return Err(
-            Message::error(source[first].line, text).with_help("choose the target that the file was written for")
-        );
+    if let Some(first) = first_foreign(arm, source) {
+        let (line, name) = (source[first].line, source[first].name);
+        let text =
+            format!("this is not ARMv7 assembly: most of its instructions are unknown, the first being `{name}`");
+        return Err(Message::error(line, text).with_help("choose the target that the file was written for"));
     }
+    let last =
+        source.items.indices().rfind(|&id| !matches!(source[id].kind, Kind::Blank | Kind::Location | Kind::Unwind));
+    match last.filter(|&id| source[id].mode.doubt.is_none()) {
+        Some(last) if is_unfinished(arm, source, last) || ends_in_a_function(source, readings) => {
+            let message = Message::error(source[last].line, "the file ends in the middle of a function");
+            Err(message.with_help("see whether it was cut off"))
+        }
+        _ => Ok(()),
+    }
+}
 
-    let last = source
-        .items
-        .iter_enumerated()
-        .rfind(|(_, item)| !matches!(item.kind, Kind::Blank | Kind::Location | Kind::Unwind));
-    let Some((id, item)) = last.filter(|(_, item)| item.mode.doubt.is_none()) else { return Ok(()) };
-    let is_open = source.routines.last().zip(readings.last()).is_some_and(|(routine, reading)| {
-        let ends = |body: &super::body::Body| {
-            body.caution.is_some() && body.ops().last().is_some_and(|op| op.control == Control::End)
-        };
-        let is_last = source.items[routine.code.end..]
-            .iter()
-            .all(|item| !matches!(item.kind, Kind::Data | Kind::Opaque(_)) && !item.is(".size"));
-        routine.entry.is_some()
-            && is_last
-            && reading.body.as_ref().is_ok_and(ends)
-            && source[routine.code.end - 1].name != ".inst"
-    });
-    let is_mnemonic =
-        || Spelling::readings(item.name).any(|(spelling, _)| !spelling.mnemonics(arm.machine, false).is_empty());
-    let is_partial = item.kind == Kind::Instruction
-        && !is_known(&id)
-        && (item.operands.ends_with([',', '[', '{', '#']) || item.operands.is_empty() && is_mnemonic());
-    if is_open
-        || is_partial
-        || item.kind == Kind::Label && source.symbols.is_entry(item.name) && source.routines.is_empty()
-    {
-        let message = Message::error(item.line, "the file ends in the middle of a function");
-        return Err(message.with_help("see whether it was cut off"));
+fn is_known(arm: &Arm<'_>, source: &Source<'_>, at: ItemId) -> bool {
+    let (item, lexicon) = (&source[at], Lexicon { arm, symbols: &source.symbols, at });
+    item.name.starts_with('.')
+        || decode::is_it(item.name)
+        || decode::decode(&lexicon, item.name, item.operands).is_some()
+}
+
+/// The first unknown instruction, if most are unknown and nothing says that the file is for ARM.
+fn first_foreign(arm: &Arm<'_>, source: &Source<'_>) -> Option<ItemId> {
+    if source.items.iter().any(|item| OWN_DIRECTIVES.iter().any(|name| item.is(name))) {
+        return None;
     }
-    Ok(())
+    let is_plain = |&id: &ItemId| source[id].kind == Kind::Instruction && source[id].mode.doubt.is_none();
+    let sample = source.items.indices().filter(is_plain).take(SAMPLE);
+    let (known, unknown): (Vec<ItemId>, Vec<ItemId>) = sample.partition(|&id| is_known(arm, source, id));
+    unknown.first().copied().filter(|_| unknown.len() > known.len())
+}
+
+/// Whether the last item is a part of an instruction, or the label of the file's only function.
+fn is_unfinished(arm: &Arm<'_>, source: &Source<'_>, last: ItemId) -> bool {
+    let item = &source[last];
+    match item.kind {
+        Kind::Label => source.symbols.is_entry(item.name) && source.routines.is_empty(),
+        Kind::Instruction if is_known(arm, source, last) => false,
+        Kind::Instruction if item.operands.is_empty() => {
+            Spelling::readings(item.name).any(|(spelling, _)| !spelling.mnemonics(arm.machine, false).is_empty())
+        }
+        Kind::Instruction => item.operands.ends_with([',', '[', '{', '#']),
+        _ => false,
+    }
+}
+
+/// Whether control runs off the last function, with nothing after that to close it.
+fn ends_in_a_function(source: &Source<'_>, readings: &[Reading]) -> bool {
+    let Some((routine, Reading { body: Ok(body), .. })) = source.routines.last().zip(readings.last()) else {
+        return false;
+    };
+    let mut after = source.items[routine.code.end..].iter();
+    let is_closed = after.any(|item| matches!(item.kind, Kind::Data | Kind::Opaque(_)) || item.is(".size"));
+    routine.entry.is_some() && body.runs_on && !is_closed && !source[routine.code.end - 1].starts(".inst")
 }

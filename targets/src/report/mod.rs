@@ -171,7 +171,7 @@ pub(crate) struct Subject<'a> {
 }
 
 impl Subject<'_> {
-    /// Without `is_full` there are no bounds and no instructions, which take time.
+    /// Without `is_full` there are no instructions, and bounds only for loops, since those take time.
     pub fn report(&self, is_full: bool) -> Report {
         Report {
             name: readable(self.name),

@@ -23,7 +23,8 @@ pub(super) fn regions(subject: &Subject<'_>, is_full: bool) -> Vec<Region> {
         subject,
         blocks: schedule.blocks.iter().map(|report| (report.block, report)).collect(),
         loops: schedule.loops.iter().map(|report| (report.block, report)).collect(),
-        liveness: is_full.then(|| Liveness::with_cfg(subject.source, &cfg)),
+        is_full,
+        liveness: (is_full || !cfg.loops().is_empty()).then(|| Liveness::with_cfg(subject.source, &cfg)),
     };
     let innermost = cfg.loops().iter_enumerated().filter(|(_, found)| found.is_innermost);
     let mut regions: Vec<Region> = innermost
@@ -50,7 +51,8 @@ struct Survey<'a> {
     subject: &'a Subject<'a>,
     blocks: FxHashMap<BlockId, &'a BlockReport>,
     loops: FxHashMap<BlockId, &'a LoopReport>,
-    /// Of the source; only a full report needs it.
+    is_full: bool,
+    /// Of the source; only bounds need it.
     liveness: Option<Liveness>,
 }
 
@@ -73,7 +75,7 @@ impl Survey<'_> {
             Some(overlap) => (overlap.interval, overlap.iterations),
             None => (new.iter().map(|report| report.cycles).sum(), 1),
         };
-        let bounds = self.liveness.as_ref().and_then(|liveness| match search {
+        let bounds = self.liveness.as_ref().filter(|_| self.is_full || is_loop).and_then(|liveness| match search {
             Some(search) => Some(bounds::of_search(subject, search)),
             None => bounds::of_path(subject, liveness, path?, is_loop),
         });
@@ -100,7 +102,7 @@ impl Survey<'_> {
                 })
                 .collect(),
             registers: registers(subject.source.machine, &old, &new),
-            instructions: if self.liveness.is_some() { self.instructions(&new, overlap) } else { Vec::new() },
+            instructions: if self.is_full { self.instructions(&new, overlap) } else { Vec::new() },
         })
     }
 

@@ -56,9 +56,10 @@ fn find_unread(arm: &Arm<'_>, source: &Source<'_>, body: &mut Body) {
     };
     liveness::annotate(arm, body, &interface);
     let (mut is_for_caller, mut for_callee) = (false, None);
-    super::forward(body, Unread(RegSet::EMPTY), |unread, op| match op.control {
-        Control::Return => is_for_caller |= !(unread.0 | op.written() & arm.cores([IP])).is_empty(),
-        Control::Call(_) | Control::TailCall(_) if !(unread.0 - arm.flags()).is_empty() => {
+    let entry = Unread { registers: RegSet::EMPTY, frame: arm.cores([SP, body.frame_pointer()]) };
+    super::forward(body, entry, |unread, op| match op.control {
+        Control::Return => is_for_caller |= !(unread.registers | (op.written() & arm.cores([IP]))).is_empty(),
+        Control::Call(_) | Control::TailCall(_) if !(unread.registers - arm.flags() - arm.cores([LR])).is_empty() => {
             for_callee.get_or_insert(op.item);
         }
         _ => {}
@@ -72,19 +73,38 @@ fn find_unread(arm: &Arm<'_>, source: &Source<'_>, body: &mut Body) {
     }
 }
 
-/// The registers that may hold the result of an instruction that is of no use to its own routine.
 #[derive(Clone, PartialEq)]
-struct Unread(RegSet);
+struct Unread {
+    /// Those that may hold the result of an instruction that is of no use to its own routine.
+    registers: RegSet,
+    /// sp and the frame pointer, whose addresses are there for an unwinder too.
+    frame: RegSet,
+}
 
 impl State for Unread {
     fn join(&mut self, other: &Self) {
-        self.0 |= other.0;
+        self.registers |= other.registers;
     }
 
     fn run(&mut self, op: &Op) {
         let written = op.written();
         let is_useless = !meet(written, op.live_after) || matches!(op.stack, StackUse::Access { .. });
-        self.0 = if is_useless { (self.0 - written) | (written - op.live_after) } else { self.0 - written };
+        let excused = if op.stack == StackUse::None { RegSet::EMPTY } else { self.frame };
+        self.registers = self.registers - written;
+        if is_useless {
+            self.registers |= written - op.live_after - excused;
+        }
+    }
+}
+
+/// A routine that another runs on into is a part of that one too, whose convention is unknown.
+pub(in crate::arm) fn join_neighbours(source: &Source<'_>, readings: &mut [Reading]) {
+    for next in 1..readings.len() {
+        let [before, own] = [next - 1, next].map(|position| &source.routines[position]);
+        let runs_on = readings[next - 1].body.as_ref().is_ok_and(|body| body.runs_on);
+        if let Some(body) = readings[next].body.as_mut().ok().filter(|_| runs_on) {
+            body.has_more_results |= source[before.code.start].mode.section == source[own.code.start].mode.section;
+        }
     }
 }
 

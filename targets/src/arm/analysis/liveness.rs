@@ -31,7 +31,7 @@ impl Interface {
         match op.control {
             Control::Continue | Control::Jump(_) => RegSet::EMPTY,
             Control::Unknown | Control::Call(_) => self.at_call,
-            Control::TailCall(_) => self.at_tail_call - op.written(),
+            Control::TailCall(_) | Control::Computed => self.at_tail_call - op.written(),
             Control::Return => self.at_return - op.written(),
             Control::End => self.at_end,
         }

@@ -8,12 +8,19 @@ use pipewright::code::Role;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::classify::Instructions;
+use super::tables::COMPUTED;
 use super::{Body, Control, Op, Stretch, StretchId, Text, Trouble};
 use crate::arm::registers::Arm;
 use crate::arm::source::{ItemId, Kind, Routine, Source, ids};
 
 /// Functions that come back a second time, with the frame as it then is.
 const RETURNS_TWICE: &[&str] = &["setjmp", "sigsetjmp", "savectx", "vfork", "getcontext"];
+
+/// Functions of the C and C++ libraries that never come back. A compiler puts unrelated code after a call of one.
+const NEVER_RETURNS: &[&str] =
+    &["abort", "exit", "Exit", "assert_fail", "stack_chk_fail", "longjmp", "siglongjmp", "cxa_throw", "cxa_rethrow"];
+/// Directives that end a function.
+const ENDINGS: &[&str] = &[".size", ".fnend", ".cfi_endproc", ".endfunc"];
 
 pub(super) fn cut(arm: &Arm<'_>, source: &Source<'_>, routine: &Routine, found: Instructions) -> Result<Body, Trouble> {
     let start = routine.items.start;
@@ -23,6 +30,7 @@ pub(super) fn cut(arm: &Arm<'_>, source: &Source<'_>, routine: &Routine, found: 
         caution: None,
         is_called_here: false,
         has_more_results: false,
+        runs_on: false,
         is_thumb: found.mode.is_thumb,
         has_it_blocks: found.mode.is_thumb || found.has_it,
     };
@@ -60,13 +68,20 @@ pub(super) fn cut(arm: &Arm<'_>, source: &Source<'_>, routine: &Routine, found: 
     let is_open = cutter.is_reached && !cutter.is_closed;
     let described = ids(routine.code.end..routine.items.end).take_while(|&id| source[id].kind == Kind::Unwind);
     described.filter(|_| is_open).for_each(|id| cutter.describe(id));
-    if cutter.is_reached && !cutter.end_after_call() {
+    // A last call never returns, unless the next function follows with nothing to say that this one is over.
+    let mut after = ids(routine.code.end..(routine.items.end + 1).min(source.items.next_idx())).map(|id| &source[id]);
+    let is_over = routine.items.end == source.items.next_idx()
+        || after.any(|item| item.kind == Kind::Data || ENDINGS.iter().any(|name| item.is(name)));
+    if cutter.is_reached && !(is_over && cutter.end_after_call()) {
         let last = routine.code.end - 1;
+        cutter.body.runs_on = true;
         cutter.body.distrust(source[last].line, "it runs on past its last instruction");
         cutter.end(last);
     }
     cutter.link(routine)
 }
+
+const JUMP_TABLE: &str = "it jumps through a table";
 
 /// What the labels of a routine are for.
 struct Labels {
@@ -87,7 +102,12 @@ impl Labels {
         let mut labels = Self { last_entry: None, targets, side_entries, marks };
         let control = |item| ops.binary_search_by_key(&item, |op| op.item).ok().map(|position| ops[position].control);
         let has_target_register = |op: &Op| op.inst.operands.first().is_some_and(|first| first.role != Role::Guard);
-        let indirect = ops.iter().find(|op| op.control == Control::TailCall(None) && has_target_register(op));
+        let is_indirect = |op: &&Op| op.control == Control::TailCall(None) && has_target_register(op);
+        let computed = ops.iter().find(|op| op.control == Control::Computed);
+        let indirect = computed.or_else(|| ops.iter().find(is_indirect)).map(|jump| source[jump.item].line);
+        if let Some(jump) = computed {
+            body.distrust(source[jump.item].line, JUMP_TABLE);
+        }
         let section = source[routine.code.start].mode.section;
         let mut is_code = false;
         for id in ids(routine.items.start..routine.code.end).rev().filter(|&id| source[id].mode.section == section) {
@@ -119,12 +139,12 @@ impl Labels {
                     !uses.is_empty() || item.name.starts_with("__aeabi_") || item.name.starts_with("__gnu_");
             } else if let Some(used) = others.clone().next().filter(|_| is_code) {
                 let takes = |item: ItemId| source[item].kind != Kind::Data && !is_branch(source, item);
-                if let Some(jump) = indirect {
-                    return Err(Trouble::new(source[jump.item].line, "it has a computed jump"));
-                } else if let Some(used) = others.find(|used| takes(used.item)) {
+                if let Some(used) = others.find(|used| takes(used.item)) {
                     return Err(trouble(used.item, "is in its code, and has its address taken"));
+                } else if let Some(line) = indirect.filter(|_| source[used.item].kind == Kind::Data) {
+                    body.distrust(line, JUMP_TABLE);
                 }
-                let Trouble { line, reason } =
+                let Trouble { line, reason, .. } =
                     trouble(used.item, "is another way into it, perhaps with a private calling convention");
                 body.distrust(line, reason);
                 labels.targets.insert(id);
@@ -133,7 +153,16 @@ impl Labels {
                 labels.targets.insert(id);
             }
         }
-        Ok(labels)
+        // A table that does not follow its jump shows only by the labels that it names.
+        let has_table = labels
+            .side_entries
+            .iter()
+            .flat_map(|&label| source.symbols.uses(label))
+            .any(|used| source[used.item].kind == Kind::Data);
+        match ops.iter().find(|op| op.control == Control::Computed && !op.holds_next && !has_table) {
+            Some(jump) => Err(Trouble::new(source[jump.item].line, COMPUTED)),
+            None => Ok(labels),
+        }
     }
 }
 
@@ -161,6 +190,10 @@ impl Cutter<'_> {
         &mut self.body.stretches[last]
     }
 
+    fn last_op(&self) -> Option<&Op> {
+        self.body.stretches.iter().rev().find_map(|stretch| stretch.ops.last())
+    }
+
     fn open(&mut self) {
         let at = self.last().end;
         self.body.stretches.push(Stretch { head: at..at, end: at, ops: Vec::new(), is_side_entry: false });
@@ -178,6 +211,12 @@ impl Cutter<'_> {
     fn start(&mut self, label: ItemId, is_side_entry: bool) {
         if self.body.stretches.len() == 1 {
             self.open();
+        }
+        let is_final = |op: &Op| {
+            op.control == Control::Call(None) && NEVER_RETURNS.contains(&callee(self.source[op.item].operands))
+        };
+        if self.last_op().is_some_and(is_final) {
+            self.end_after_call();
         }
         self.fix(label);
         self.last().is_side_entry |= is_side_entry;
@@ -212,9 +251,8 @@ impl Cutter<'_> {
     }
 
     fn end_after_call(&mut self) -> bool {
-        let last = self.body.stretches.iter().rev().find_map(|stretch| stretch.ops.last());
         let is_call = |op: &&Op| matches!(op.control, Control::Call(_)) && op.inst.guard.is_none();
-        let call = last.filter(is_call).map(|op| op.item);
+        let call = self.last_op().filter(is_call).map(|op| op.item);
         call.filter(|&call| self.last_target <= call).map(|call| self.end(call)).is_some()
     }
 
@@ -245,7 +283,7 @@ impl Cutter<'_> {
             let Control::TailCall(label) = op.control else { continue };
             if let Some(&target) = label.and_then(|label| starts.get(&label)) {
                 (op.control, op.is_pinned) = (Control::Jump(target), false);
-            } else if matches!(&op.text, Text::Spelled(spelling) if spelling.operation.starts_with("cb")) {
+            } else if matches!(op.operation(), Some("cbz" | "cbnz")) {
                 return Err(Trouble::new(source[op.item].line, "a short branch leaves it"));
             }
         }

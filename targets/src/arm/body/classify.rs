@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 
 use pipewright::code::{Flow, Inst, Role, Space};
 
+use super::tables::COMPUTED;
 use super::{Control, Op, Text, Trouble};
 use crate::arm::condition::Condition;
 use crate::arm::decode::{self, Lexicon, Spelling};
@@ -24,10 +25,13 @@ pub(super) fn instructions(arm: &Arm<'_>, source: &Source<'_>, routine: &Routine
         let item = &source[at];
         let trouble = |reason: &str| Err(Trouble::new(item.line, reason));
         match (item.kind, item.mode.doubt) {
-            (Kind::Opaque(reason), _) => return trouble(reason),
+            (Kind::Opaque(opacity), _) if opacity.can_be_expanded() => {
+                return Err(Trouble::unexpanded(item.line, opacity.reason()));
+            }
+            (Kind::Opaque(opacity), _) => return trouble(opacity.reason()),
             (Kind::Instruction, None) => {}
             (Kind::Instruction, Some(line)) => {
-                return Err(Trouble::new(line as usize, "this line may change what its instructions mean"));
+                return Err(Trouble::unexpanded(line as usize, "this line may change what its instructions mean"));
             }
             _ => continue,
         }
@@ -89,12 +93,10 @@ fn known(lexicon: &Lexicon<'_>, source: &Source<'_>, mut inst: Inst, spelling: S
     }
     let control = control(lexicon, &inst, &spelling)?;
     let reads_pc = inst.inputs().any(|operand| operand.role != Role::Merge && meet(registers::units(operand.part), pc));
-    let label = if reads_pc {
-        Some(own_label(source, at, &inst).ok_or("it uses pc with no label to say where")?)
-    } else {
-        None
-    };
-    if label.is_some_and(|label| source[label].is_numeric_label()) {
+    let label = reads_pc.then(|| own_label(source, at, &inst)).flatten();
+    if reads_pc && label.is_none() && control != Control::Computed {
+        return Err("it uses pc with no label to say where");
+    } else if label.is_some_and(|label| source[label].is_numeric_label()) {
         inst.flow = Flow::Barrier;
     }
     let is_constant =
@@ -116,7 +118,6 @@ fn known(lexicon: &Lexicon<'_>, source: &Source<'_>, mut inst: Inst, spelling: S
 }
 
 fn control(lexicon: &Lexicon<'_>, inst: &Inst, spelling: &Spelling) -> Result<Control, &'static str> {
-    const COMPUTED: &str = "it has a computed jump";
     let arm = lexicon.arm;
     let label = || {
         let text = decode::expressions(inst).next().map_or("", |expression| &expression.text);
@@ -132,7 +133,7 @@ fn control(lexicon: &Lexicon<'_>, inst: &Inst, spelling: &Spelling) -> Result<Co
         ("jump" | "jump_if_zero", _) => Control::TailCall(label()?),
         ("subroutine", _) => Control::Call(label()?),
         ("subroutine_register", _) => Control::Call(None),
-        ("jump_table", _) => return Err(COMPUTED),
+        ("jump_table", _) => Control::Computed,
         ("jump_register", Some(LR)) => Control::Return,
         ("jump_register", _) => Control::TailCall(None),
         _ if !writes_pc => Control::Continue,
@@ -143,6 +144,7 @@ fn control(lexicon: &Lexicon<'_>, inst: &Inst, spelling: &Spelling) -> Result<Co
         {
             if from == LR { Control::Return } else { Control::TailCall(None) }
         }
+        ("load" | "sum", _) if index.is_some() && matches!(&*spelling.operation, "ldr" | "add") => Control::Computed,
         _ => return Err(COMPUTED),
     })
 }

@@ -2,6 +2,7 @@
 
 mod blocks;
 mod classify;
+mod tables;
 
 use std::ops::Range;
 
@@ -32,6 +33,8 @@ pub(super) struct Body {
     /// Whether any scratch register may matter to its caller. A compiler relies on those that a callee in the same
     /// file leaves alone.
     pub has_more_results: bool,
+    /// Whether control goes on from its last instruction to whatever follows.
+    pub runs_on: bool,
     pub is_thumb: bool,
     /// Whether conditional instructions get an `it`. Code that is built for both states has them in ARM state too.
     pub has_it_blocks: bool,
@@ -63,6 +66,8 @@ pub(super) struct Op {
     pub label: Option<ItemId>,
     /// Whether unwind directives follow it.
     pub is_described: bool,
+    /// Whether nothing may come between it and what follows, which is a jump table.
+    pub holds_next: bool,
     /// What it does with the stack, once that is analysed.
     pub stack: StackUse,
     /// The registers that may be read after it, once liveness is known.
@@ -95,6 +100,8 @@ pub(super) enum Control {
     Return,
     /// A jump to other code, which then returns to the caller.
     TailCall(Option<ItemId>),
+    /// A jump to one of the routine's labels, through a table.
+    Computed,
     /// The end of the code: after a call that never returns, or where it runs on into something else.
     End,
 }
@@ -115,11 +122,18 @@ pub(super) enum StackUse {
 pub(super) struct Trouble {
     pub line: usize,
     pub reason: String,
+    pub help: Option<&'static str>,
 }
 
 impl Trouble {
     pub fn new(line: usize, reason: impl Into<String>) -> Self {
-        Self { line, reason: reason.into() }
+        Self { line, reason: reason.into(), help: None }
+    }
+
+    /// The same, where the cause is text that stands for other text.
+    fn unexpanded(line: usize, reason: &str) -> Self {
+        let help = Some("expand macros, `.include` and preprocessor lines first, as docs/arm.md shows");
+        Self { help, ..Self::new(line, reason) }
     }
 }
 
@@ -135,6 +149,7 @@ impl Op {
             is_pinned,
             label: None,
             is_described: false,
+            holds_next: false,
             stack,
             live_after: none,
             merged: none,
@@ -156,12 +171,17 @@ impl Op {
         Self::new(self.item, inst, Text::Built, Control::Continue)
     }
 
+    /// Its mnemonic in the source, without condition and suffixes.
+    pub fn operation(&self) -> Option<&str> {
+        if let Text::Spelled(spelling) = &self.text { Some(&spelling.operation) } else { None }
+    }
+
     pub fn condition(&self) -> Option<Condition> {
         Condition::of(self.inst.guard)
     }
 
     pub fn leaves(&self) -> bool {
-        matches!(self.control, Control::Return | Control::TailCall(_) | Control::End)
+        matches!(self.control, Control::Return | Control::TailCall(_) | Control::Computed | Control::End)
     }
 
     pub fn is_terminator(&self) -> bool {
@@ -203,7 +223,9 @@ impl Body {
     ///
     /// If the routine has to be left as it is.
     pub fn read(arm: &Arm<'_>, source: &Source<'_>, routine: &Routine) -> Result<Self, Trouble> {
-        blocks::cut(arm, source, routine, classify::instructions(arm, source, routine)?)
+        let mut found = classify::instructions(arm, source, routine)?;
+        tables::attach(arm, source, &mut found.ops)?;
+        blocks::cut(arm, source, routine, found)
     }
 
     pub fn ops(&self) -> impl Iterator<Item = &Op> + Clone {
@@ -214,6 +236,11 @@ impl Body {
         let last = self.stretches[id].ops.last();
         let target = last.and_then(|op| if let Control::Jump(target) = op.control { Some(target) } else { None });
         target.into_iter().chain(last.is_none_or(Op::falls_through).then_some(id + 1))
+    }
+
+    /// The register that compilers use as one.
+    pub fn frame_pointer(&self) -> u8 {
+        if self.is_thumb { registers::THUMB_FP } else { registers::FP }
     }
 
     /// Keeps every value in its register, for this reason unless there is an earlier one.
@@ -227,6 +254,11 @@ impl Body {
             std::mem::take(&mut stretch.ops).into_iter().try_for_each(|op| rewrite(op, &mut stretch.ops))?;
         }
         Some(())
+    }
+
+    /// Drops the instructions that are not wanted.
+    pub fn retain(&mut self, is_wanted: impl Fn(&Op) -> bool) {
+        self.stretches.iter_mut().for_each(|stretch| stretch.ops.retain(&is_wanted));
     }
 
     /// Whether it has an instruction that only NEON has, and not VFP.

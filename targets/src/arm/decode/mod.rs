@@ -1,5 +1,6 @@
 //! From the text of one instruction to an [`Inst`] on the machine's own registers.
 
+mod legacy;
 mod lexicon;
 mod operands;
 mod spelling;
@@ -16,6 +17,9 @@ use crate::instruction;
 
 /// The instruction that `mnemonic` and `operands` spell, if the machine has it.
 pub(super) fn decode(lexicon: &Lexicon<'_>, mnemonic: &str, operands: &str) -> Option<(Inst, Spelling)> {
+    if let Some((mnemonic, operands)) = legacy::spelled_out(mnemonic, operands) {
+        return decode(lexicon, &mnemonic, &operands);
+    }
     let machine = lexicon.arm.machine;
     Spelling::readings(mnemonic).find_map(|(spelling, condition)| {
         let names = spelling.mnemonics(machine, condition.is_some());

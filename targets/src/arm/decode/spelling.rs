@@ -2,6 +2,7 @@
 
 use pipewright_mdl::Machine;
 
+use super::legacy;
 use crate::arm::condition::Condition;
 
 /// A mnemonic without its condition, in lower case.
@@ -32,7 +33,13 @@ impl Spelling {
             let operation = [&own.operation[..at], &own.operation[at + 2..]].concat();
             Some((Self { operation, suffixes: own.suffixes.clone() }, condition))
         });
-        std::iter::once((whole, None)).chain(conditional)
+        std::iter::once((whole, None)).chain(conditional).map(|(spelling, condition)| (spelling.modern(), condition))
+    }
+
+    /// The same under its name in unified syntax, which the assembler takes in either.
+    fn modern(self) -> Self {
+        let is_old = self.operation.starts_with('f') && self.suffixes.is_empty();
+        is_old.then(|| legacy::modern(&self.operation)).flatten().map_or(self, |name| Self::plain(&name))
     }
 
     /// The description's mnemonics that it may stand for. The assembler takes a more exact type than it needs.
@@ -51,6 +58,9 @@ impl Spelling {
             if bits != "16" || !matches!(&*self.operation, "vldr" | "vstr") {
                 names.push(self.operation.clone());
             }
+        }
+        if self.operation == "vmov" && types.is_empty() {
+            names.push("vmov.f32".into());
         }
         names.retain(|name| machine.isa.mnemonic(name).is_some());
         names

@@ -14,7 +14,9 @@ use crate::arm::registers::{self, Arm, LR, MACHINE, PC, meet};
 
 /// `body` must have a frame that [can be dissolved](crate::arm::analysis::stack). It is of no use after `None`.
 pub(super) fn dissolve(arm: &Arm<'_>, body: &mut Body, copies: &Copies, interface: &Interface) -> Option<()> {
-    liveness::annotate(arm, body, interface);
+    // Thumb's short way to step an address in the frame sets the flags, which then mean nothing to a caller.
+    let (at_return, at_tail_call) = (interface.at_return - arm.flags(), interface.at_tail_call - arm.flags());
+    liveness::annotate(arm, body, &Interface { at_return, at_tail_call, ..*interface });
     let changes_arguments = body.ops().any(|op| match (op.stack, &op.inst.memory) {
         (StackUse::Access { offset, .. }, Some(access)) => access.is_store && offset + i32::from(access.bytes) > 0,
         _ => false,
@@ -38,7 +40,8 @@ pub(super) fn dissolve(arm: &Arm<'_>, body: &mut Body, copies: &Copies, interfac
         Some(())
     })?;
     body.slots = slots.classes;
-    drop_dead_copies(arm, body, interface)
+    drop_dead_copies(arm, body, interface);
+    Some(())
 }
 
 struct Slots<'a> {
@@ -66,8 +69,8 @@ impl Slots<'_> {
                 ops.push(op.replaced(arm, self.copies.copy(to, from, is_core, op.inst.guard.is_some())?));
                 continue;
             }
-            let operation = match (&op.text, is_core, access.is_store) {
-                (Text::Spelled(spelling), ..) if access.bytes < 4 => &*spelling.operation,
+            let operation = match (op.operation(), is_core, access.is_store) {
+                (Some(narrow), ..) if access.bytes < 4 => narrow,
                 (_, true, false) => "ldr",
                 (_, true, true) => "str",
                 (_, false, false) => "vldr",
@@ -96,7 +99,7 @@ impl Slots<'_> {
 }
 
 /// Drops the copies that restore a register which nothing reads, and then those to a slot which nothing reads.
-fn drop_dead_copies(arm: &Arm<'_>, body: &mut Body, interface: &Interface) -> Option<()> {
+fn drop_dead_copies(arm: &Arm<'_>, body: &mut Body, interface: &Interface) {
     let ends = |op: &Op| match op.inst.operands[..] {
         [to, from, ..] if op.text == Text::Built && op.inst.memory.is_none() && !op.leaves() => {
             Some((to.part, from.part))
@@ -104,10 +107,7 @@ fn drop_dead_copies(arm: &Arm<'_>, body: &mut Body, interface: &Interface) -> Op
         _ => None,
     };
     liveness::annotate(arm, body, interface);
-    body.rewrite(|op, ops| {
-        let is_dead = ends(&op).is_some_and(|(to, _)| to.value == MACHINE && !meet(op.written(), op.live_after));
-        Some(ops.extend((!is_dead).then_some(op)))
-    })?;
+    body.retain(|op| ends(op).is_none_or(|(to, _)| to.value != MACHINE || meet(op.written(), op.live_after)));
     let read: FxHashSet<Value> = body.ops().filter_map(ends).map(|(_, from)| from.value).chain([MACHINE]).collect();
-    body.rewrite(|op, ops| Some(ops.extend(ends(&op).is_none_or(|(to, _)| read.contains(&to.value)).then_some(op))))
+    body.retain(|op| ends(op).is_none_or(|(to, _)| read.contains(&to.value)));
 }

@@ -1,6 +1,6 @@
 //! Replaces instructions whose encodings tie their registers down with others that do not.
 
-use crate::arm::body::{Body, Control, Op, Text};
+use crate::arm::body::{Body, Control, Op};
 use crate::arm::decode;
 use crate::arm::registers::{Arm, PC, SP, meet};
 
@@ -46,8 +46,7 @@ fn singles(arm: &Arm<'_>, op: &Op) -> Option<Vec<Op>> {
 
 /// `mul` for a `muls` whose flags nobody reads. Thumb has the latter only in 16 bits.
 fn plain_multiply(arm: &Arm<'_>, op: &Op) -> Option<Vec<Op>> {
-    let is_muls = matches!(&op.text, Text::Spelled(spelling) if spelling.operation == "muls");
-    if !is_muls || meet(op.written(), op.live_after & arm.flags()) {
+    if op.operation() != Some("muls") || meet(op.written(), op.live_after & arm.flags()) {
         return None;
     }
     let parts: Vec<_> = op.inst.operands.iter().map(|operand| operand.part).collect();

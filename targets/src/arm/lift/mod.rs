@@ -11,7 +11,7 @@ use pipewright_mdl::RegSet;
 use super::analysis::liveness::{self, Interface};
 use super::body::{Body, Control, Op, StretchId};
 use super::lower::Copies;
-use super::registers::{Arm, FP, LR, PC, SP, THUMB_FP, meet};
+use super::registers::{Arm, LR, PC, SP, meet};
 use super::source::{Routine, Source};
 
 /// How much of a routine is open to change, beyond the order of its instructions.
@@ -93,10 +93,10 @@ impl Plan {
         let followed = if meet(named, arm.vectors()) { everything } else { everything - arm.vectors() };
         let always_fixed = arm.flags() | arm.cores([SP, PC]);
         let present = if has_d32 { followed } else { followed - (arm.doubles(16..32) - named) };
-        let results = match () {
-            _ if body.has_more_results => arm.caller_saved() - arm.cores([LR]),
-            _ if is_hard_float => arm.cores(0..2) | arm.doubles(0..8),
-            _ => arm.cores(0..4) | arm.doubles(0..8),
+        let results = if body.has_more_results {
+            arm.caller_saved() - arm.cores([LR])
+        } else {
+            arm.cores(if is_hard_float { 0..2 } else { 0..4 }) | arm.doubles(0..8)
         };
         let interface = |at_call: RegSet, kept: RegSet, link: RegSet, at_end: RegSet| Interface {
             at_call: at_call & followed,
@@ -107,7 +107,7 @@ impl Plan {
         };
         let (none, sp) = (RegSet::EMPTY, arm.cores([SP]));
         let calls = body.ops().any(|op| matches!(op.control, Control::Call(_)));
-        let saved = all(Op::written) | named & arm.vectors() | arm.cores(calls.then_some(LR));
+        let saved = all(Op::written) | (named & arm.vectors()) | arm.cores(calls.then_some(LR));
         let unsaved = (arm.callee_saved() | arm.cores([LR])) - saved;
         let (interface, fixed) = match freedom {
             // A register that the routine leaves alone may hold a global variable, which a callee then reads.
@@ -127,7 +127,7 @@ impl Plan {
 
 /// The registers through which an unwinder may find the frame.
 fn frame_pointers(arm: &Arm<'_>, body: &Body) -> RegSet {
-    let usual = arm.cores([if body.is_thumb { THUMB_FP } else { FP }]);
+    let usual = arm.cores([body.frame_pointer()]);
     let from_sp = body.ops().filter(|op| op.inst.memory.is_none() && meet(op.named(), arm.cores([SP])));
     from_sp.fold(RegSet::EMPTY, |all, op| all | if op.is_described { op.written() } else { op.written() & usual })
 }

@@ -188,15 +188,19 @@ impl<'a, 'm> Builder<'a, 'm> {
         }
 
         let mut passed = self.plan.interface.passed(op);
-        let mut role = Role::Read;
+        let (mut role, moves_sp) = (Role::Read, op.written().contains(arm.r(SP).first));
         inst.flow = match op.control {
-            Control::Continue if op.is_described => Flow::Barrier,
+            // A copy that passed a `push` would need a register more than the source has, where none can be spilled.
+            Control::Continue if op.is_described || is_pinned && moves_sp && !self.plan.allocatable.is_empty() => {
+                Flow::Barrier
+            }
             Control::Continue | Control::Jump(_) => inst.flow,
-            Control::Return | Control::TailCall(_) | Control::End => Flow::Return,
+            Control::Return | Control::TailCall(_) | Control::Computed | Control::End => Flow::Return,
             Control::Unknown | Control::Call(_) => {
-                let destroyed = arm.caller_saved() & self.plan.followed | arm.cores([LR]);
-                (passed, role) = (passed | op.live_after & destroyed, Role::Modify);
-                Flow::Call(Box::new(destroyed))
+                let destroyed = (arm.caller_saved() & self.plan.followed) | arm.cores([LR]);
+                (passed, role) = (passed | (op.live_after & destroyed), Role::Modify);
+                // What is passed comes back as a result, and must not take its register twice.
+                Flow::Call(Box::new(destroyed - passed))
             }
         };
         for run in arm.runs(passed) {
@@ -209,7 +213,7 @@ impl<'a, 'm> Builder<'a, 'm> {
         let read = op.inst.operands.iter().filter(|operand| matches!(operand.role, Role::Read | Role::Modify));
         self.copy_in(union(read) | op.merged | passed)?;
         self.function.push(inst);
-        let wanted = (op.named() | passed) & op.live_after - self.plan.fixed;
+        let wanted = ((op.named() | passed) & op.live_after) - self.plan.fixed;
         if op.leaves() && !wanted.is_empty() {
             self.next_block();
         }

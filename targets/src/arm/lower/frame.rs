@@ -17,7 +17,7 @@ const EARLY_BLOCKS: usize = 8;
 
 pub(super) fn build(arm: &Arm<'_>, lifted: &Lifted<'_>, function: &mut Function<'_>, frame: &Frame) -> Option<()> {
     let calls = function.insts().any(|inst| matches!(inst.flow, Flow::Call(_)));
-    let builder = Builder { arm, lifted, layout: Layout::of(arm, frame, calls) };
+    let builder = Builder { arm, lifted, layout: Layout::of(arm, frame, calls, function.allocatable) };
     let (start, is_framed) = extent(function, frame.saved);
     let blocks: Vec<BlockId> = function.layout().collect();
     // A conditional return that takes several instructions goes here, out of the way.
@@ -39,11 +39,13 @@ pub(super) fn build(arm: &Arm<'_>, lifted: &Lifted<'_>, function: &mut Function<
 struct Layout {
     cores: Vec<u8>,
     doubles: std::ops::Range<u8>,
+    /// A word that neither `push` nor the immediate for the locals has room for.
+    padding: u32,
     locals: u32,
 }
 
 impl Layout {
-    fn of(arm: &Arm<'_>, frame: &Frame, calls: bool) -> Self {
+    fn of(arm: &Arm<'_>, frame: &Frame, calls: bool, allocatable: RegSet) -> Self {
         let mut cores: Vec<u8> = frame.saved.iter().filter_map(|unit| arm.core_number(unit)).collect();
         let mut doubles = frame.saved.iter().filter_map(|unit| arm.vector_lane(unit)).map(|lane| lane / 2);
         let doubles = doubles.next().map_or(0..0, |first| first..doubles.last().unwrap_or(first) + 1);
@@ -51,18 +53,21 @@ impl Layout {
         let unit = 1 << (u32::BITS - (frame.spill_bytes + 4).leading_zeros()).saturating_sub(8).next_multiple_of(2);
         let mut locals = frame.spill_bytes.next_multiple_of(unit.max(8));
         // A callee, and any D register in memory, wants sp at a multiple of 8.
+        let mut padding = 0;
         if cores.len() % 2 == 1 && (calls || locals > 0 || !doubles.is_empty()) {
-            match [LR].into_iter().chain(4..=FP).find(|number| !cores.contains(number)) {
+            let is_spare = |&number: &u8| !cores.contains(&number) && allocatable.contains(arm.r(number).first);
+            match [LR].into_iter().chain(4..=FP).find(is_spare) {
                 _ if (1..1016).contains(&locals) => locals += 4,
-                spare => cores.push(spare.unwrap_or(registers::IP)),
+                Some(spare) => cores.push(spare),
+                None => padding = 4,
             }
         }
         cores.sort_unstable();
-        Self { cores, doubles, locals }
+        Self { cores, doubles, padding, locals }
     }
 
     fn bytes(&self) -> i64 {
-        (4 * self.cores.len() + 8 * self.doubles.len()) as i64 + i64::from(self.locals)
+        (4 * self.cores.len() + 8 * self.doubles.len()) as i64 + i64::from(self.padding + self.locals)
     }
 
     /// The instructions of the prologue, or those that undo them, in the prologue's order.
@@ -70,8 +75,11 @@ impl Layout {
         let cores: Vec<&str> = self.cores.iter().map(|&number| arm.name(arm.r(number))).collect();
         let doubles: Vec<&str> = self.doubles.clone().map(|number| arm.name(arm.d(number))).collect();
         let list = |verb, names: Vec<&str>| (!names.is_empty()).then(|| format!("{verb} {{{}}}", names.join(", ")));
-        let locals = (self.locals > 0).then(|| format!("{adjust} sp, sp, #{}", self.locals));
-        [list(core, cores), list(vector, doubles), locals].into_iter().flatten().collect()
+        let room = |bytes: u32| (bytes > 0).then(|| format!("{adjust} sp, sp, #{bytes}"));
+        [list(core, cores), list(vector, doubles), room(self.padding), room(self.locals)]
+            .into_iter()
+            .flatten()
+            .collect()
     }
 }
 

@@ -63,8 +63,35 @@ pub(super) enum Kind {
     Data,
     /// Any other directive. No instruction crosses it.
     Directive,
-    /// Stands for code that cannot be seen, or depends on where code is. The text says how.
-    Opaque(&'static str),
+    /// Stands for code that cannot be seen, or depends on where code is.
+    Opaque(Opacity),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Opacity {
+    MacroCall,
+    /// It is, or lies within, a conditional, a repetition or the definition of a macro.
+    Structure,
+    /// It sets a symbol to an expression with `.` in it.
+    NamesAddress,
+    /// It is `.org`, `.reloc` or the like.
+    FixesAddress,
+}
+
+impl Opacity {
+    /// What it means for a routine, as a clause.
+    pub fn reason(self) -> &'static str {
+        match self {
+            Self::MacroCall => "it calls a macro",
+            Self::Structure => "it has conditional or repeated assembly, or defines a macro",
+            Self::NamesAddress => "a symbol is set to an address within it",
+            Self::FixesAddress => "a directive depends on where its instructions are",
+        }
+    }
+
+    pub fn can_be_expanded(self) -> bool {
+        matches!(self, Self::MacroCall | Self::Structure)
+    }
 }
 
 /// What the directives before an item have set.

@@ -4,7 +4,7 @@ use index_vec::IndexVec;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::symbols::Meaning;
-use super::{Item, ItemId, Kind, Mode, Source, Symbols, word};
+use super::{Item, ItemId, Kind, Mode, Opacity, Source, Symbols, word};
 use crate::Message;
 use crate::arm::decode::Lexicon;
 use crate::arm::registers::Arm;
@@ -139,8 +139,7 @@ impl<'s> Scanner<'_, 's> {
                 None => return None,
             };
             let names_here = super::mentions(value).any(|(name, _)| name == ".");
-            let kind =
-                if names_here { Kind::Opaque("a symbol is set to an address within it") } else { Kind::Directive };
+            let kind = if names_here { Kind::Opaque(Opacity::NamesAddress) } else { Kind::Directive };
             (name, lexicon.value(value).map_or(Meaning::Unknown, Meaning::Number), kind)
         };
         if self.state.open.is_empty() {
@@ -148,7 +147,7 @@ impl<'s> Scanner<'_, 's> {
             return Some(kind);
         }
         self.source.symbols.obscure(name);
-        Some(Kind::Opaque("it has conditional or repeated assembly, or defines a macro"))
+        Some(Kind::Opaque(Opacity::Structure))
     }
 
     /// Handles macros, repetitions, conditionals, and all that lies within them.
@@ -168,12 +167,12 @@ impl<'s> Scanner<'_, 's> {
             _ if is_inside && item.operands.contains(".req") && item.bare.contains('\\') => self.doubt(item.line),
             _ if self.state.macros.contains(name) => {
                 self.state.mode.doubt = self.state.mode.doubt.or(self.state.macro_doubt);
-                return Some(Kind::Opaque("it calls a macro"));
+                return Some(Kind::Opaque(Opacity::MacroCall));
             }
             _ if !is_inside => return None,
             _ => {}
         }
-        Some(Kind::Opaque("it has conditional or repeated assembly, or defines a macro"))
+        Some(Kind::Opaque(Opacity::Structure))
     }
 
     fn directive(&mut self, item: &Item<'s>, name: &str) -> Kind {
@@ -187,7 +186,7 @@ impl<'s> Scanner<'_, 's> {
             ".loc" => return Kind::Location,
             _ if is_data(name) => return Kind::Data,
             ".org" | ".reloc" | ".tlsdescseq" => {
-                return Kind::Opaque("a directive depends on where its instructions are");
+                return Kind::Opaque(Opacity::FixesAddress);
             }
             ".include" => self.doubt(item.line),
 

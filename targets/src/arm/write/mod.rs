@@ -2,7 +2,6 @@
 
 mod reach;
 mod routine;
-mod sizes;
 mod unwind;
 
 use pipewright_mdl::Expression;
@@ -39,6 +38,20 @@ pub(super) struct Code {
     reference: Option<Reference>,
     /// How often a branch directly after it would run; `None` if nothing may come there.
     gap: Option<u64>,
+}
+
+impl Code {
+    /// Whether it is `adr`, perhaps with a condition, and not `adrl`.
+    fn is_adr(&self) -> bool {
+        self.mnemonic.strip_prefix("adr").is_some_and(|rest| rest.len() % 2 == 0)
+    }
+
+    /// Puts `label` in the place of its last operand.
+    fn refer_to(&mut self, label: &str) {
+        if let Some(comma) = self.operands.rfind(", ") {
+            self.operands.replace_range(comma + 2.., label);
+        }
+    }
 }
 
 #[derive(Clone, Debug)]

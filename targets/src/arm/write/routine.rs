@@ -12,14 +12,15 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::unwind::Unwinder;
 use super::{Code, Labels, Piece, Reference, SIGNATURE};
+use crate::arm::Context;
 use crate::arm::body::{Control, Op, Stretch, Text};
 use crate::arm::condition::Condition;
 use crate::arm::decode::{self, Spelling};
 use crate::arm::lift::{Freedom, Lifted};
 use crate::arm::registers::Arm;
-use crate::arm::source::{ItemId, Kind, Mode, Routine, Source, ids};
+use crate::arm::source::{ItemId, Kind, Mode, Routine, Source, ids, word};
 use crate::instruction;
-use crate::report::Report;
+use crate::report::{Region, Report};
 
 pub(in crate::arm) struct Writer<'a> {
     arm: &'a Arm<'a>,
@@ -65,9 +66,21 @@ impl Companions {
     }
 }
 
+/// What no order of a loop's instructions can get round, as the end of its comment.
+fn limit(region: &Region) -> Option<String> {
+    let bounds = region.bounds.as_ref()?;
+    let cause = match bounds.dependence > bounds.resource {
+        true if bounds.through_memory => "a recurrence through memory".to_owned(),
+        true => "a recurrence".to_owned(),
+        false if bounds.units.is_empty() => "the issue width".to_owned(),
+        false => bounds.units.join(" and "),
+    };
+    Some(format!("; at least {} because of {cause}", bounds.resource.max(bounds.dependence).ceil()))
+}
+
 impl<'a> Writer<'a> {
     pub fn new(
-        (arm, source, labels): (&'a Arm<'a>, &'a Source<'a>, &'a Labels),
+        Context { arm, source, labels }: Context<'a>,
         routine: &'a Routine,
         lifted: &'a Lifted<'a>,
         schedule: &'a Schedule<'a>,
@@ -109,7 +122,7 @@ impl<'a> Writer<'a> {
             }
             let last_line = stretches[block].and_then(|stretch| stretch.ops.last()).map(|op| self.source[op.item].line);
             if let Some(region) = loops.next_if(|region| Some(region.first_line) <= last_line) {
-                self.text(format!("\t{SIGNATURE} {region}\n"));
+                self.text(format!("\t{SIGNATURE} {region}{}\n", limit(region).unwrap_or_default()));
             }
             let next = function[block].next.map_or(0, |next| frequencies[next]);
             self.block(block, &mut lines, (frequencies[block], next));
@@ -232,7 +245,9 @@ impl<'a> Writer<'a> {
             self.pieces.extend(op.and_then(|op| op.label).map(Piece::Item));
             let after = companions.as_ref().map_or(&[][..], |own| &own.after);
             let gap = match position + 1 == insts.len() {
-                _ if governed > 0 || !after.is_empty() || !late.is_empty() => None,
+                _ if governed > 0 || !after.is_empty() || !late.is_empty() || op.is_some_and(|op| op.holds_next) => {
+                    None
+                }
                 true if !function[block].falls_through() => Some(0),
                 true => Some(frequency.min(next_frequency).max(1)),
                 false => Some(frequency.max(1)),
@@ -298,10 +313,12 @@ impl<'a> Writer<'a> {
         let (arm, statement) = (self.arm, instruction::statement(inst)?);
         let own = Spelling::plain(&arm.machine.isa.mnemonics[usize::from(statement.mnemonic)].name);
         let spelling = if let Some(Text::Spelled(spelling)) = op.map(|op| &op.text) { spelling } else { &own };
+        let printed = instruction::print(&self.schedule.function, inst, statement);
         let operands = match (&inst.flow, op) {
             (Flow::Branch { target, .. }, None) => self.exit(*target),
-            (Flow::Return, _) => instruction::print(&self.schedule.function, inst, statement).replace("lr}", "pc}"),
-            _ => instruction::print(&self.schedule.function, inst, statement),
+            (Flow::Return, _) => printed.replace("lr}", "pc}"),
+            _ if decode::insn(arm, inst) == "fp_fixed" => format!("{}, {printed}", word(&printed).0),
+            _ => printed,
         };
         let is_near = decode::has_tag(arm, inst, "literal") || decode::insn(arm, inst) == "jump_if_zero";
         let reference =

@@ -1,11 +1,16 @@
 //! How many bytes the assembler makes of an item, at most, and what the data of a pool are.
 
+use crate::arm::Context;
 use crate::arm::decode::Lexicon;
-use crate::arm::registers::Arm;
-use crate::arm::source::{Item, ItemId, Kind, Source, ids, mentions};
+use crate::arm::source::{Item, ItemId, Kind, Source, ids, mentions, word};
 
 /// Stands for a size that is not known. It is beyond the reach of any literal.
 pub(super) const FAR: u32 = 1 << 16;
+
+/// The most that one literal takes.
+pub(super) const LITERAL_BYTES: u32 = 8;
+/// What aligning a pool can take.
+pub(super) const POOL_PADDING: u64 = 8;
 
 /// The size of each number of a data directive.
 fn element_bytes(item: &Item<'_>) -> Option<u32> {
@@ -22,8 +27,33 @@ pub(super) fn is_pool(item: &Item<'_>) -> bool {
     item.kind == Kind::Data && (item.is(".ltorg") || item.is(".pool"))
 }
 
+/// Whether `item` loads a literal that the assembler puts in the next pool.
+pub(super) fn wants_pool(item: &Item<'_>) -> bool {
+    let is_code = matches!(item.kind, Kind::Instruction | Kind::Opaque(_));
+    is_code && item.operands.split_once(',').is_some_and(|(_, rest)| rest.trim_ascii_start().starts_with('='))
+}
+
+/// What the last operand of `text`, in the statement at `at`, adds to the label that it starts with.
+pub(super) fn offset(Context { arm, source, .. }: Context<'_>, at: ItemId, text: &str) -> Option<i64> {
+    let lexicon = Lexicon { arm, symbols: &source.symbols, at };
+    lexicon.value(&format!("0{}", word(text.rsplit(',').next()?.trim_ascii()).1))
+}
+
+/// Whether `expression`, in ARM state at `at`, plainly is a multiple of 4.
+pub(super) fn is_aligned(context: Context<'_>, at: ItemId, expression: &str) -> bool {
+    let source = context.source;
+    let Some(label) = source.symbols.label(word(expression).0, at) else { return false };
+    let is_words = |&id: &ItemId| match source[id].kind {
+        Kind::Data => element_bytes(&source[id]).is_some_and(|bytes| bytes >= 4),
+        _ => at_most(context, id) == 0,
+    };
+    let before = ids(ItemId::new(0)..label).rfind(|id| !is_words(id));
+    before.is_none_or(|id| matches!(source[id].kind, Kind::Instruction | Kind::Directive))
+        && offset(context, at, expression).is_some_and(|offset| offset % 4 == 0)
+}
+
 /// That of `.ltorg` leaves out its literals.
-pub(super) fn at_most(arm: &Arm<'_>, source: &Source<'_>, id: ItemId) -> u32 {
+pub(super) fn at_most(Context { arm, source, .. }: Context<'_>, id: ItemId) -> u32 {
     let item = &source[id];
     let count = || item.operands.split(',').count() as u32;
     let first = || {
@@ -35,7 +65,7 @@ pub(super) fn at_most(arm: &Arm<'_>, source: &Source<'_>, id: ItemId) -> u32 {
         Kind::Instruction if item.name.starts_with('.') => Some(4 * count()),
         Kind::Instruction if item.starts("adrl") => Some(8),
         Kind::Instruction => Some(4),
-        Kind::Data if is_pool(item) => Some(8),
+        Kind::Data if is_pool(item) => Some(POOL_PADDING as u32),
         Kind::Data if item.operands.starts_with('"') && !item.is(".incbin") => Some(item.operands.len() as u32),
         Kind::Data if [".space", ".skip", ".zero"].iter().any(|name| item.is(name)) => first(),
         Kind::Data => element_bytes(item).map(|bytes| bytes.saturating_mul(count())),
@@ -52,7 +82,7 @@ pub(super) fn at_most(arm: &Arm<'_>, source: &Source<'_>, id: ItemId) -> u32 {
     bytes.map_or(FAR, |bytes| bytes.min(FAR))
 }
 
-/// Directives for the `bytes` bytes at `offset` from `label`, if they would mean the same elsewhere.
+/// Directives that start with the `bytes` bytes at `offset` from `label`, if they would mean the same elsewhere.
 pub(super) fn literal(source: &Source<'_>, label: ItemId, offset: u32, bytes: u32) -> Option<String> {
     let following = ids(label..source.items.next_idx()).map(|id| &source[id]);
     let data = following.filter(|item| !matches!(item.kind, Kind::Label | Kind::Blank));
@@ -67,7 +97,7 @@ pub(super) fn literal(source: &Source<'_>, label: ItemId, offset: u32, bytes: u3
         }
         at += size;
         if at >= offset + bytes {
-            return (at == offset + bytes).then_some(text);
+            return (at - offset <= LITERAL_BYTES).then_some(text);
         }
     }
     None
