@@ -16,8 +16,8 @@ use crate::code::{BlockId, InstId};
 /// The greatest constant that stays a plain number in a function with pipelined loops. See [`Kind::Literal`].
 pub(crate) const SMALL: u64 = 127;
 
-/// The most nodes of an address that are put in order.
-const LINEAR_STEPS: usize = 256;
+/// The most summands of an address that are put in order.
+const MAX_SUMMANDS: usize = 64;
 
 index_vec::define_index_type! {
     pub(super) struct NodeId = u32;
@@ -79,6 +79,8 @@ pub(super) type Substitution = FxHashMap<NodeId, Term>;
 pub(super) struct Terms {
     nodes: IndexVec<NodeId, Node>,
     ids: FxHashMap<Node, NodeId>,
+    /// The nodes of addresses, each as a sum of others with their factors.
+    sums: FxHashMap<NodeId, BTreeMap<NodeId, i64>>,
     bits: u8,
     keeps_literals: bool,
 }
@@ -97,7 +99,13 @@ impl Term {
 
 impl Terms {
     pub fn new(bits: u8, keeps_literals: bool) -> Self {
-        let mut terms = Self { nodes: IndexVec::new(), ids: FxHashMap::default(), bits, keeps_literals };
+        let mut terms = Self {
+            nodes: IndexVec::new(),
+            ids: FxHashMap::default(),
+            sums: FxHashMap::default(),
+            bits,
+            keeps_literals,
+        };
         terms.node(Kind::Zero, &[]);
         terms
     }
@@ -164,29 +172,37 @@ impl Terms {
 
     /// `address` with its sums and differences in one order, so that `p + 2 × (i + j)` is `(p + 2 × j) + 2 × i`.
     pub fn linear(&mut self, address: Term) -> Term {
-        let mut factors: BTreeMap<NodeId, i64> = BTreeMap::new();
-        let mut pending = vec![(address.node, 1_i64)];
-        for _ in 0..LINEAR_STEPS {
-            let Some((id, factor)) = pending.pop() else {
-                return factors.into_iter().fold(self.constant(address.offset), |sum, (node, factor)| {
-                    let product = self.apply(Operator::Multiply, Term { node, offset: 0 }, self.constant(factor));
-                    self.apply(Operator::Add, sum, product)
-                });
-            };
-            match (self.nodes[id].kind, &self.nodes[id].children[..]) {
-                (Kind::Apply(Operator::Add), [left, right]) => {
-                    pending.extend([(left.node, factor), (right.node, factor)])
+        let mut stack = vec![address.node];
+        while let Some(&id) = stack.last() {
+            let (parts, waiting) = (self.summands(id), stack.len());
+            stack.extend(parts.iter().map(|part| part.0).filter(|part| !self.sums.contains_key(part)));
+            if stack.len() == waiting && stack.pop().is_some() && !self.sums.contains_key(&id) {
+                let mut sum: BTreeMap<NodeId, i64> = BTreeMap::new();
+                for &(part, factor) in &parts {
+                    for (&node, &times) in &self.sums[&part] {
+                        let total = sum.entry(node).or_default();
+                        *total = total.wrapping_add(factor.wrapping_mul(times));
+                    }
                 }
-                (Kind::Apply(Operator::Subtract), [left, right]) => {
-                    pending.extend([(left.node, factor), (right.node, factor.wrapping_neg())]);
-                }
-                (Kind::Apply(Operator::Multiply), [scale, other]) if scale.as_constant().is_some() => {
-                    pending.push((other.node, factor.wrapping_mul(scale.offset)));
-                }
-                _ => *factors.entry(id).or_default() = factors.get(&id).unwrap_or(&0).wrapping_add(factor),
+                self.sums.insert(id, if (1..=MAX_SUMMANDS).contains(&sum.len()) { sum } else { [(id, 1)].into() });
             }
         }
-        address
+        self.sums[&address.node].clone().into_iter().fold(self.constant(address.offset), |sum, (node, factor)| {
+            let product = self.apply(Operator::Multiply, Term { node, offset: 0 }, self.constant(factor));
+            self.apply(Operator::Add, sum, product)
+        })
+    }
+
+    /// What `id` is the sum of, with factors; nothing if it is no sum.
+    fn summands(&self, id: NodeId) -> SmallVec<[(NodeId, i64); 2]> {
+        match (self.nodes[id].kind, &self.nodes[id].children[..]) {
+            (Kind::Apply(Operator::Add), [left, right]) => [(left.node, 1), (right.node, 1)].into(),
+            (Kind::Apply(Operator::Subtract), [left, right]) => [(left.node, 1), (right.node, -1)].into(),
+            (Kind::Apply(Operator::Multiply), [scale, other]) if scale.as_constant().is_some() => {
+                smallvec::smallvec![(other.node, scale.offset)]
+            }
+            _ => SmallVec::new(),
+        }
     }
 
     /// Whether `term` is not zero, looking through comparisons with zero.

@@ -207,14 +207,19 @@ impl<'a> Trace<'a> {
         Some(conditions)
     }
 
-    /// By how much `sum` has grown since the first instruction, if that is a number. Once the body of a loop has run,
-    /// this is what it grows by in every iteration.
-    pub fn stride(&mut self, sum: &Affine) -> Option<i64> {
+    /// By how much `sum` has grown since the first instruction, if that is made of registers which have not changed.
+    /// Once the body of a loop has run, this is what it grows by in every iteration.
+    pub fn stride(&mut self, sum: &Affine) -> Option<Affine> {
         let bits = self.function.machine.word_bits;
-        sum.terms.iter().try_fold(0_i64, |stride, &(part, factor)| {
-            let step = self.sum(part)?.plus(-1, &Affine::part(part), bits).as_number()?;
-            Some(wrap(stride.wrapping_add(step.wrapping_mul(factor)), bits))
-        })
+        let stride = sum.terms.iter().try_fold(Affine::default(), |stride, &(part, factor)| {
+            Some(stride.plus(factor, &self.growth(part)?, bits))
+        })?;
+        stride.terms.iter().all(|&(part, _)| self.growth(part) == Some(Affine::default())).then_some(stride)
+    }
+
+    /// By how much `part` has grown since the first instruction.
+    pub fn growth(&mut self, part: Part) -> Option<Affine> {
+        Some(self.sum(part)?.plus(-1, &Affine::part(part), self.function.machine.word_bits))
     }
 
     fn decide(&mut self, inst: &Inst) -> Option<bool> {

@@ -73,6 +73,12 @@ impl<'a, 'm> Builder<'a, 'm> {
         self.add(insts)
     }
 
+    /// The one instruction that does `to = from`, which is not added.
+    pub fn copy(&self, to: Part, from: Part) -> Option<Inst> {
+        let [copy] = self.lowering.copy(self.function, to, from)?.try_into().ok()?;
+        Some(Inst { origin: Origin::Added(Reason::Copy), ..copy })
+    }
+
     /// Sets each lane of `part` to zero.
     pub fn clear(&mut self, part: Part) -> Option<()> {
         part.range().try_for_each(|lane| self.assign(Part { lane, lanes: 1, ..part }, Word::Number(0)))

@@ -32,7 +32,8 @@ impl Counter {
             body.iter().for_each(|inst| trace.step(inst));
             let tests = trace.conditions(branch)?;
             trace.step(branch);
-            let strides = |test: Comparison| Some((trace.stride(&test.left)?, trace.stride(&test.right)?, test));
+            let mut stride = |sum: &Affine| trace.stride(sum)?.as_number();
+            let strides = |test: Comparison| Some((stride(&test.left)?, stride(&test.right)?, test));
             tests.into_iter().map(strides).collect::<Option<Vec<_>>>()
         };
         if let Some(counter) = run(start.clone()).and_then(|tests| Self::from_tests(&tests)) {

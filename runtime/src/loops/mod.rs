@@ -2,12 +2,12 @@
 //!
 //! The [modulo scheduler](crate::modulo) turns one body into a kernel. This module does everything round it:
 //!
-//! 1. [`prepare`] makes a loop one block, by rotating it and turning its branches into predicates.
+//! 1. `prepare` makes a loop one block, by rotating it and turning its branches into predicates.
 //! 2. `site` and `counter` find out what lives through it, and how often it runs.
-//! 3. `body` takes its control away, and offers it unrolled, or with a pointer for each access.
+//! 3. `body` takes away its control and its invariants, and offers it unrolled, or with a pointer for each access.
 //! 4. `plan` has these scheduled, for the loop buffer or without it, and keeps the fastest.
 //! 5. `emit` writes the blocks: the count, the kernel, a prologue and an epilogue, and a plain loop for what is left.
-//! 6. [`tighten`] overlaps the ends of the loop with their neighbours, once those are scheduled.
+//! 6. `tighten` overlaps the ends of the loop with their neighbours, once those are scheduled.
 
 mod affine;
 mod body;
@@ -23,9 +23,9 @@ mod site;
 mod tests;
 mod tighten;
 
-pub use prepare::prepare;
-pub use report::*;
-pub use tighten::tighten;
+pub(crate) use prepare::prepare;
+pub use report::{LoopReport, Obstacle, Overlap, Refusal, Search};
+pub(crate) use tighten::tighten;
 
 use self::builder::Builder;
 use self::emit::Seam;
@@ -55,7 +55,7 @@ pub enum Pipeline {
 
 /// What [`pipeline`] may do.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Settings {
+pub(crate) struct Settings {
     /// The scheduler.
     pub algorithm: Pipeline,
     /// Whether interrupts must stay on throughout.
@@ -65,7 +65,7 @@ pub struct Settings {
 }
 
 /// Pipelines the innermost loops, and says what became of each, in the order of their heads.
-pub fn pipeline(function: &mut Function<'_>, lowering: &dyn Lowering, settings: &Settings) -> Vec<LoopReport> {
+pub(crate) fn pipeline(function: &mut Function<'_>, lowering: &dyn Lowering, settings: &Settings) -> Vec<LoopReport> {
     let cfg = Cfg::of(function);
     let liveness = Liveness::with_cfg(function, &cfg);
     let mut sites = Vec::new();

@@ -14,7 +14,7 @@ pub struct LoopReport {
     pub trips: Trips,
     /// How it was pipelined, or why not.
     pub outcome: Result<Overlap, Refusal>,
-    /// The search that gave its kernel, or else the last one made; `None` if it came to none.
+    /// The search that gave its kernel, or else the one that says most; `None` if it came to none.
     pub search: Option<Search>,
 }
 
@@ -124,27 +124,38 @@ pub enum Obstacle {
     /// A kernel would need more registers than there are.
     #[error("overlapping iterations needs more registers than there are")]
     Registers,
-    /// It runs too few times, or keeps its units busy as it is.
-    #[error("the plain loop is as fast")]
-    NoGain,
+    /// Filling and draining the pipeline would cost more than its kernel saves.
+    #[error("it runs too few times for overlapping iterations to pay")]
+    Short,
+    /// No kernel has a shorter interval than the plain loop.
+    #[error("the plain loop keeps its units as busy as a kernel would")]
+    Busy,
+    /// The one scheduler that was asked for gave up.
+    #[error("the chosen scheduler found no kernel")]
+    NotFound,
     /// It had a kernel, but the rest of the function could not be allocated or proved right with it.
     #[error("the function round its kernel could not be completed")]
     Abandoned,
 }
 
 impl Obstacle {
-    /// What the author could change, as a clause.
+    /// What the author could change, as a clause. Only [`Self::Off`] has none.
     pub fn remedy(self) -> Option<&'static str> {
         Some(match self {
-            Self::Off | Self::Empty | Self::NoGain | Self::Abandoned => return None,
+            Self::Off => return None,
+            Self::Empty => "compute the counter's last value without a loop",
+            Self::Short => "write its iterations out, so that they are scheduled as straight code",
+            Self::Busy => "take work off its busiest units, with wider accesses or packed operations",
+            Self::NotFound => "let both schedulers try, which is the default",
+            Self::Abandoned => "keep fewer values live across it",
             Self::Call => "write the callee's code in the loop",
             Self::Barrier => "move that instruction out of the loop",
-            Self::Branch => "use predicates, and leave the loop at one place",
+            Self::Branch => "write the conditional part with predicates",
             Self::Uncounted | Self::Unguardable => "end the loop by a counter with a constant step",
             Self::Control => "give the description `provides` lines for a copy, arithmetic and a branch",
             Self::Encoding => "name variables in place of machine registers",
             Self::TooLarge(_) | Self::Registers => "split it into smaller loops",
-            Self::Memory => "promise that the accesses do not overlap, if that is so",
+            Self::Memory => "if the accesses never overlap, say so",
             Self::Recurrence => "shorten that chain, or interleave independent ones",
         })
     }

@@ -68,12 +68,7 @@ pub(super) fn blame(body: &Body<'_>, cycle: &[Arc<Option<Edge>>]) -> Failure {
 
 impl<'a> Period<'a> {
     /// Fails with a cycle of dependences that does not fit.
-    pub fn new(
-        body: &'a Body<'a>,
-        limits: &Limits,
-        interval: u32,
-        unroll: u32,
-    ) -> Result<Self, Vec<Arc<Option<Edge>>>> {
+    pub fn new(body: &'a Body<'a>, interval: u32, unroll: u32) -> Result<Self, Vec<Arc<Option<Edge>>>> {
         let (count, arcs) = (body.ops.len(), arcs(body, unroll as i32));
         if let Some(cycle) = recurrence::too_slow(count, &arcs, Ratio::new(interval, 1)) {
             return Err(cycle);
@@ -84,7 +79,7 @@ impl<'a> Period<'a> {
             body,
             interval: interval as i32,
             unroll: unroll as i32,
-            width: body.machine.issue_width.saturating_sub(limits.spare_slots).into(),
+            width: body.machine.issue_width.into(),
             heads: (0..count).map(|to| longest(&|from| distances[from * count + to])).collect(),
             tails: (0..count).map(|from| longest(&|to| distances[from * count + to])).collect(),
             distances,

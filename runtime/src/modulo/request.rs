@@ -60,8 +60,6 @@ pub struct Limits {
     pub max_unroll: u32,
     /// The registers that the loop may use; `None` for all that the function can allocate.
     pub registers: Option<RegSet>,
-    /// The issue slots to leave free in each row.
-    pub spare_slots: u8,
     /// Whether an interrupt may come between any two cycles, so that no register can be used while a write to it is
     /// in flight. It matters only on an exposed pipeline.
     pub interruptible: bool,
@@ -79,7 +77,6 @@ impl Default for Limits {
             max_length: u32::MAX,
             max_unroll: 1,
             registers: None,
-            spare_slots: 0,
             interruptible: false,
             effort: 100,
             misses: 40,

@@ -1,6 +1,7 @@
 //! What the modulo scheduler is given: the body of a loop without its control, and the forms that it can be put in.
 
 mod control;
+mod invariants;
 mod pointers;
 mod speculate;
 
@@ -60,6 +61,7 @@ impl Body {
             !self.live_out.contains(value) && self.insts.iter().any(writes)
         };
         Self {
+            setup: self.setup.clone(),
             insts: (0..times).flat_map(|_| self.insts.iter().cloned()).collect(),
             live_out: self.live_out.iter().chain(carried.iter().filter(is_kept)).copied().collect(),
             iterations: times,
@@ -75,6 +77,14 @@ impl Body {
         let wanted = self.live_out.iter().map(|&value| function.whole(value));
         prune(function, &mut self.insts, wanted, Inst::is_pure);
     }
+}
+
+/// Whether both are the same access of the input, in different iterations.
+pub(super) fn are_twins(first: &Inst, second: &Inst) -> bool {
+    matches!(first.origin, Origin::Source(_))
+        && first.origin == second.origin
+        && first.memory.is_some()
+        && second.memory.is_some()
 }
 
 /// Removes from the loop `insts` those that `may_go`, and on which neither the others nor the `wanted` parts depend.

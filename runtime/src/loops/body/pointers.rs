@@ -4,12 +4,14 @@
 //! although the data are unrelated. On a machine with sides they are also held to the pointer's side. A pointer each
 //! costs registers and an addition before the loop, so this form of a body competes with the one that was written.
 
-use super::Body;
+use pipewright_mdl::Operator;
+
+use super::{Body, are_twins};
 use crate::code::{Access, Function, Inst, Part, Reason, Space};
 use crate::graph::Mode;
 use crate::graph::latency::Latencies;
 use crate::loops::affine::{Affine, Trace};
-use crate::loops::builder::Builder;
+use crate::loops::builder::{Builder, Word};
 use crate::modulo::Order;
 
 /// Accesses that do not meet within this many iterations are taken to meet then, which holds nothing back.
@@ -19,7 +21,7 @@ const FAR: u32 = 64;
 #[derive(Clone)]
 struct Walk {
     first: Affine,
-    stride: i64,
+    stride: Affine,
 }
 
 impl Body {
@@ -28,11 +30,12 @@ impl Body {
         builder.reason = Reason::PointerUpdate;
         let walks = walks(builder.function, &self.insts);
         let mut body = Self { insts: Vec::new(), ..self.clone() };
-        let mut has_changed = false;
+        let (mut has_changed, mut strides) = (false, Vec::new());
         for (inst, walk) in self.insts.iter().zip(&walks) {
-            let is_shared =
-                |walk: &&Walk| walk.stride != 0 && inst.guard.is_none() && !has_own_pointer(inst, &self.insts);
-            match walk.as_ref().filter(is_shared).and_then(|walk| body.detach(builder, inst, walk)) {
+            let is_shared = |walk: &&Walk| {
+                walk.stride.as_number() != Some(0) && inst.guard.is_none() && !has_own_pointer(inst, &self.insts)
+            };
+            match walk.as_ref().filter(is_shared).and_then(|walk| body.detach(builder, inst, walk, &mut strides)) {
                 Some(()) => has_changed = true,
                 None => body.insts.push(inst.clone()),
             }
@@ -45,31 +48,87 @@ impl Body {
         has_changed.then_some(body)
     }
 
+    /// What must hold between its accesses, beyond what the modulo scheduler sees for itself.
+    ///
+    /// The checker tells the runs of one access at one address apart by their order. So where iterations are taken
+    /// together, the twins of an access stay in order unless it is known to move on.
+    pub fn orders(&self, function: &Function<'_>) -> Vec<Order> {
+        let mut orders = self.memory.clone().unwrap_or_default();
+        let walks = if self.iterations > 1 { walks(function, &self.insts) } else { Vec::new() };
+        for (earlier, (inst, walk)) in self.insts.iter().zip(walks).enumerate() {
+            if inst.memory.is_some() && walk.is_none_or(|walk| walk.stride.as_number() == Some(0)) {
+                let mut onward = (earlier + 1..self.insts.len()).chain(0..earlier);
+                let twin = onward.find(|&other| are_twins(&self.insts[other], inst));
+                orders.extend(twin.map(|later| Order {
+                    earlier,
+                    later,
+                    latency: 1,
+                    distance: (later < earlier).into(),
+                }));
+            }
+        }
+        orders
+    }
+
     /// Adds `access` with a new pointer. Its update of the old one becomes an addition, in case that is still needed.
-    fn detach(&mut self, builder: &mut Builder<'_, '_>, access: &Inst, walk: &Walk) -> Option<()> {
-        let bits = builder.function.machine.word_bits;
+    /// `strides` lists those that the set-up has computed.
+    fn detach(
+        &mut self,
+        builder: &mut Builder<'_, '_>,
+        access: &Inst,
+        walk: &Walk,
+        strides: &mut Vec<(Affine, Word)>,
+    ) -> Option<()> {
         let base = walk.first.terms.iter().find(|term| term.1 == 1)?.0;
         let pointer = builder.sum_anew(&walk.first, base)?;
+        let known = strides.iter().find(|known| known.0 == walk.stride).map(|known| known.1);
+        let stride = known.or_else(|| builder.sum(&walk.stride))?;
         let setup = builder.take();
         builder.function[pointer.value].root = builder.function[base.value].root;
-        let detached = builder.lowering.readdress(builder.function, access, pointer, 0, walk.stride)?;
-        for (position, formula) in &access.results {
-            let (source, step) = formula.as_sum(bits)?.as_offset().filter(|(source, _)| source == position)?;
-            builder.advance(access.operands.get(usize::from(source))?.part, step)?;
+        let step = walk.stride.as_number();
+        builder.insts.push(builder.lowering.readdress(builder.function, access, pointer, 0, step.unwrap_or(0))?);
+        if step.is_none() {
+            builder.compute(pointer, Operator::Add, pointer.into(), stride)?;
         }
-        let updates = builder.take();
+        update_pointers(builder, access)?;
+        let insts = builder.take();
 
         // The new pointer ends a fixed distance from where the old one would.
-        let is_whole = walk.first.terms.len() == 1 && base == builder.function.whole(base.value);
+        let is_whole = step.is_some() && walk.first.terms.len() == 1 && base == builder.function.whole(base.value);
         if let Some(wanted) = self.live_out.iter_mut().find(|value| is_whole && **value == base.value) {
-            builder.compute(base, pipewright_mdl::Operator::Subtract, pointer.into(), walk.first.constant.into())?;
+            builder.compute(base, Operator::Subtract, pointer.into(), walk.first.constant.into())?;
             self.finish.splice(..0, builder.take());
             *wanted = pointer.value;
         }
+        strides.push((walk.stride.clone(), stride));
         self.setup.extend(setup);
-        self.insts.extend([detached].into_iter().chain(updates));
+        self.insts.extend(insts);
         Some(())
     }
+}
+
+/// Adds what `access` does to its pointers.
+fn update_pointers(builder: &mut Builder<'_, '_>, access: &Inst) -> Option<()> {
+    for &(position, _) in &access.results {
+        let pointer = access.operands.get(usize::from(position))?.part;
+        let mut trace = Trace::new(builder.function);
+        trace.step(access);
+        let mut growth = trace.growth(pointer)?;
+        // A load that overwrites its own step has come first.
+        let is_lost = |part: Part| access.outputs().any(|output| output.part.overlaps(part));
+        let mut operator = Operator::Add;
+        match &mut growth.terms[..] {
+            [(part, _)] if is_lost(*part) => return None,
+            [(_, factor)] if *factor < 0 && growth.constant == 0 => {
+                (operator, *factor) = (Operator::Subtract, -*factor)
+            }
+            [] | [_] => {}
+            _ => return None,
+        }
+        let step = builder.sum(&growth)?;
+        builder.compute(pointer, operator, pointer.into(), step)?;
+    }
+    Some(())
 }
 
 /// Whether `access` updates a pointer that no other of `insts` names.
@@ -104,18 +163,8 @@ fn dependences<'a>(
     let mut orders = Vec::new();
     for &((earlier, first), from) in &accesses {
         for &((later, second), to) in accesses.iter().filter(|((later, _), _)| *later != earlier) {
-            let nearest = u32::from(later < earlier);
-            let distance = match from.as_ref().zip(to.as_ref()).filter(|walks| are_comparable(first, second, *walks)) {
-                Some((from, to)) => (first.is_store || second.is_store).then(|| {
-                    let meets = |&distance: &u32| {
-                        let apart = i128::from(to.first.constant) - i128::from(from.first.constant)
-                            + i128::from(to.stride) * i128::from(distance);
-                        -i128::from(second.bytes) < apart && apart < first.bytes.into()
-                    };
-                    (nearest..FAR).find(meets).unwrap_or(FAR)
-                }),
-                None => function.aliasing.orders(first, second).then_some(nearest),
-            };
+            let walks = from.as_ref().zip(to.as_ref());
+            let distance = nearest_dependence(function, (first, second), walks, u32::from(later < earlier));
             orders.extend(distance.map(|distance| Order {
                 earlier,
                 later,
@@ -127,8 +176,20 @@ fn dependences<'a>(
     orders
 }
 
-/// Whether the addresses alone say when two accesses depend on each other.
-fn are_comparable(first: &Access, second: &Access, (from, to): (&Walk, &Walk)) -> bool {
+/// The fewest iterations, from `nearest` on, after which `second` must follow `first`.
+fn nearest_dependence(
+    function: &Function<'_>,
+    (first, second): (&Access, &Access),
+    walks: Option<(&Walk, &Walk)>,
+    nearest: u32,
+) -> Option<u32> {
+    let (bits, is_ordered) = (function.machine.word_bits, function.aliasing.orders(first, second));
     let is_ordinary = |access: &Access| !matches!(access.space, Space::Volatile | Space::Frame);
-    from.first.terms == to.first.terms && is_ordinary(first) && is_ordinary(second)
+    let is_comparable = is_ordinary(first) && is_ordinary(second) && (first.is_store || second.is_store);
+    let Some((from, to)) = walks.filter(|_| is_comparable) else { return is_ordered.then_some(nearest) };
+    let start = to.first.clone().plus(-1, &from.first, bits);
+    let apart = |distance: u32| start.clone().plus(distance.into(), &to.stride, bits).as_number();
+    let overlaps = |apart: i64| -i64::from(second.bytes) < apart && apart < first.bytes.into();
+    let meets = |&distance: &u32| apart(distance).map_or(is_ordered, overlaps);
+    (nearest..FAR).find(meets).or(apart(FAR).map(|_| FAR))
 }

@@ -48,7 +48,7 @@ pub(super) fn emit(builder: Builder<'_, '_>, site: &Site, plan: &Plan) -> Option
         interval: kernel.interval,
         iterations: body.iterations,
         stages: kernel.stages(),
-        copies: kernel.positions.iter().filter(|position| position.is_none()).count() as u32,
+        copies: kernel.copies() as u32,
         is_buffered: *form == Form::Buffered,
         masks_interrupts: *form == Form::Masked,
         unroll: kernel.unroll() as u32,

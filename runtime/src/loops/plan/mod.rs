@@ -1,7 +1,8 @@
 //! Chooses how to pipeline a loop: which form of its body, which scheduler, and what runs the kernel.
 //!
 //! The choices are tried from the cheapest in code and set-up to the dearest. A later one is asked only for intervals
-//! that would beat the best so far, so a loop that reaches its bound at once costs one search.
+//! that would beat the best so far, so a loop that reaches its bound at once costs one search. Each search that is in
+//! vain makes it likelier that the bound is out of reach, so it halves the effort of those after it.
 
 mod cost;
 mod form;
@@ -12,18 +13,21 @@ use super::body::Body;
 use super::builder::{Builder, Word};
 use super::site::Site;
 use super::{Obstacle, Pipeline, Refusal, Search, Settings};
-use crate::code::{Inst, Origin, Space, Trips};
+use crate::code::{Function, Inst, Origin, Space, Trips};
 use crate::modulo::{self, Algorithm, Bounds, Failure, Kernel};
 use cost::Model;
 
 /// How many iterations of the input may be taken together. Powers of two keep the division cheap.
-const REPEATS: [u32; 3] = [1, 2, 4];
+const REPEATS: [u32; 2] = [2, 4];
 
 /// The most instructions in a body that takes several iterations together.
 const MAX_REPEATED: usize = 64;
 
 /// The least effort of a search, in percent. With none it would find no kernel at all.
 const MIN_EFFORT: u16 = 5;
+
+/// The most by which searches in vain divide the effort of later ones.
+const MAX_DOUBT: u16 = 8;
 
 /// Accesses of this space depend on each other only where the request says so.
 const TOLD_APART: Space = Space::Independent(u32::MAX);
@@ -62,14 +66,16 @@ pub(super) struct Planner<'a, 'm> {
     settings: &'a Settings,
     model: Model,
     best: Option<Choice>,
-    /// The last search that gave nothing better, and why.
+    /// The search that best explains why nothing was found, with the reason.
     failure: Option<(Search, Refusal)>,
+    /// What the effort is divided by.
+    doubt: u16,
 }
 
 impl<'a, 'm> Planner<'a, 'm> {
     pub fn new(builder: Builder<'a, 'm>, site: &'a Site, settings: &'a Settings) -> Self {
         let model = Model::of(builder.function, site);
-        Self { builder, site, settings, model, best: None, failure: None }
+        Self { builder, site, settings, model, best: None, failure: None, doubt: 1 }
     }
 
     /// The best plan. The search that decided is left in `search`.
@@ -82,27 +88,16 @@ impl<'a, 'm> Planner<'a, 'm> {
             }
             None => Body::speculative(&mut self.builder, self.site)?,
         };
-        let is_best = self.settings.algorithm == Pipeline::Best;
         let algorithms: &[Algorithm] = match self.settings.algorithm {
             Pipeline::Backtrack => &[Algorithm::Backtrack],
             Pipeline::Iterative => &[Algorithm::Iterative],
             _ => &[Algorithm::Iterative, Algorithm::Backtrack],
         };
-        let can_repeat = |&times: &u32| {
-            is_best
-                && self.site.min_interval == 1
-                && counting.is_some()
-                && times as usize * single.insts.len() <= MAX_REPEATED
-        };
-        let mut bodies = self.variants(single.clone(), counting.is_some());
-        let singles = bodies.len();
-        for times in REPEATS[1..].iter().copied().filter(can_repeat) {
-            bodies.extend(self.variants(single.repeated(times, &self.site.carried), true).into_iter().take(1));
-        }
+        let bodies = self.bodies(single, counting.is_some());
         for &algorithm in algorithms {
-            let bodies = if algorithm == algorithms[0] { &bodies[..] } else { &bodies[..singles] };
+            let bodies = bodies.iter().filter(|body| algorithm == algorithms[0] || body.iterations == 1);
             for form in Form::all(&self.builder, self.settings, counting.is_some()) {
-                bodies.iter().for_each(|body| self.consider(body, form, algorithm, counting.is_some()));
+                bodies.clone().for_each(|body| self.consider(body, form, algorithm, counting.is_some()));
             }
         }
         match (self.best, self.failure) {
@@ -110,8 +105,8 @@ impl<'a, 'm> Planner<'a, 'm> {
                 *search = Some(choice.search.clone());
                 Ok(Plan { counting, choice })
             }
-            (None, Some((last, refusal))) => {
-                *search = Some(last);
+            (None, Some((telling, refusal))) => {
+                *search = Some(telling);
                 Err(refusal)
             }
             (None, None) => Err(Obstacle::Control.into()),
@@ -134,6 +129,24 @@ impl<'a, 'm> Planner<'a, 'm> {
         Some(Counting { insts, count: count?, trips, single: single? })
     }
 
+    /// The forms of `single` that are worth scheduling, in the order in which to try them.
+    fn bodies(&mut self, single: Body, is_counted: bool) -> Vec<Body> {
+        let (lean, spare) = match single.without_invariants(self.builder.function, self.site) {
+            Some(lean) => (lean, Some(single)),
+            None => (single, None),
+        };
+        let mut bodies = self.variants(lean.clone(), is_counted);
+        // Invariants take registers, which the loop may not have.
+        bodies.extend(spare);
+        let can_repeat = self.settings.algorithm == Pipeline::Best && self.site.min_interval == 1 && is_counted;
+        for times in
+            REPEATS.into_iter().filter(|&times| can_repeat && times as usize * lean.insts.len() <= MAX_REPEATED)
+        {
+            bodies.extend(self.variants(lean.repeated(times, &self.site.carried), true).into_iter().take(1));
+        }
+        bodies
+    }
+
     /// `body` as it is, and with a pointer for each access; the more promising first.
     fn variants(&mut self, body: Body, is_counted: bool) -> Vec<Body> {
         let mut builder = Builder::new(self.builder.function, self.builder.lowering);
@@ -141,12 +154,12 @@ impl<'a, 'm> Planner<'a, 'm> {
             return vec![body];
         };
         let [plain, own] = [&body, &detached].map(|body| self.bounds(body).map(|bounds| bounds.interval()).ok());
-        if body.iterations > 1 || own < plain { vec![detached, body] } else { vec![body, detached] }
+        if own < plain || (own == plain && body.iterations > 1) { vec![detached, body] } else { vec![body, detached] }
     }
 
     fn bounds(&self, body: &Body) -> Result<Bounds, modulo::Refusal> {
         let insts = disguised(body);
-        modulo::bounds(self.builder.function, &request(body, &insts))
+        modulo::bounds(self.builder.function, &request(self.builder.function, body, &insts))
     }
 
     /// Schedules `body` in `form`, if that could beat the best so far.
@@ -157,9 +170,9 @@ impl<'a, 'm> Planner<'a, 'm> {
         let Some(body) = closed.unwrap_or_else(|| Some(body.clone())) else { return };
 
         let insts = disguised(&body);
-        let mut request = request(&body, &insts);
+        let mut request = request(self.builder.function, &body, &insts);
         request.algorithm = algorithm;
-        request.limits.effort = self.settings.effort.max(MIN_EFFORT).into();
+        request.limits.effort = (self.settings.effort / self.doubt).max(MIN_EFFORT).into();
         request.limits.registers = Some(self.site.registers);
         if form != Form::Buffered {
             request.limits.min_interval = self.site.min_interval;
@@ -175,6 +188,10 @@ impl<'a, 'm> Planner<'a, 'm> {
         }
 
         let (kernel, report) = modulo::schedule(self.builder.function, self.builder.lowering, &request);
+        let is_spent = |attempt: &modulo::Attempt| {
+            matches!(attempt.failure, Some(Failure::Resources(_) | Failure::Lifetime | Failure::Registers(_)))
+        };
+        self.doubt = MAX_DOUBT.min(self.doubt << u16::from(kernel.is_err() && report.attempts.iter().any(is_spent)));
         let search =
             Search { report, body: body.origins(), iterations: body.iterations, plain_cycles: self.model.plain };
         let priced =
@@ -187,7 +204,14 @@ impl<'a, 'm> Planner<'a, 'm> {
             _ if body.iterations > 1 => {}
             other => {
                 let refusal = self.explain(&body, &search, other.err());
-                self.failure = Some((search, refusal));
+                // The first form is the most favourable, so a later one counts only if it got further.
+                let got_far = |refusal: &Refusal| matches!(refusal.obstacle, Obstacle::Registers | Obstacle::Short);
+                let yields = |(first, own): &(Search, Refusal)| {
+                    first.report.attempts.is_empty() || (got_far(&refusal) && !got_far(own))
+                };
+                if self.failure.as_ref().is_none_or(yields) {
+                    self.failure = Some((search, refusal));
+                }
             }
         }
     }
@@ -213,7 +237,7 @@ impl<'a, 'm> Planner<'a, 'm> {
         by_rate.min(self.model.max_interval(body, form, best.cost))
     }
 
-    /// Why a search gave nothing worth having.
+    /// Why a search gave nothing worth having. Without a `refusal`, it gave a kernel that costs too much.
     fn explain(&self, body: &Body, search: &Search, refusal: Option<modulo::Refusal>) -> Refusal {
         let bounds = &search.report.bounds;
         let at =
@@ -224,10 +248,10 @@ impl<'a, 'm> Planner<'a, 'm> {
             Some(modulo::Refusal::Empty) => Obstacle::Empty.into(),
             Some(modulo::Refusal::TooLarge(limit)) => Obstacle::TooLarge(limit).into(),
             Some(modulo::Refusal::Instruction(position)) => at(Obstacle::Encoding, body.insts.get(position)),
+            None => Obstacle::Short.into(),
             _ if search.report.attempts.last().is_some_and(lacks_registers) => Obstacle::Registers.into(),
-            _ if bounds.interval() < self.model.plain || !bounds.recurrence.exceeds(bounds.resource) => {
-                Obstacle::NoGain.into()
-            }
+            _ if self.settings.algorithm != Pipeline::Best => Obstacle::NotFound.into(),
+            _ if !bounds.recurrence.exceeds(bounds.resource) => Obstacle::Busy.into(),
             _ if bounds.through_memory => {
                 at(Obstacle::Memory, cycle.find(|inst| inst.memory.as_ref().is_some_and(|access| access.is_store)))
             }
@@ -236,9 +260,9 @@ impl<'a, 'm> Planner<'a, 'm> {
     }
 }
 
-fn request<'a>(body: &Body, insts: &'a [Inst]) -> modulo::Loop<'a> {
+fn request<'a>(function: &Function<'_>, body: &Body, insts: &'a [Inst]) -> modulo::Loop<'a> {
     let mut request = modulo::Loop::new(insts, body.live_out.iter().copied());
-    request.orders = body.memory.clone().unwrap_or_default();
+    request.orders = body.orders(function);
     request
 }
 

@@ -2,7 +2,7 @@
 
 use super::paths::{Paths, Set};
 use crate::analysis::Liveness;
-use crate::code::{BlockId, Flow, Inst, Origin, Part};
+use crate::code::{BlockId, Flow, Inst, Origin, Part, Role};
 use crate::loops::affine::Place;
 use crate::loops::body::prune;
 use crate::loops::builder::Builder;
@@ -11,13 +11,21 @@ use crate::loops::predicate::Predicate;
 /// The most instructions that an iteration may skip. Once they have predicates, every iteration pays for them.
 const MAX_CONDITIONAL: usize = 48;
 
-/// The instructions of `blocks`, ending with a branch back to the first that is taken if the loop goes on.
+/// A loop as one block.
+pub(super) struct Flat {
+    /// They end with a branch back to the first, which is taken if the loop goes on.
+    pub insts: Vec<Inst>,
+    /// Where to go afterwards: to the first of these whose predicate holds. The last has none.
+    pub exits: Vec<(BlockId, Option<Predicate>)>,
+}
+
+/// The loop that is made of `blocks`, of which the first is its head.
 pub(super) fn flatten(
     builder: &mut Builder<'_, '_>,
     liveness: &Liveness,
     blocks: &[BlockId],
     paths: &Paths,
-) -> Option<Vec<Inst>> {
+) -> Option<Flat> {
     let (head, all) = (blocks[0], paths.through(0));
     let conditional = (0..blocks.len()).filter(|&position| paths.through(position) != all);
     if conditional.map(|position| builder.function[blocks[position]].insts.len()).sum::<usize>() > MAX_CONDITIONAL {
@@ -28,11 +36,14 @@ pub(super) fn flatten(
     let last = blocks.len() - 1;
     let closing = flattener.builder.function[blocks[last]].insts.last().cloned();
     let closes = paths.edges[last].len() == 2
-        && flattener.paths_into(head) == paths.edges[last][0].paths
+        && paths.reaching(head) == paths.edges[last][0].paths
         && paths.through(last) == all;
     for position in 0..blocks.len() {
         flattener.block(position, !(closes && position == last))?;
     }
+    let (&usual, others) = paths.exits.split_last()?;
+    let exits = others.iter().map(|&exit| Some((exit, flattener.predicate(exit)?)));
+    let exits: Vec<_> = exits.chain([Some((usual, None))]).collect::<Option<_>>()?;
     if closes {
         flattener.builder.insts.extend(closing);
     } else {
@@ -45,8 +56,8 @@ pub(super) fn flatten(
             && matches!(inst.origin, Origin::Added(_))
             && inst.outputs().all(|output| output.part.value >= first_new)
     };
-    prune(builder.function, &mut insts, std::iter::empty(), is_flag);
-    Some(insts)
+    prune(builder.function, &mut insts, exits.iter().filter_map(|exit| Some(exit.1?.part)), is_flag);
+    Some(Flat { insts, exits })
 }
 
 struct Flattener<'f, 'a, 'm> {
@@ -66,7 +77,7 @@ impl Flattener<'_, '_, '_> {
         let insts = self.builder.function[id].insts.clone();
         let work = &insts[..insts.len() - usize::from(insts.last().is_some_and(Inst::is_terminator))];
         match predicate {
-            Some(predicate) => self.conditional(id, work, predicate)?,
+            Some(predicate) => self.conditional(position, work, predicate)?,
             None => self.builder.insts.extend_from_slice(work),
         }
         let (&[taken, fallen], true) = (&self.paths.edges[position][..], forks) else { return Some(()) };
@@ -79,21 +90,29 @@ impl Flattener<'_, '_, '_> {
         Some(())
     }
 
-    /// Adds `insts`, of the block `id`, to take effect under `predicate`. A computation that harms nothing goes without.
+    /// Adds `insts`, of the block at `position`, to take effect under `predicate`. A harmless computation goes without.
     ///
     /// A skipped load leaves any old thing in its register. The checker can see that this is never used only if all
     /// who read it have the same predicate, so otherwise the register is cleared first.
-    fn conditional(&mut self, id: BlockId, insts: &[Inst], predicate: Predicate) -> Option<()> {
+    fn conditional(&mut self, position: usize, insts: &[Inst], predicate: Predicate) -> Option<()> {
+        let (id, mut insts) = (self.blocks[position], insts.to_vec());
+        let follows_exit = self.paths.reaching(self.blocks[0]) & !self.paths.through(position) == 0;
         let is_uniform = insts.iter().all(|inst| inst.guard.is_none());
         let mut undefined: Vec<Part> = Vec::new();
-        for inst in insts {
+        for index in 0..insts.len() {
+            let (inst, later) = insts[index..].split_first_mut()?;
             let (mut kept, fresh): (Vec<Part>, Vec<Part>) =
                 inst.outputs().map(|output| output.part).partition(|&part| self.is_wanted(part));
             let is_defined =
                 |part| !undefined.iter().any(|&other| Place::is_shared(self.builder.function, part, other));
-            if inst.is_pure() && kept.is_empty() && inst.inputs().all(|input| is_defined(input.part)) {
-                self.builder.insts.push(inst.clone());
-                continue;
+            if inst.is_pure() && inst.inputs().all(|input| is_defined(input.part)) {
+                if kept.iter().all(|&part| follows_exit && !self.is_live_at_exit(part)) {
+                    self.builder.insts.push(inst.clone());
+                    continue;
+                } else if follows_exit && self.compute_ahead(inst, later) {
+                    self.builder.push_under(inst, predicate, |_| true)?;
+                    continue;
+                }
             }
             for part in fresh {
                 if is_uniform && !self.liveness.live_out(id).overlaps(part) {
@@ -106,6 +125,35 @@ impl Flattener<'_, '_, '_> {
             self.builder.push_under(inst, predicate, |part| kept.contains(&part))?;
         }
         Some(())
+    }
+
+    /// Adds `inst` with a new result for `later` instructions to read, and turns it into a copy of that. They then do not
+    /// wait for its predicate, which matters where they are on the way from one test for an exit to the next.
+    fn compute_ahead(&mut self, inst: &mut Inst, later: &mut [Inst]) -> bool {
+        let outputs: Vec<_> = inst.outputs().collect();
+        let [&output] = outputs[..] else { return false };
+        let part = output.part;
+        let unchanged = later.iter().position(|other| self.writes(other, part)).unwrap_or(later.len());
+        let operands =
+            later[..unchanged].iter_mut().filter(|other| other.is_pure()).flat_map(|other| &mut other.operands);
+        let reads: Vec<_> = operands.filter(|own| own.part == part && own.role == Role::Read).collect();
+        let is_whole =
+            part == self.builder.function.whole(part.value) && self.builder.function.register(part).is_none();
+        if reads.is_empty() || inst.guard.is_some() || output.role != Role::Write || !is_whole {
+            return false;
+        }
+        let ahead = Part { value: self.builder.function.value_like(part.value), ..part };
+        let Some(copy) = self.builder.copy(part, ahead) else { return false };
+        let mut early = std::mem::replace(inst, copy);
+        let results = early.operands.iter_mut().filter(|own| own.role.writes());
+        results.chain(reads).for_each(|own| own.part = ahead);
+        self.builder.insts.push(early);
+        true
+    }
+
+    /// Whether `part` is read once the loop has ended. Nothing else is wanted of a block that only an exit can skip.
+    fn is_live_at_exit(&self, part: Part) -> bool {
+        self.paths.exits.iter().any(|&exit| self.liveness.live_in(exit).overlaps(part))
     }
 
     /// Whether some path may yet read what `part` holds now. If none does, writing it needs no predicate.
@@ -129,14 +177,10 @@ impl Flattener<'_, '_, '_> {
         Some(Predicate { part, ..test })
     }
 
-    fn paths_into(&self, block: BlockId) -> Set {
-        self.paths.edges.iter().flatten().filter(|edge| edge.to == block).fold(0, |all, edge| all | edge.paths)
-    }
-
     /// The predicate of the edges into `block`.
     fn predicate(&mut self, block: BlockId) -> Option<Option<Predicate>> {
         let find = |paths: Set| self.known.iter().find(|known| known.0 == paths).map(|known| known.1);
-        let paths = self.paths_into(block);
+        let paths = self.paths.reaching(block);
         if let Some(predicate) = find(paths) {
             return Some(predicate);
         }

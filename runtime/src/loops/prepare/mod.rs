@@ -3,6 +3,7 @@
 mod flatten;
 mod paths;
 
+use self::flatten::Flat;
 use self::paths::Paths;
 use super::builder::Builder;
 use crate::Lowering;
@@ -15,8 +16,8 @@ const MAX_DUPLICATED: usize = 24;
 /// Makes each innermost loop one block with its test at the bottom, where that is possible and the loop is small.
 ///
 /// A test at the top is repeated at the bottom, and stays where it was to guard the first iteration. Branches within
-/// the body become predicates. So do early exits, if they all lead to one block.
-pub fn prepare(function: &mut Function<'_>, lowering: &dyn Lowering) {
+/// the body become predicates. So do early exits: the loop ends at its bottom, and branches there say which it took.
+pub(crate) fn prepare(function: &mut Function<'_>, lowering: &dyn Lowering) {
     let cfg = Cfg::of(function);
     let mut candidates =
         cfg.loops().iter().filter(|natural| natural.is_innermost && natural.blocks.len() > 1).peekable();
@@ -44,9 +45,12 @@ fn reshape(mut builder: Builder<'_, '_>, cfg: &Cfg, liveness: &Liveness, natural
     let head = blocks[0];
 
     let paths = Paths::of(builder.function, &blocks)?;
-    let insts = flatten::flatten(&mut builder, liveness, &blocks, &paths)?;
-    builder.branch(paths.exit, None)?;
-    let jump = builder.take();
+    let Flat { insts, exits } = flatten::flatten(&mut builder, liveness, &blocks, &paths)?;
+    let mut jumps = Vec::new();
+    for &(target, predicate) in &exits {
+        builder.branch(target, predicate)?;
+        jumps.push(builder.take());
+    }
 
     let function = builder.function;
     function[head].insts = insts;
@@ -60,7 +64,10 @@ fn reshape(mut builder: Builder<'_, '_>, cfg: &Cfg, liveness: &Liveness, natural
     for (position, &block) in layout.iter().enumerate() {
         function[block].next = layout.get(position + 1).copied();
     }
-    if function[head].next != Some(paths.exit) {
+    if function[head].next == paths.exits.last().copied() {
+        jumps.pop();
+    }
+    for jump in jumps.into_iter().rev() {
         let block = function.insert_block(head);
         function[block].insts = jump;
     }

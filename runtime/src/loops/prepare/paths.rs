@@ -10,6 +10,9 @@ use crate::code::{BlockId, Flow, Function};
 /// The most blocks in a loop that is flattened.
 const MAX_BLOCKS: usize = 24;
 
+/// The most places that its exits lead to. All but one need a predicate that lives on.
+const MAX_EXITS: usize = 3;
+
 /// A set of paths, one to a bit.
 pub(super) type Set = u64;
 
@@ -23,8 +26,8 @@ pub(super) struct Edge {
 pub(super) struct Paths {
     /// For each block, where its branch goes and then where it falls to, as far as it does either.
     pub edges: Vec<SmallVec<[Edge; 2]>>,
-    /// The block that every exit leads to.
-    pub exit: BlockId,
+    /// The blocks that its exits lead to.
+    pub exits: Vec<BlockId>,
 }
 
 impl Paths {
@@ -44,15 +47,23 @@ impl Paths {
         };
         let edges: Vec<SmallVec<[Edge; 2]>> =
             blocks.iter().map(edges).collect::<Option<_>>().filter(|_| blocks.len() <= MAX_BLOCKS)?;
-        let mut exits = edges.iter().flatten().map(|edge| edge.to).filter(|to| !blocks.contains(to));
-        let exit = exits.next().filter(|&first| exits.all(|other| other == first))?;
-        let mut paths = Self { edges, exit };
+        let mut exits = Vec::new();
+        for to in edges.iter().flatten().map(|edge| edge.to).filter(|to| !blocks.contains(to)) {
+            exits.retain(|&known| known != to);
+            exits.push(to);
+        }
+        let mut paths = (1..=MAX_EXITS).contains(&exits.len()).then_some(Self { edges, exits })?;
         paths.walk(blocks, 0, &mut 0).map(|_| paths)
     }
 
     /// The paths that pass the block at `position`.
     pub fn through(&self, position: usize) -> Set {
         self.edges[position].iter().fold(0, |all, edge| all | edge.paths)
+    }
+
+    /// The paths that take an edge to `block`.
+    pub fn reaching(&self, block: BlockId) -> Set {
+        self.edges.iter().flatten().filter(|edge| edge.to == block).fold(0, |all, edge| all | edge.paths)
     }
 
     /// Numbers the paths that go on from `position`, starting at `next`, and returns them.

@@ -7,7 +7,7 @@ use pipewright_mdl::{Formula, Machine, Operator};
 
 use super::{Obstacle, Overlap, Refusal};
 use crate::check::{Fault, check};
-use crate::code::{BlockId, Flow, Function, Inst, InstId, Part, Pipelined, Value};
+use crate::code::{BlockId, Flow, Function, Inst, InstId, Origin, Part, Pipelined, Value};
 use crate::fixtures::{code, machine, superscalar};
 use crate::{Described, Lowering, Options, Schedule, schedule_with};
 
@@ -132,6 +132,27 @@ fn the_count_is_loaded_some_cycles_ahead() {
     assert_eq!(result[Function::ENTRY].cycles, Some(4));
     result[Function::ENTRY].cycles = Some(3);
     assert!(check(&source, &result).is_err());
+}
+
+#[test]
+fn each_instruction_of_an_explicit_kernel_knows_its_stage() {
+    let machine = superscalar(32);
+    let schedule = scheduled(&counted(&machine, DOT_PRODUCT, None));
+    let Overlap { kernel, stages, .. } = overlap(&schedule);
+    let insts = &schedule.function[kernel].insts;
+    let stage = |id| insts.iter().find(|inst| inst.origin == Origin::Source(InstId::new(id))).unwrap().stage;
+    assert!(stage(0) < stage(3), "the sum is that of an older iteration than the load");
+    assert_eq!(insts.iter().map(|inst| u32::from(inst.stage) + 1).max(), Some(stages));
+}
+
+#[test]
+fn what_every_iteration_computes_alike_is_computed_once() {
+    for machine in &machines() {
+        let body = "loop; square = mul k k; a = load [p++]; b = mul a square; sum = add sum b; keep sum";
+        let schedule = scheduled(&counted(machine, body, None));
+        let kernel = &schedule.function[overlap(&schedule).kernel];
+        assert!(kernel.insts.iter().all(|inst| inst.origin != Origin::Source(InstId::new(0))), "{}", schedule.function);
+    }
 }
 
 #[test]

@@ -64,6 +64,16 @@ fn an_early_exit_reads_nothing_that_the_source_does_not() {
 }
 
 #[test]
+fn exits_may_lead_to_different_places() {
+    let machine = buffered();
+    let (mut function, _) = branching(&machine, HEAD + 4);
+    let sum = function.outputs[0];
+    function.push(inst(&function, "mul").modify(sum));
+    function.block();
+    assert!(overlap(&scheduled(&function)).stages > 1);
+}
+
+#[test]
 fn a_search_does_not_wait_for_its_branch() {
     let machine = buffered();
     let function = code(&machine, "loop; c = load [p++]; n = add n; jump ?c; keep n p");

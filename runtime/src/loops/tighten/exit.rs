@@ -6,6 +6,7 @@ use crate::code::{Access, BlockId, Flow, Function, Inst, Replay, Space};
 use crate::graph::Mode;
 use crate::graph::address::{addresses, must_order};
 use crate::graph::latency::Latencies;
+use crate::loops::body::are_twins;
 
 /// What a loop still does after some point.
 struct Wake<'a> {
@@ -106,7 +107,8 @@ fn place(function: &Function<'_>, mut wake: Wake<'_>, insts: &[Inst]) -> Option<
             let accesses =
                 earlier.memory.as_ref().zip(inst.memory.as_ref()).filter(|(first, second)| meets(first, second));
             let memory = accesses.map(|(first, second)| latencies.memory(first, second));
-            Some(cycle + register_gap(function, earlier, inst).max(memory)?)
+            let twin = are_twins(earlier, inst).then_some(1);
+            Some(cycle + register_gap(function, earlier, inst).max(memory).max(twin)?)
         };
         let after_loop = wake.insts.iter().filter_map(|&(earlier, cycle)| ready(earlier, cycle, &may_meet));
         let after_own = placed.iter().zip(&addresses).filter_map(|(earlier, &from)| {

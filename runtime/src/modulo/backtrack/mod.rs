@@ -50,7 +50,7 @@ pub(super) fn search(
 
 /// Tries one interval, for a `body` whose operations have one encoding each.
 fn attempt(body: &Body<'_>, request: &Loop<'_>, interval: u32) -> Result<Draft, Failure> {
-    let period = Period::new(body, &request.limits, interval, 1).map_err(|cycle| period::blame(body, &cycle))?;
+    let period = Period::new(body, interval, 1).map_err(|cycle| period::blame(body, &cycle))?;
     if let Some(failure) = period.obstacle(&request.limits) {
         return Err(failure);
     }

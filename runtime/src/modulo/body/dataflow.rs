@@ -8,7 +8,7 @@ use smallvec::SmallVec;
 
 use super::{Body, End, Exit, Overwriter, Read, Source, Storage, Web, WebId};
 use crate::analysis::UnionFind;
-use crate::code::{Operand, Part, Value};
+use crate::code::{Operand, Part, Role, Value};
 
 /// A lane of a variable, or with `None` a register unit.
 type Place = (Option<Value>, u16);
@@ -21,10 +21,12 @@ struct Writes {
 }
 
 impl Writes {
-    /// The last write to `place` before `reader`, in its own iteration or else in the one before.
-    fn reaching(&self, place: Place, reader: End) -> Option<Source> {
+    /// The last write to `place` before `reader`, in its own iteration or else in the one before. A reader that
+    /// `skips` does not see the last write of its own iteration, if it writes the place itself.
+    fn reaching(&self, place: Place, reader: End, skips: bool) -> Option<Source> {
         let writes = self.by_place.get(&place)?;
-        match writes.iter().rfind(|write| write.op < reader.op) {
+        let skipped = usize::from(skips && writes.iter().any(|write| write.op == reader.op));
+        match writes.iter().filter(|write| write.op < reader.op).nth_back(skipped) {
             Some(&write) => Some(Source { write, distance: 0 }),
             None => Some(Source { write: *writes.last()?, distance: 1 }),
         }
@@ -55,7 +57,11 @@ impl Body<'_> {
             self.places(self.operand(write).part)
                 .for_each(|place| writes.by_place.entry(place).or_default().push(write));
         }
-        let reaching = |at: End| self.places(self.operand(at).part).map(|place| writes.reaching(place, at)).collect();
+        let reaching = |at: End| {
+            let Operand { part, role, .. } = *self.operand(at);
+            let skips = self.ops[at.op].is_otherwise && role == Role::Read;
+            self.places(part).map(|place| writes.reaching(place, at, skips)).collect()
+        };
         let reads: Vec<(End, SmallVec<[Option<Source>; 2]>)> =
             self.ends().filter(|&end| self.operand(end).role.needs_value()).map(|at| (at, reaching(at))).collect();
 

@@ -81,7 +81,11 @@ impl Body<'_> {
         for (id, web) in self.webs.iter_enumerated() {
             for &write in &web.writes {
                 let next = self.overwriters(id, write, self.lanes(self.operand(write).part));
-                edges.extend(next.into_iter().map(|next| overwrite(write, next, id, Rule::Output, 0)));
+                let rule = |next: Overwriter| match self.ops[next.write.op].is_otherwise && !next.wraps {
+                    true => Rule::Order(self.opposite_latency(write, next.write)),
+                    false => Rule::Output,
+                };
+                edges.extend(next.into_iter().map(|next| overwrite(write, next, id, rule(next), 0)));
             }
         }
         for read in self.reads.iter().filter(|read| read.net.is_none() && self.is_read(read.at)) {

@@ -5,6 +5,7 @@
 //! that must share a register form a *web*. A read that is tied to nothing may take its value from a copy instead of
 //! the web's register, so it puts no limit on how late the reader is.
 
+mod choices;
 mod dataflow;
 mod edges;
 mod encodings;
@@ -66,6 +67,8 @@ pub(super) struct Op {
     pub position: Option<usize>,
     /// See [`Pin::before_end`](super::Pin::before_end).
     pub before_end: Option<u32>,
+    /// Whether it runs exactly if the write before it to the same variable does not, and need not wait for that.
+    pub is_otherwise: bool,
     pub encodings: Vec<Encoding>,
     /// The operands that it writes, each with its web.
     pub writes: SmallVec<[(usize, WebId); 2]>,
@@ -238,6 +241,7 @@ impl<'a> Body<'a> {
             inst: inst.clone(),
             position: *position,
             before_end: request.pins.iter().find(|pin| Some(pin.inst) == *position).map(|pin| pin.before_end),
+            is_otherwise: false,
             encodings: Vec::new(),
             writes: SmallVec::new(),
             reads: SmallVec::new(),
@@ -259,6 +263,7 @@ impl<'a> Body<'a> {
             movers: Vec::new(),
             ports: Ports::default(),
         };
+        body.find_choices(matches!(copies, Copies::Routed(_)));
         body.trace_values(&request.live_out);
         let accesses = body.memory_dependences();
         if let Copies::Routed(lowering) = copies {
@@ -272,8 +277,8 @@ impl<'a> Body<'a> {
             body.find_nets(lowering);
         }
         body.list_encodings()?;
-        body.add_edges(&accesses, &request.orders);
         body.ports.tabulate(body.machine, body.mode);
+        body.add_edges(&accesses, &request.orders);
         Ok(body)
     }
 

@@ -63,6 +63,14 @@ impl Ports {
         self.between(first, second)[2]
     }
 
+    /// From a write to another that lands no sooner, and reaches no reader sooner.
+    pub(super) fn keeping_pace(&self, first: Port, second: Port) -> i32 {
+        let readers = self.names.indices().map(|reader| self.flow(first, reader) - self.flow(second, reader));
+        let [first, second] = [first, second].map(|port| self.timing(port));
+        let steps = [(first.first_ready, second.first_ready), (first.ready, second.ready)];
+        readers.chain(steps.map(|(first, second)| i32::from(first) - i32::from(second))).max().unwrap_or(0)
+    }
+
     #[inline]
     fn between(&self, first: Port, second: Port) -> &[i32; 3] {
         &self.latencies[first.index() * self.timings.len() + second.index()]

@@ -36,6 +36,9 @@ impl Draft {
             let value = function.value_like(shape.like);
             let info = &mut function[value];
             (info.class, info.lanes, info.hint) = (shape.class, shape.lanes, None);
+            if shape.is_shared {
+                info.root = value;
+            }
         }
         self.kernel
     }

@@ -24,6 +24,8 @@ pub(super) struct Shape {
     pub lanes: u8,
     /// A value of the loop that it holds.
     pub like: Value,
+    /// Whether it holds other variables too, and so goes by the name of none.
+    pub is_shared: bool,
 }
 
 /// The time for which a place is occupied, and what is asked of its register.
@@ -88,7 +90,7 @@ pub(super) fn pack(layout: &Layout<'_>) -> Result<Packing, Failure> {
 
 /// Adds an arc of `life` to the first bin with room for it, and gives that bin's position.
 fn put(bins: &mut Vec<Bin>, life: &Life, rows: FixedBitSet) -> usize {
-    let shape = Shape { class: life.class, lanes: life.part.lanes, like: life.part.value };
+    let shape = Shape { class: life.class, lanes: life.part.lanes, like: life.part.value, is_shared: false };
     let suits = |bin: &Bin| {
         (bin.shape.class, bin.shape.lanes) == (shape.class, shape.lanes)
             && (bin.starts - life.starts).is_empty()
@@ -99,6 +101,7 @@ fn put(bins: &mut Vec<Bin>, life: &Life, rows: FixedBitSet) -> usize {
         bins.push(Bin { shape, starts: life.starts, rows: FixedBitSet::new(), writers: Vec::new() });
         bins.len() - 1
     });
+    bins[position].shape.is_shared |= bins[position].shape.like != shape.like;
     bins[position].rows.union_with(&rows);
     bins[position].writers.extend(&life.writers);
     position

@@ -71,7 +71,7 @@ impl Search<'_> {
         let (mut statements, mut cut_body) = (None, None);
         for _ in 0..=MAX_CUTS {
             let body = cut_body.as_ref().unwrap_or(self.body);
-            let cycle = match Period::new(body, &self.request.limits, interval, unroll) {
+            let cycle = match Period::new(body, interval, unroll) {
                 Ok(period) => return self.fill(&period, work),
                 Err(cycle) => cycle,
             };

@@ -124,7 +124,7 @@ fn unrolled_copies_are_tied_an_interval_apart() {
     let function = body(&machine, "a = load [p++]; b = mul a a; c = mul b k; sum = add sum c; keep sum");
     let request = Loop::new(&function[Function::ENTRY].insts, []);
     let body = Body::new(&function, &request, &statements(&function, &request).unwrap(), Copies::AsWritten).unwrap();
-    let period = Period::new(&body, &request.limits, 2, 1).unwrap();
+    let period = Period::new(&body, 2, 1).unwrap();
     let timetable = crate::modulo::backtrack::schedule_copies(&period, &request).unwrap();
     assert!(timetable.order.len() >= 5 * 4);
     for node in timetable.order.iter().map(|node| node.index()) {

@@ -58,6 +58,32 @@ fn a_guarded_write_gets_a_register_of_its_own_if_the_next_value_would_land_on_it
 }
 
 #[test]
+fn writes_under_opposite_guards_do_not_wait_for_each_other() {
+    let machine = vliw(16, "");
+    let interval = |text, is_opposite| {
+        let mut function = body(&machine, text);
+        function[Function::ENTRY].insts.last_mut().unwrap().guard.as_mut().unwrap().negated = is_opposite;
+        pipeline(function, Algorithm::Iterative, |_| {}).interval()
+    };
+    let update = "c = load [p++]; v = add v j ?c; v = add v k ?c; keep v";
+    assert_eq!([interval(update, true), interval(update, false)], [1, 2]);
+    // A guard that changes in between is no opposite.
+    assert_eq!(interval("v = add v j ?c; c = load [p++]; v = add v k ?c; keep v", true), 2);
+}
+
+#[test]
+fn a_read_counts_towards_the_limit_in_the_cycles_in_which_it_happens() {
+    let text = "a = add a k; b = slow b k; keep a b";
+    let cycles = |read: &str| {
+        let machine = vliw(16, &format!("read_limit 1;  class slow {{ use multiplier;  read *@{read};  write *@1; }}"));
+        let outcome = pipeline(body(&machine, text), Algorithm::Iterative, |request| request.limits.min_interval = 2);
+        (outcome.interval(), outcome.cycle(0).abs_diff(outcome.cycle(1)) % 2)
+    };
+    assert_eq!([cycles("0"), cycles("1")], [(2, 1), (2, 0)]);
+    assert_eq!(cycles("0..1").0, 3);
+}
+
+#[test]
 fn copies_are_left_out_unless_they_delay_a_value() {
     let machine = vliw(16, "");
     let outcome = iterative(

@@ -51,7 +51,9 @@ pub(super) fn on_loop(routine: &Routine<'_>, report: &LoopReport, messages: &mut
             let culprit = refusal.inst.and_then(|id| routine.line(Origin::Source(id)));
             if refusal.obstacle != Obstacle::Off {
                 let note = Message::new(Severity::Note, format!("{title} is not pipelined: {refusal}"));
-                let note = refusal.obstacle.remedy().into_iter().fold(note, Message::with_help);
+                let means = if refusal.obstacle == Obstacle::Memory { " with `.no_mdep`" } else { "" };
+                let help = refusal.obstacle.remedy().map(|remedy| format!("{remedy}{means}"));
+                let note = help.into_iter().fold(note, Message::with_help);
                 messages.push(culprit.unwrap_or(head).at.place(note));
             }
             let place = culprit.map(|line| format!(" (line {})", line.at)).unwrap_or_default();
