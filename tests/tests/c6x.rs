@@ -134,6 +134,21 @@ fn a_circular_pointer_keeps_its_register_and_its_arithmetic() {
 }
 
 #[test]
+fn the_path_round_a_loop_keeps_what_the_loop_would_replace() {
+    let source = "f: .cproc p, h:l, n\n .reg c\n [!n] B done\nagain: MPY2 n, n, h:l\n LDW *p++, c\n [c] B again\n\
+                  done: .return h:l\n .endproc\n";
+    let (text, messages) = schedule_with(source.as_bytes(), &quick());
+    assert!(text.contains("1 iteration every") && messages.is_empty(), "{messages:?}\n{text}");
+}
+
+#[test]
+fn a_predicate_takes_the_side_that_has_a_register_left() {
+    for (reserved, left) in [("A0, A1, A2, B0, B1", "[B2]"), ("B0, B1, B2, A0, A2", "[A1]")] {
+        find(&code(&function(&format!(".reserve {reserved} / .reg c / CMPGT x, 1, c / [c] STW x, *p"))), left);
+    }
+}
+
+#[test]
 fn bdec_is_replaced_where_it_would_not_reach() {
     let body = |length| function(&format!("again: .loop {length} / .call g() / .endloop / BDEC again, n"));
     find(&code(&body(3)), "bdec");

@@ -37,6 +37,15 @@ impl Effect<'_> {
     fn only_looks(&self) -> bool {
         self.access().is_some_and(|access| !access.is_store && access.space != Space::Volatile)
     }
+
+    /// The name of the last of `before` that is this load from this address, if nothing since can have written there.
+    pub fn same_load(&self, before: &[Effect<'_>], aliasing: &Aliasing, context: &mut Context<'_>) -> Option<Term> {
+        (self.only_looks() && self.address.is_some()).then_some(())?;
+        let unguarded = Self { guard: None, ..self.clone() };
+        let is_harmless = |other: &&Effect<'_>| other.only_looks() || commute(other, &unguarded, aliasing, context);
+        let mut recent = before.iter().rev().take_while(is_harmless);
+        recent.find(|other| (other.inst.origin, other.address) == (self.inst.origin, self.address)).map(|it| it.name)
+    }
 }
 
 /// Checks that `result` had each effect of `source` once, on the same values, in an order that cannot be told apart.

@@ -17,6 +17,10 @@ pub(super) struct Run<'a> {
     pub effects: Vec<Effect<'a>>,
     anchor: BlockId,
     occurrences: FxHashMap<(InstId, Term), u32>,
+    /// Each load that is sure to find what an earlier one did, with the first of them. An unrolled loop may issue
+    /// such loads in any order. The source works this out, and the result is told.
+    repeats: FxHashMap<Term, Term>,
+    is_told: bool,
 }
 
 /// What the two runs of a path share.
@@ -127,7 +131,13 @@ impl Context<'_> {
 
 impl<'a> Run<'a> {
     pub fn new(function: &'a Function<'a>, anchor: BlockId, store: Store) -> Self {
-        Self { function, store, effects: Vec::new(), anchor, occurrences: FxHashMap::default() }
+        let (occurrences, repeats) = Default::default();
+        Self { function, store, effects: Vec::new(), anchor, occurrences, repeats, is_told: false }
+    }
+
+    /// This run, as one whose effects will be compared with those of `source`.
+    pub fn following(self, source: &Self) -> Self {
+        Self { repeats: source.repeats.clone(), is_told: true, ..self }
     }
 
     /// What the operands of `inst` hold now. Those that it does not read are zero.
@@ -234,7 +244,7 @@ impl<'a> Run<'a> {
         }
     }
 
-    /// Notes the effect of `inst`, if it has one, and returns the term that names it.
+    /// Notes the effect of `inst`, if it has one, and returns the term that stands for what it finds.
     fn record(
         &mut self,
         inst: &'a Inst,
@@ -253,25 +263,31 @@ impl<'a> Run<'a> {
         if !acts && inst.memory.as_ref().is_none_or(is_constant) {
             return address;
         }
+        let mut is_repeated = false;
         let name = match inst.origin {
             Origin::Source(id) => {
                 let at = address.unwrap_or(Term::ZERO);
                 let seen = self.occurrences.entry((id, at)).or_default();
                 *seen += 1;
+                is_repeated = *seen > 1;
                 context.terms.node(Kind::Effect(self.anchor, id, *seen), &[at])
             }
             Origin::Added(_) => self.store.junk(context.terms),
         };
-        self.effects.push(Effect {
-            inst,
-            name,
-            address,
-            unguarded_address,
-            inputs: TermList::from_slice(inputs),
-            guard,
-            moment,
-        });
-        Some(name)
+        let inputs = TermList::from_slice(inputs);
+        let effect = Effect { inst, name, address, unguarded_address, inputs, guard, moment };
+        if is_repeated
+            && !self.is_told
+            && let Some(earlier) = effect.same_load(&self.effects, &self.function.aliasing, context)
+        {
+            self.repeats.insert(name, self.first_of(earlier));
+        }
+        self.effects.push(effect);
+        Some(self.first_of(name))
+    }
+
+    fn first_of(&self, name: Term) -> Term {
+        self.repeats.get(&name).copied().unwrap_or(name)
     }
 
     /// Lets a result land.

@@ -183,7 +183,7 @@ impl<'a> Programs<'a> {
         let anchor = region.anchor;
         let fuel = 4 * (region.length + 64) * u64::from(rounds.trips + 1);
         let mut simulate = |is_cut: bool, context: &mut Context<'_>| {
-            let mut result = self.start(Side::Result, anchor, state);
+            let mut result = self.start(Side::Result, anchor, state).following(&source);
             let (own_end, underway) =
                 Simulation::new(&mut result, context, &state.underway, fuel, is_cut).run(anchor)?;
             effects::compare(&source, &result, anchor, context)?;

@@ -102,6 +102,18 @@ fn only_accesses_that_cannot_overlap_change_places() {
 }
 
 #[test]
+fn repeats_of_a_load_are_alike_unless_a_store_may_come_between() {
+    for (offset, expected) in [(8, None), (0, Some(Fault::WrongValue(source(0))))] {
+        let (mut twice, [p, x, y, ..]) = function(1);
+        [load(x, p, 0), store(p, p, offset), load(y, p, 0)].into_iter().for_each(|inst| _ = twice.push(inst));
+        twice.blocks[0].insts[2].origin = source(0);
+        twice.output(x);
+        twice.output(y);
+        assert_eq!(fault(&twice, &timed(&twice, &[(5, &[2, 1, 0])])), expected);
+    }
+}
+
+#[test]
 fn a_unit_is_taken_once() {
     let square = square(8);
     let result = timed(&square, &[(6, &[0, 3, 5, 0])]);

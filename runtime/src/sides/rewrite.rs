@@ -26,15 +26,24 @@ pub(super) fn rewrite(
     Ok(in_order(function, insts))
 }
 
-/// Sorts `insts` by cycle, as far as their dependences allow. Loads go last in theirs, when most registers are free.
+/// Sorts `insts` by cycle, as far as their dependences allow.
+///
+/// The allocator sees only this order, so within a cycle those that free registers go before those that take them.
 fn in_order(function: &Function<'_>, insts: Vec<Inst>) -> Vec<Inst> {
+    let mut last_read: FxHashMap<Part, u32> = FxHashMap::default();
+    for (inst, input) in insts.iter().flat_map(|inst| inst.inputs().map(move |input| (inst, input))) {
+        last_read.entry(input.part).and_modify(|last| *last = inst.cycle.max(*last)).or_insert(inst.cycle);
+    }
+    let growth = |inst: &Inst| {
+        let freed = inst.inputs().filter(|input| last_read[&input.part] == inst.cycle);
+        let lanes = |operand: &Operand| i32::from(operand.part.lanes);
+        inst.outputs().map(lanes).sum::<i32>() - freed.map(lanes).sum::<i32>()
+    };
     let graph = Graph::unrolled(function, &insts, 1, Mode::Sequence);
-    let mut keys: Vec<(u32, bool)> = Vec::with_capacity(insts.len());
+    let mut keys: Vec<(u32, i32)> = Vec::with_capacity(insts.len());
     for (node, inst) in graph.nodes().zip(&insts) {
-        let is_load = inst.memory.as_ref().is_some_and(|access| !access.is_store);
-        keys.push(
-            graph.predecessors(node).iter().map(|edge| keys[edge.node.index()]).fold((inst.cycle, is_load), Ord::max),
-        );
+        let before = graph.predecessors(node).iter().map(|edge| keys[edge.node.index()]);
+        keys.push(before.fold((inst.cycle, growth(inst)), Ord::max));
     }
     let mut keyed: Vec<_> = keys.into_iter().zip(insts).collect();
     keyed.sort_by_key(|&(key, _)| key);

@@ -1,7 +1,7 @@
 //! Joins the code round pipelined loops with its neighbours, so that each run of it is scheduled as one block.
 
-use crate::analysis::Cfg;
-use crate::code::{BlockId, Flow, Function, Inst};
+use crate::analysis::{Cfg, Liveness};
+use crate::code::{BlockId, Flow, Function, Inst, Part};
 
 /// The most instructions in a returning block that is duplicated to save a jump to it.
 const MAX_DUPLICATED: usize = 12;
@@ -18,7 +18,8 @@ pub(in crate::loops) struct Seam {
 }
 
 pub(in crate::loops) fn stitch(function: &mut Function<'_>, seams: Vec<Seam>) {
-    seams.iter().for_each(|seam| hoist(function, seam));
+    let liveness = Liveness::of(function);
+    seams.iter().for_each(|seam| hoist(function, &liveness, seam));
     // The checker relates a loop's set-up to its counter only if both start from one anchor.
     let kept: Vec<BlockId> = seams.iter().flat_map(|seam| seam.preheader.into_iter().chain([seam.head])).collect();
     for &exit in seams.iter().flat_map(|seam| seam.exits.iter().rev()) {
@@ -40,13 +41,21 @@ pub(in crate::loops) fn stitch(function: &mut Function<'_>, seams: Vec<Seam>) {
     }
 }
 
-/// Moves the set-up to the end of the block before. It writes only new values, so it may pass a branch there.
-fn hoist(function: &mut Function<'_>, seam: &Seam) {
+/// Moves the set-up to the end of the block before. It may pass a branch there, if the other path reads nothing of it.
+fn hoist(function: &mut Function<'_>, liveness: &Liveness, seam: &Seam) {
     let Some(preheader) = seam.preheader else { return };
+    let is_read_elsewhere = |part: Part| {
+        let mut branch = function[preheader].insts.last().into_iter().filter(|last| last.is_terminator());
+        let mut others = function[preheader].successors().filter(|&next| next != seam.head);
+        branch.any(|branch| branch.inputs().any(|input| input.part.overlaps(part)))
+            || others.any(|other| liveness.live_in(other).overlaps(part))
+    };
     let is_harmless = |inst: &&Inst| {
         let mut written =
             inst.outputs().filter_map(|output| function.register(output.part)).flat_map(|own| own.units());
-        inst.is_pure() && written.all(|unit| !function.allocatable.contains(unit))
+        inst.is_pure()
+            && written.all(|unit| !function.allocatable.contains(unit))
+            && !inst.outputs().any(|output| is_read_elsewhere(output.part))
     };
     let count = function[seam.head].insts.iter().take_while(is_harmless).count();
     let setup: Vec<Inst> = function[seam.head].insts.drain(..count).collect();
