@@ -49,13 +49,16 @@
 //! | write your own copies, spills and frame | [`schedule_with`] and a [`Lowering`] |
 //! | learn what became of a loop | [`Schedule::loops`], in the types of [`loops`] |
 //! | run one phase in your own pipeline | [`list`] after allocation, [`pressure`] before it, [`modulo`] for a kernel |
-//! | look into the code | [`graph`] for dependences, [`analysis`] for control flow and liveness |
 //! | prove a transformation of your own | [`check`] |
+//!
+//! What these pages show stays compatible from release to release. What they hide serves Pipewright's other crates, and
+//! may change; so may the layout of a [`Machine`]'s tables, which only [`machine!`] is meant to build.
 
 // The code that `machine!` generates names this crate, in its own tests too.
 extern crate self as pipewright;
 
 mod allocate;
+#[doc(hidden)]
 pub mod analysis;
 pub mod check;
 pub mod code;
@@ -63,6 +66,7 @@ mod driver;
 mod error;
 #[cfg(test)]
 mod fixtures;
+#[doc(hidden)]
 pub mod graph;
 pub mod list;
 pub mod loops;

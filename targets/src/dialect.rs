@@ -98,10 +98,6 @@ impl Message {
         Self::new(Severity::Warning, text).at(line)
     }
 
-    pub(crate) fn note(line: usize, text: impl AsRef<str>) -> Self {
-        Self::new(Severity::Note, text).at(line)
-    }
-
     pub(crate) fn at(self, line: usize) -> Self {
         Self { line: Some(line), ..self }
     }

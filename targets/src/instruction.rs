@@ -119,11 +119,10 @@ fn variant(
         Argument::Word(word) => Some(Argument::Word(word.clone())),
     });
     let arguments = arguments.collect::<Option<_>>()?;
-    Some(Variant {
-        class: machine[statement.form].class,
-        operands: constraints.into_iter().collect::<Option<_>>()?,
-        statement: Some(Statement { mnemonic: statement.mnemonic, form: statement.form, arguments }),
-    })
+    let mut variant = Variant::new(machine[statement.form].class, []);
+    variant.operands = constraints.into_iter().collect::<Option<_>>()?;
+    variant.statement = Some(Statement { mnemonic: statement.mnemonic, form: statement.form, arguments });
+    Some(variant)
 }
 
 /// A formula over a form's fields, as one over the instruction's operands. `None` if it needs a symbol's value.

@@ -45,17 +45,25 @@ pub fn compare_c6x(source: &Path, scheduled: &[u8], cpu: &str) -> Result<Value, 
     })
 }
 
-/// Like [`compare_c6x`] for each program with its output, in one run of the judge and on the fewer inputs that suit
-/// thousands of generated programs. Returns the judge's objection to each, if it has one.
-pub fn compare_generated_c6x(cases: &[(&crate::c6x::Program, &[u8])], cpu: &str) -> Vec<Option<String>> {
+/// Linear assembly, the spec that says how to call it, and what it was scheduled to.
+#[derive(Clone, Debug)]
+pub struct C6xCase {
+    /// The linear assembly.
+    pub source: Vec<u8>,
+    /// The spec, in JSON.
+    pub spec: Vec<u8>,
+    /// The scheduled assembly.
+    pub output: Vec<u8>,
+}
+
+/// The judge's objection to each of `cases`, if it has one. It starts once, and tries two inputs of each size.
+pub fn compare_many_c6x(cases: &[C6xCase], cpu: &str) -> Vec<Option<String>> {
     let folder = tempfile::tempdir().expect("a temporary folder");
     let mut command = Command::new(format!("{}/judges/c6x/c6x-judge", env!("CARGO_MANIFEST_DIR")));
     command.args(["each", "--json", "--cpu", cpu, "--gnu-only", "--trials", "2"]);
-    for (number, &(program, output)) in cases.iter().enumerate() {
+    for (number, case) in cases.iter().enumerate() {
         let name = folder.path().join(number.to_string());
-        for (extension, text) in
-            [("sa", program.reference.as_bytes()), ("json", program.spec.as_bytes()), ("s", output)]
-        {
+        for (extension, text) in [("sa", &case.source), ("json", &case.spec), ("s", &case.output)] {
             std::fs::write(name.with_extension(extension), text).expect("room in the temporary folder");
         }
         command.arg(name);

@@ -225,6 +225,11 @@ fn an_access_passes_a_conditional_one_whose_base_was_moved_under_that_condition(
 }
 
 #[test]
+fn a_conditional_write_may_be_settled_by_a_later_conditional_return() {
+    code("vldrls d0, [r0, #24] / b 1f / 1: bxhi lr / b g");
+}
+
+#[test]
 fn a_result_that_only_a_private_caller_could_read_is_kept() {
     let code = code("add ip, r0, r1 / cmp r0, r1 / bx lr");
     assert!(has(&code, "add r12, r0, r1") && has(&code, "cmp"), "{code:#?}");
@@ -418,5 +423,27 @@ fn compiler_output_runs_as_it_did() {
         judge::run(gcc.args(["-mfpu=neon", "-S"]).args(flags.split(' ')).arg(program).arg("-o").arg(&path)).unwrap();
         std::fs::copy(program.with_extension("json"), path.with_extension("json")).unwrap();
         run(&path);
+    }
+}
+
+#[test]
+#[ignore = "needs GCC for ARM and qemu"]
+fn whole_programs_print_what_they_did() {
+    let folder = tempfile::tempdir().unwrap();
+    let [path, program] = ["program.s", "program"].map(|name| folder.path().join(name));
+    let printed = |text: &[u8]| {
+        std::fs::write(&path, text).unwrap();
+        judge::run(Command::new("arm-linux-gnueabihf-gcc").arg("-static").arg(&path).arg("-o").arg(&program)).unwrap();
+        judge::run(Command::new("qemu-arm").arg(&program)).unwrap()
+    };
+    for source in corpus::files("arm/programs", "c") {
+        for flags in ["-O2 -mthumb -g", "-Os -mthumb -fPIC", "-O0 -marm", "-O3 -marm -fPIC"] {
+            let mut gcc = Command::new("arm-linux-gnueabihf-gcc");
+            gcc.args(["-mfpu=neon", "-funwind-tables", "-S", "-o-"]).args(flags.split(' ')).arg(&source);
+            let before = judge::run(&mut gcc).unwrap();
+            let (after, _) = schedule_for("cortex-a8", before.as_bytes(), &settings(Pressure::Best, false));
+            assert_ne!(lines(&after), lines(&before), "{source:?} {flags}");
+            assert_eq!(printed(after.as_bytes()), printed(before.as_bytes()), "{source:?} {flags}");
+        }
     }
 }

@@ -149,6 +149,13 @@ fn a_predicate_takes_the_side_that_has_a_register_left() {
 }
 
 #[test]
+fn half_of_a_pair_can_be_a_predicate_when_no_pair_of_predicates_is_free() {
+    let body =
+        ".map x/A0, n/B1 / .reg h:l / LDDW *p, h:l / [!h] MPYLI x, n, h:l / STW x, *p / STW n, *p[1] / .return h:l";
+    assert!(find(&code(&function(body)), "mpy").contains("[!"));
+}
+
+#[test]
 fn bdec_is_replaced_where_it_would_not_reach() {
     let body = |length| function(&format!("again: .loop {length} / .call g() / .endloop / BDEC again, n"));
     find(&code(&body(3)), "bdec");
@@ -249,22 +256,27 @@ fn the_assembler_takes_what_the_judge_cannot_run() {
 #[ignore = "needs the GNU assembler for the C6X, and Python"]
 fn the_corpus_computes_what_its_source_does() {
     let every = [Pipeline::Best, Pipeline::Backtrack, Pipeline::Iterative, Pipeline::Off];
-    for (folder, pipelines) in
-        [("habits", &every[..]), ("traps", &every), ("kernels", &every[..1]), ("blocks", &every[..1])]
-    {
-        for path in corpus::files(&format!("c6x/{folder}"), "sa") {
-            let source = std::fs::read(&path).unwrap();
-            for &pipeline in pipelines {
+    let folders = ["habits", "traps", "kernels", "blocks"];
+    for (machine, pipelines) in cores().into_iter().zip([&every[..1], &every]) {
+        let (mut names, mut cases) = (Vec::new(), Vec::new());
+        for path in folders.iter().flat_map(|folder| corpus::files(&format!("c6x/{folder}"), "sa")) {
+            let [source, spec] = ["sa", "json"].map(|extension| std::fs::read(path.with_extension(extension)).unwrap());
+            let is_small = folders[..2].iter().any(|folder| path.parent().unwrap().ends_with(folder));
+            for &pipeline in if is_small { pipelines } else { &every[..1] } {
                 let mut settings = quick();
                 settings.options.pipeline = pipeline;
-                judge::compare_c6x(&path, schedule_with(&source, &settings).0.as_bytes(), "c674x").unwrap();
+                let output = match pipewright_targets::schedule(machine, &source, &settings) {
+                    Err(messages) if messages.iter().all(|message| message.text.contains("`c64x+` has no")) => break,
+                    outcome => outcome.unwrap(),
+                };
+                assert!(output.messages.iter().all(|message| message.severity < Severity::Error), "{path:?}");
+                judge::assemble_c6x(&output.text, &machine.name).unwrap();
+                names.push(format!("{}, {}, {pipeline:?}", path.display(), machine.name));
+                cases.push(judge::C6xCase { source: source.clone(), spec: spec.clone(), output: output.text });
             }
-            match pipewright_targets::schedule(cores()[0], &source, &quick()) {
-                Ok(output) => drop(judge::compare_c6x(&path, &output.text, "c64x+").unwrap()),
-                Err(messages) => {
-                    assert!(messages.iter().all(|message| message.text.contains("`c64x+` has no")), "{messages:#?}")
-                }
-            }
+        }
+        for (name, objection) in names.iter().zip(judge::compare_many_c6x(&cases, &machine.name)) {
+            assert_eq!(objection, None, "{name}");
         }
     }
 }

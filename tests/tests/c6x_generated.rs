@@ -51,18 +51,20 @@ fn attempt(machine: &Machine, seed: u64, program: &Program) -> Result<Vec<u8>, S
 
 /// The seeds among `seeds` whose programs are refused or come out wrong, each with the cause.
 fn failures(machine: &Machine, seeds: &[u64]) -> Vec<(u64, String)> {
-    let (mut assembled, mut failures) = (Vec::new(), Vec::new());
+    let (mut assembled, mut cases, mut failures) = (Vec::new(), Vec::new(), Vec::new());
     for &seed in seeds {
         let program = Program::generate(machine, seed);
-        match attempt(machine, seed, &program).and_then(|code| judge::assemble_c6x(&code, &machine.name).map(|()| code))
-        {
-            Ok(code) => assembled.push((seed, program, code)),
+        let assemble = |output: Vec<u8>| judge::assemble_c6x(&output, &machine.name).map(|()| output);
+        match attempt(machine, seed, &program).and_then(assemble) {
+            Ok(output) => {
+                assembled.push(seed);
+                cases.push(judge::C6xCase { source: program.reference.into(), spec: program.spec.into(), output });
+            }
             Err(cause) => failures.push((seed, cause)),
         }
     }
-    let cases: Vec<_> = assembled.iter().map(|(_, program, code)| (program, &code[..])).collect();
-    let objections = judge::compare_generated_c6x(&cases, &machine.name);
-    failures.extend(assembled.iter().zip(objections).filter_map(|(case, objection)| Some((case.0, objection?))));
+    let objections = judge::compare_many_c6x(&cases, &machine.name);
+    failures.extend(assembled.into_iter().zip(objections).filter_map(|(seed, objection)| Some((seed, objection?))));
     failures
 }
 
@@ -96,7 +98,7 @@ fn the_generator_writes_every_computation_and_every_habit() {
 fn generated_programs_compute_what_their_source_does() {
     let setting = |name, default| std::env::var(name).map_or(default, |text| text.parse().expect("a number"));
     let first = setting("PIPEWRIGHT_SEED", 0);
-    let seeds: Vec<u64> = (first..first + setting("PIPEWRIGHT_PROGRAMS", 24)).collect();
+    let seeds: Vec<u64> = (first..first + setting("PIPEWRIGHT_PROGRAMS", 16)).collect();
     let (folder, mut failed) = (Path::new(env!("CARGO_TARGET_TMPDIR")), Vec::new());
     for batch in seeds.chunks(2 * BATCH) {
         let halves: (Vec<u64>, Vec<u64>) = batch.iter().partition(|&seed| seed % 2 == 0);

@@ -54,8 +54,7 @@ fn an_instruction_with_an_id_out_of_range() {
         inst
     }
     fn variant(class: u16, constraint: u16) -> Option<std::sync::Arc<[Variant]>> {
-        let operands = [(PortId::DEFAULT, Some(RegClassId(constraint)))].into_iter().collect();
-        Some([Variant { class: ClassId(class), operands, statement: None }].into())
+        Some([Variant::new(ClassId(class), [(PortId::DEFAULT, Some(RegClassId(constraint)))])].into())
     }
     let insts: [fn(Value) -> Inst; 13] = [
         |_| Inst::new(ClassId(99)),

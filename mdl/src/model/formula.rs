@@ -24,6 +24,7 @@ pub enum Step {
 
 /// A binary operation on machine words. A comparison gives 1 or 0.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub enum Operator {
     /// `a + b`
     Add,

@@ -32,37 +32,20 @@ use crate::code::Function;
 use crate::{Error, Frame, Lowering};
 use ranges::Ranges;
 
-/// What allocation did to a function.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Allocation {
-    /// What the code needs of the stack frame.
-    pub frame: Frame,
-    /// The stores that it added.
-    pub spills: u32,
-    /// The loads that it added.
-    pub reloads: u32,
-    /// The instructions that it repeated in place of a load.
-    pub recomputations: u32,
-    /// The copies that it added.
-    pub copies: u32,
-    /// The stores and loads, each counted as often as [`Cfg::frequency`](crate::analysis::Cfg::frequency) expects it to run.
-    pub weighted_spills: u64,
-}
-
-/// Gives a register to every value that `function` names, within the constraints of the variants now selected.
+/// Gives a register to every value that `function` names, within the constraints of the variants now selected, and
+/// returns what the code then needs of the stack frame.
 ///
 /// Values may be split, so operands, inputs and outputs can name new ones afterwards. If no instruction has a cycle
 /// yet and the hints are a valid allocation, they are followed. After an error the function is of no use.
-pub(crate) fn allocate(function: &mut Function<'_>, lowering: &dyn Lowering) -> Result<Allocation, Error> {
+pub(crate) fn allocate(function: &mut Function<'_>, lowering: &dyn Lowering) -> Result<Frame, Error> {
     handover::tighten(function);
     let (cfg, landings) = landings::add(function);
     let ranges = Ranges::of(function, &cfg, &Liveness::with_cfg(function, &cfg));
     let residence = spill::relieve(function, &ranges);
     let assignment = assign::assign(function, &ranges, &residence)?;
-    let allocation = rewrite::rewrite(function, &ranges, &assignment, lowering)?;
+    let frame = rewrite::rewrite(function, &ranges, &assignment, lowering)?;
     landings::remove_empty(function, &landings);
-    Ok(allocation)
+    Ok(frame)
 }
 
 /// Estimates of what each added instruction costs, relative to one another.

@@ -8,16 +8,16 @@ use super::assign::{Assignment, Passage};
 use super::ranges::{AtomId, Ranges, StopId};
 use super::recipes::written_units;
 use super::timeline::{Phase, Point, Position};
-use super::{Allocation, stores, transfer};
+use super::{stores, transfer};
 use crate::code::{BlockId, Function, Inst, Origin, Part, Reason, Value, ValueInfo};
-use crate::{Error, Lowering, sides};
+use crate::{Error, Frame, Lowering, sides};
 
 pub(super) fn rewrite(
     function: &mut Function<'_>,
     ranges: &Ranges,
     assignment: &Assignment,
     lowering: &dyn Lowering,
-) -> Result<Allocation, Error> {
+) -> Result<Frame, Error> {
     let (stores, reloads) = stores::transfers(ranges, assignment);
     let in_memory = stores.iter().chain(&reloads).map(|&stop| ranges[stop].atom);
     let (slots, spill_bytes) =
@@ -31,7 +31,6 @@ pub(super) fn rewrite(
         slots,
         names: FxHashMap::default(),
         added: Vec::new(),
-        allocation: Allocation::default(),
     };
     let needless = writer.needless_steps();
     stores.into_iter().try_for_each(|stop| writer.store(stop))?;
@@ -39,11 +38,7 @@ pub(super) fn rewrite(
     reloads.into_iter().filter(|stop| !needless.contains(stop)).try_for_each(|stop| writer.reload(stop))?;
     writer.rename();
     writer.splice(&needless.iter().map(|&stop| Position::of(ranges[stop].points.start).0).collect());
-
-    let mut allocation = writer.allocation;
-    allocation.frame.spill_bytes = spill_bytes;
-    allocation.frame.saved = function.preserved & written_units(function);
-    Ok(allocation)
+    Ok(Frame { spill_bytes, saved: function.preserved & written_units(function) })
 }
 
 struct Writer<'a, 'm> {
@@ -57,7 +52,6 @@ struct Writer<'a, 'm> {
     names: FxHashMap<(Part, RegUnit), Value>,
     /// The new instructions, each with the point at which it runs.
     added: Vec<(Point, Inst)>,
-    allocation: Allocation,
 }
 
 impl Writer<'_, '_> {
@@ -92,11 +86,7 @@ impl Writer<'_, '_> {
         let insts = transfer::in_pieces(self.function, from, &|part, offset| {
             self.lowering.spill(self.function, part, slot + offset)
         });
-        let count =
-            self.add(insts.ok_or_else(|| self.too_few(from))?, self.ranges[stop].points.end - 1, Reason::Spill)?;
-        self.allocation.spills += count;
-        self.allocation.weighted_spills += u64::from(count) * self.ranges.frequency(stop);
-        Ok(())
+        self.add(insts.ok_or_else(|| self.too_few(from))?, self.ranges[stop].points.end - 1, Reason::Spill)
     }
 
     fn reload(&mut self, stop: StopId) -> Result<(), Error> {
@@ -111,15 +101,12 @@ impl Writer<'_, '_> {
             inst.cycle = self.ranges.timeline.cycle(point);
             sides::select_fitting(self.function, &mut inst)?;
             self.added.push((point, inst));
-            self.allocation.recomputations += 1;
         }
         if recipe.is_empty() {
             let insts = transfer::in_pieces(self.function, to, &|part, offset| {
                 self.lowering.reload(self.function, part, self.slots[atom] + offset)
             });
-            let count = self.add(insts.ok_or_else(|| self.too_few(to))?, point, Reason::Reload)?;
-            self.allocation.reloads += count;
-            self.allocation.weighted_spills += u64::from(count) * self.ranges.frequency(stop);
+            self.add(insts.ok_or_else(|| self.too_few(to))?, point, Reason::Reload)?;
         }
         Ok(())
     }
@@ -129,19 +116,18 @@ impl Writer<'_, '_> {
         {
             let (to, from) = (self.named(gap), self.named(before));
             let insts = transfer::copy(self.function, self.lowering, to, from)?;
-            self.allocation.copies += self.add(insts, position.at(Phase::Move), Reason::Copy)?;
+            self.add(insts, position.at(Phase::Move), Reason::Copy)?;
         }
         Ok(())
     }
 
-    fn add(&mut self, insts: Vec<Inst>, point: Point, reason: Reason) -> Result<u32, Error> {
-        let count = insts.len() as u32;
+    fn add(&mut self, insts: Vec<Inst>, point: Point, reason: Reason) -> Result<(), Error> {
         for mut inst in insts {
             (inst.origin, inst.cycle) = (Origin::Added(reason), self.ranges.timeline.cycle(point));
             sides::select_fitting(self.function, &mut inst)?;
             self.added.push((point, inst));
         }
-        Ok(count)
+        Ok(())
     }
 
     fn too_few(&self, part: Part) -> Error {

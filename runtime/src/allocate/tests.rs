@@ -1,10 +1,19 @@
 use pipewright_mdl::{Formula, Machine, RegSet, RegUnit};
 
-use super::{Allocation, allocate, coalesce};
+use super::{allocate, coalesce};
 use crate::check::check;
 use crate::code::{BlockId, Flow, Function, Inst, Operand, Origin, Part, Reason, Role, Value};
 use crate::fixtures::{code, machine, random_block, random_loop, superscalar};
-use crate::{Described, Error};
+use crate::{Described, Error, Frame};
+
+/// The frame of an allocated function, and the instructions that it got.
+#[derive(Debug)]
+struct Allocation {
+    frame: Frame,
+    spills: usize,
+    reloads: usize,
+    copies: usize,
+}
 
 /// Four words that make two pairs, two of them predicates, and a flag that can be neither copied nor spilled.
 fn overlapping() -> Machine {
@@ -25,9 +34,11 @@ fn overlapping() -> Machine {
 /// `source` with its registers, once the checker has passed it.
 fn allocated<'m>(source: &Function<'m>) -> (Function<'m>, Allocation) {
     let mut function = source.clone();
-    let allocation = allocate(&mut function, &Described).unwrap();
+    let frame = allocate(&mut function, &Described).unwrap();
+    let count = |reason| function.insts().filter(|inst| inst.origin == Origin::Added(reason)).count();
+    let [spills, reloads, copies] = [Reason::Spill, Reason::Reload, Reason::Copy].map(count);
     check(source, &function).unwrap_or_else(|violation| panic!("{violation}\n{source}\n{function}"));
-    (function, allocation)
+    (function, Allocation { frame, spills, reloads, copies })
 }
 
 fn coalesced<'m>(source: &Function<'m>) -> Function<'m> {
@@ -80,8 +91,9 @@ fn what_is_needed_last_is_spilled() {
 fn a_constant_is_computed_again() {
     let machine = superscalar(2);
     let text = "k = add; a = mul k; b = mul a; c = mul a b; d = mul c k; keep d";
-    let (_, allocation) = allocated(&with_copies(&machine, text));
-    assert_eq!((allocation.recomputations, allocation.spills, allocation.reloads), (1, 0, 0));
+    let (function, allocation) = allocated(&with_copies(&machine, text));
+    let constants = function.insts().filter(|inst| inst.operands.len() == 1).count();
+    assert_eq!((constants, allocation.spills, allocation.reloads), (2, 0, 0));
 }
 
 #[test]

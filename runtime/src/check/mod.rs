@@ -45,6 +45,9 @@ use crate::code::{BlockId, Function};
 
 /// How often, on average, an anchor may be revisited. Each visit but the last splits some set of equal places.
 const VISITS: usize = 200;
+/// After so many changes, an anchor's state can only lose facts. Until then it may also gain them, which proves more
+/// but can go round in circles where a loop has several ways in.
+const FREE_CHANGES: usize = 8;
 
 /// Checks `result` against `source`.
 ///
@@ -68,10 +71,13 @@ pub fn check(source: &Function<'_>, result: &Function<'_>) -> Result<(), Violati
         index_vec::index_vec![BTreeMap::new(); result.blocks.len()];
     arrivals[Function::ENTRY].insert(None, vec![programs.entry(&mut terms)]);
 
+    let mut changes = index_vec::index_vec![0; result.blocks.len()];
     let mut pending = BTreeSet::from([0]);
     for _ in 0..VISITS * order.len() {
         let Some(anchor) = pending.pop_first().map(|index| order[index]) else { return Ok(()) };
-        let state = join::join(anchor, arrivals[anchor].values().flatten(), &mut terms);
+        let old = states[anchor].as_ref().filter(|_| changes[anchor] >= FREE_CHANGES);
+        let old = old.map(|state| Arrival { state: state.clone(), ..Arrival::default() });
+        let state = join::join(anchor, arrivals[anchor].values().flatten().chain(&old), &mut terms);
         if states[anchor].as_ref() == Some(&state) {
             continue;
         }
@@ -80,6 +86,7 @@ pub fn check(source: &Function<'_>, result: &Function<'_>) -> Result<(), Violati
             pending.insert(position[target]);
         }
         states[anchor] = Some(state);
+        changes[anchor] += 1;
     }
     Err(Fault::Shape("the checker's analysis does not settle").at(Function::ENTRY, 0))
 }

@@ -224,6 +224,8 @@ impl<'a> Programs<'a> {
                 .extend(run.store.contents().filter(is_live).map(|(place, term)| ((side, place), term)));
         }
         for term in arrival.state.places.values_mut() {
+            // A copy in one program alone may have settled a guarded write by what the path knows.
+            *term = context.path.seen(*term, None, context.terms);
             let canonical = context.path.canonical(*term, context.terms);
             if canonical != *term {
                 arrival.canonical.insert(*term, canonical);

@@ -61,6 +61,7 @@ pub struct Pipelined {
 
 /// How the loop buffer runs a block. Iteration `k` issues the block's cycle `c` at `k × interval + c`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Replay {
     /// The initiation interval.
     pub interval: u32,

@@ -48,13 +48,22 @@ pub struct Inst {
 
 /// One way to encode an instruction: on one side or the other, over a cross path, with its operands turned round.
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub struct Variant {
     /// Its timing class.
     pub class: ClassId,
     /// For each of the instruction's first operands, its name and its constraint. Any others stay as they are.
     pub operands: SmallVec<[(PortId, Option<RegClassId>); 4]>,
     /// How to print it; a register is an operand's position.
+    #[doc(hidden)]
     pub statement: Option<Statement<u8>>,
+}
+
+impl Variant {
+    /// An encoding in `class`, with the name and the constraint of each of the instruction's first operands.
+    pub fn new(class: impl Into<ClassId>, operands: impl IntoIterator<Item = (PortId, Option<RegClassId>)>) -> Self {
+        Self { class: class.into(), operands: operands.into_iter().collect(), statement: None }
+    }
 }
 
 /// The condition under which an instruction runs.

@@ -34,7 +34,7 @@ impl<'m> Candidate<'m> {
         strategy: Strategy,
         lowering: &dyn Lowering,
     ) -> Result<Self, Error> {
-        let frame = allocate::allocate(&mut function, lowering)?.frame;
+        let frame = allocate::allocate(&mut function, lowering)?;
         if !lowering.frame(&mut function, &frame) {
             return Err(Error::NotProvided("a stack frame"));
         }

@@ -26,6 +26,7 @@ pub struct Kernel {
 
 /// A copy that the code round a kernel has to make. No move writes what another of its list reads.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Move {
     /// The destination.
     pub to: Part,

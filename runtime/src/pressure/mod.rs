@@ -26,10 +26,12 @@ use index_vec::IndexVec;
 pub(crate) use census::Census;
 pub use trace::Choice;
 
+pub use crate::graph::Node;
+
 use crate::Error;
 use crate::analysis::{Cfg, Liveness};
 use crate::code::{BlockId, Function};
-use crate::graph::{Graph, Mode, Node};
+use crate::graph::{Graph, Mode};
 use crate::list::{self, Heuristic, Scheduler};
 use ranges::Ranges;
 use sets::{Counts, Sets};

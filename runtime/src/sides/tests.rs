@@ -1,6 +1,7 @@
 use pipewright_mdl::{Formula, Machine, PortId, RegUnit};
 
 use super::{Effort, assign};
+use crate::analysis::Cfg;
 use crate::check::check;
 use crate::code::{Function, Origin, Reason, Value, Variant};
 use crate::fixtures::{code, machine, random_block};
@@ -19,6 +20,7 @@ fn clustered() -> Machine {
             class add      { use mover;  provides copy; }
             class mul[s]   { use alu[s]; }
             class cross[s] { use alu[s] + path[s]; }
+            class jump     { use mover; }
             class load     { use memory;  latency 2, base = 1;  provides reload; }
             class store    { use memory;  provides spill; }
         }",
@@ -32,8 +34,7 @@ fn sided<'m>(machine: &'m Machine, text: &str) -> Function<'m> {
     for inst in function.blocks[0].insts.iter_mut().filter(|inst| machine[inst.class].name == "mulA") {
         let variant = |(name, side, first): (&str, usize, usize)| {
             let operand = |position| (PortId::DEFAULT, sides[if position == 0 { first } else { side }]);
-            let operands = (0..inst.operands.len()).map(operand).collect();
-            Variant { class: machine.class_named(name).unwrap(), operands, statement: None }
+            Variant::new(machine.class_named(name).unwrap(), (0..inst.operands.len()).map(operand))
         };
         inst.variants = Some([("mulA", 0, 0), ("mulB", 1, 1), ("crossA", 0, 1), ("crossB", 1, 0)].map(variant).into());
     }
@@ -98,4 +99,19 @@ fn more_values_than_one_side_holds_need_no_spill() {
 fn a_block_of_several_windows_keeps_its_meaning() {
     let machine = clustered();
     assigned(&sided(&machine, &random_block(1, 2 * super::WINDOW + 100)), Effort::BALANCE);
+}
+
+#[test]
+fn moves_go_to_the_hot_block_and_a_long_function_has_a_budget() {
+    let machine = clustered();
+    let chain = "a = mul a a;".repeat(100);
+    let shares = |text: &str| {
+        let function = sided(&machine, text);
+        let searches: Vec<_> = Effort::searches(&function, 100).collect();
+        (searches.len(), searches[0].share_out(&function, &Cfg::of(&function)).raw)
+    };
+    assert_eq!(shares(&chain), (3, vec![1500]));
+    assert_eq!(shares(&chain.repeat(100)), (1, vec![180]));
+    assert_eq!(shares("a = mul a a").1, [Effort::BALANCE.sweeps]);
+    assert_eq!(shares(&format!("{chain} loop; {chain} jump ?a")).1[..2], [187, 1500]);
 }

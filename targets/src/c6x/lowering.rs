@@ -113,7 +113,7 @@ impl Lowering for Code<'_> {
             _ => return None,
         };
         let mut insts = Vec::new();
-        let inst = self.selector.select(function, mnemonic(operator), &args, |function, number| {
+        let inst = self.selector.select(function, mnemonic(operator)?, &args, |function, number| {
             let part = self.abi.variable(function, 1);
             insts.extend(self.selector.constant(function, part, number)?);
             Some(part)
@@ -202,8 +202,8 @@ impl Lowering for Code<'_> {
     }
 }
 
-fn mnemonic(operator: Operator) -> &'static str {
-    match operator {
+fn mnemonic(operator: Operator) -> Option<&'static str> {
+    Some(match operator {
         Operator::Add => "add",
         Operator::Subtract => "sub",
         Operator::Multiply => "mpy32",
@@ -215,5 +215,6 @@ fn mnemonic(operator: Operator) -> &'static str {
         Operator::Equal => "cmpeq",
         Operator::Less => "cmplt",
         Operator::LessUnsigned => "cmpltu",
-    }
+        _ => return None,
+    })
 }

@@ -286,11 +286,7 @@ impl Builder<'_> {
             };
             let operands =
                 inst.operands.iter().filter(|operand| operand.role != Role::Guard).enumerate().map(constraint);
-            Variant {
-                class: self.inst(&format!("op{index}{name}")).class,
-                operands: operands.collect(),
-                statement: None,
-            }
+            Variant::new(self.inst(&format!("op{index}{name}")).class, operands)
         };
         [(0, "A", false), (1, "B", false), (0, "xA", true), (1, "xB", true)].map(variant).into()
     }

@@ -71,8 +71,7 @@ impl Clustered {
                 (operand.port, file(position).filter(|_| operand.role != Role::Guard))
             };
             let class = format!("{stem}{}{}", if crossing.is_some() { "_far" } else { "" }, side + 1);
-            let operands = inst.operands.iter().enumerate().map(constraint).collect();
-            Variant { class: machine.class_named(&class).unwrap(), operands, statement: None }
+            Variant::new(machine.class_named(&class).unwrap(), inst.operands.iter().enumerate().map(constraint))
         };
         let variants = crossings.flat_map(|crossing| [(0, crossing), (1, crossing)]).map(variant).collect();
         inst.variants = Some(variants);

@@ -120,9 +120,12 @@ impl<'c> Reader<'c, '_> {
         let Some((name, negated)) = self.line.predicate() else { return Ok(None) };
         let mut part = self.names.get(name).ok_or_else(|| select::undeclared(name))?;
         let guards = self.context.machine.isa.guards.map(|class| &self.context.machine[class]);
-        if self.function.register(part).zip(guards).is_some_and(|(register, class)| !class.contains(register)) {
-            let pinned = std::mem::replace(&mut part, self.variable(1));
-            self.copy(part, pinned)?;
+        let is_pinned_elsewhere =
+            self.function.register(part).zip(guards).is_some_and(|(register, class)| !class.contains(register));
+        // Only two pairs are made of predicate registers, and `.map` may have taken those.
+        if is_pinned_elsewhere || self.function[part.value].lanes > 1 {
+            let own = std::mem::replace(&mut part, self.variable(1));
+            self.copy(part, own)?;
         }
         Ok(Some((Guard { test: Test::NonZero, negated }, part)))
     }

@@ -171,7 +171,7 @@ impl<'w> Writer<'w> {
             match (&inst.flow, replay(block), block.next.and_then(|next| replay(&self.function[next]))) {
                 (&Flow::Branch { target, .. }, ..) => vec![self.label(target)],
                 (Flow::LoopStart, _, Some(Replay { interval, .. })) => vec![interval.to_string()],
-                (Flow::LoopEnd, Some(Replay { interval, resume }), _) => {
+                (Flow::LoopEnd, Some(Replay { interval, resume, .. }), _) => {
                     vec![(resume / interval).to_string(), (resume % interval).to_string()]
                 }
                 _ => Vec::new(),
