@@ -81,7 +81,7 @@ fn units(function: &Function<'_>, position: usize) -> Vec<usize> {
 #[test]
 fn what_is_needed_last_is_spilled() {
     let machine = superscalar(3);
-    let text = "a = mul; b = mul; c = mul; d = mul; e = mul c d; f = mul e b; g = mul f a; keep g";
+    let text = "a = mul n; b = mul a; c = mul b; d = mul c; e = mul c d; f = mul e b; g = mul f a; keep g";
     let (function, allocation) = allocated(&code(&machine, text));
     assert_eq!((allocation.spills, allocation.reloads, allocation.frame.spill_bytes), (1, 1, 4));
     assert_eq!(function.insts().nth(1).unwrap().origin, Origin::Added(Reason::Spill));
@@ -125,7 +125,7 @@ fn pairs_are_aligned_and_words_fill_the_rest() {
 #[test]
 fn a_narrow_class_is_relieved_by_copies_before_memory() {
     let machine = overlapping();
-    let mut source = code(&machine, "a = load; b = load; c = load; store ?a; store ?b; store ?c");
+    let mut source = code(&machine, "a = load p; b = load p; c = load p; store ?a; store ?b; store ?c");
     let guards = source.blocks[0].insts.iter_mut().flat_map(|inst| &mut inst.operands);
     guards
         .filter(|operand| operand.role == Role::Guard)
@@ -145,14 +145,14 @@ fn a_narrow_class_is_relieved_by_copies_before_memory() {
 #[test]
 fn a_class_that_cannot_be_spilled_is_named() {
     let machine = overlapping();
-    let mut function = code(&machine, "x:Flag = load; y:Flag = load; store x; store y");
+    let mut function = code(&machine, "x:Flag = load p; y:Flag = load p; store x; store y");
     assert_eq!(allocate(&mut function, &Described), Err(Error::TooFewRegisters("Flag".into())));
 }
 
 #[test]
 fn an_early_result_avoids_an_input_that_dies() {
     let machine = superscalar(2);
-    let mut source = code(&machine, "k = mul; a = mul; b = mul a; c = mul b k; keep c");
+    let mut source = code(&machine, "k = mul n; a = mul k; b = mul a; c = mul b k; keep c");
     assert_eq!(allocated(&source).1.spills, 0);
     source.blocks[0].insts[2].operands[1].is_early = true;
     assert_eq!(allocated(&source).1.spills, 1);

@@ -169,8 +169,13 @@ impl<'m> Builder<'_, 'm> {
         let ends = inst.as_copy().map(|(to, from)| [to, from].map(|end| function.register(end)));
         if let Some([Some(fixed), None] | [None, Some(fixed)]) = ends
             && let Some(side) = geography.only_side(fixed.units().collect::<RegSet>() & function.allocatable)
-            && let Some(local) = encodings.iter().position(|own| own.sides.iter().all(|&own| own == Some(side)))
+            && let Some(local) = encodings.iter().position(|own| own.sides.iter().flatten().all(|&own| own == side))
         {
+            // An encoding that serves any side is still there for the others.
+            if encodings[local].sides.contains(&None) {
+                encodings.push(encodings[local].clone());
+                encodings[local].sides.fill(Some(side));
+            }
             encodings[local].ways = &[];
             encodings[local].price -= price::COPY;
         }
