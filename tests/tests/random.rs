@@ -64,3 +64,23 @@ fn loops() {
 fn nests() {
     try_cases(Shape::Nest, 200..215);
 }
+
+#[test]
+fn a_late_read_sees_a_result_that_lands_after_the_loop_has_started() {
+    [32, 36, 351].into_iter().for_each(|seed| try_case(Shape::Loop, seed).unwrap());
+}
+
+#[test]
+fn an_interrupted_loop_buffer_frees_its_units_before_it_starts_again() {
+    [144, 262].into_iter().for_each(|seed| try_case(Shape::Loop, seed).unwrap());
+}
+
+#[test]
+fn a_loop_that_only_counts_and_copies_stays_plain() {
+    [(Shape::Loop, 193), (Shape::Nest, 277)].into_iter().for_each(|(shape, seed)| try_case(shape, seed).unwrap());
+}
+
+#[test]
+fn a_copy_stays_if_it_keeps_an_input_apart_from_an_early_result() {
+    try_case(Shape::Loop, 1305).unwrap();
+}

@@ -11,6 +11,9 @@ use pipewright::{Formula, Machine, Operator, RegClassId, RegSet};
 
 use super::machine::OPAQUE;
 
+/// A value that is only ever written under guards counts as an input, and all inputs must fit in registers.
+const MAX_CHOICES: usize = 3;
+
 /// The control flow of a function.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Shape {
@@ -34,7 +37,7 @@ pub fn function(machine: &Machine, shape: Shape, size: usize, seed: u64) -> Func
     let wide = ["Pair", "Low", "D", "Q", "Half"].into_iter().filter_map(class).filter(|_| rng.bool());
     let classes = [word; 4].into_iter().chain(wide).collect();
     let (memory, has_calls) = (rng.usize(2..40), shape != Shape::Loop && rng.bool());
-    let mut builder = Builder { function, rng, word, classes, flag, pointers, known, memory, has_calls };
+    let mut builder = Builder { function, rng, word, classes, flag, pointers, known, memory, has_calls, choices: 0 };
     match shape {
         Shape::Block => builder.run(size),
         Shape::Loop => builder.around(|builder| builder.repeat(|builder| builder.run(size))),
@@ -62,6 +65,8 @@ struct Builder<'m> {
     /// How far back operands are taken from, which decides the pressure.
     memory: usize,
     has_calls: bool,
+    /// How many values have been written under opposite guards.
+    choices: usize,
 }
 
 impl Builder<'_> {
@@ -233,9 +238,10 @@ impl Builder<'_> {
                 .function
                 .push(builder.inst("alu").guarded(guard).write(to).read(tested).with(Role::Guard, builder.flag))
         };
-        if self.rng.bool() {
+        if self.rng.bool() || self.choices == MAX_CHOICES {
             arm(self, guard, changed);
         } else {
+            self.choices += 1;
             let chosen = self.any_target();
             for negated in [false, true] {
                 arm(self, Guard { negated, ..guard }, chosen);

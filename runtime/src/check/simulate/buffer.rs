@@ -21,7 +21,7 @@ impl<'a> Simulation<'a, '_, '_> {
         let (cycles, interval) = (u64::from(cycles), u64::from(interval));
         if self.is_cut && count > 1 {
             self.load(block, 1, interval)?;
-            while !self.buffer.is_empty() || !self.flights.is_empty() {
+            while !self.is_drained() {
                 self.cycle(&[])?;
             }
             count -= 1;
@@ -36,6 +36,14 @@ impl<'a> Simulation<'a, '_, '_> {
             }
         }
         Ok(Next::Continue)
+    }
+
+    /// Whether nothing is left to issue, to read or to land, and every unit is free.
+    fn is_drained(&self) -> bool {
+        self.buffer.is_empty()
+            && self.flights.is_empty()
+            && self.busy.values().all(|busy| busy.reading <= self.now)
+            && self.reservations.from(self.now).is_empty()
     }
 
     /// Queues `count` iterations of `block`.

@@ -68,7 +68,8 @@ impl<'a> Simulation<'a, '_, '_> {
         missed: &mut Vec<Flight>,
     ) -> Result<Term, Violation> {
         let consumer = (inst.class, operand.port);
-        let last_read = self.now + u64::from(self.machine[inst.class].timing(operand.port).last_read);
+        let timing = self.machine[inst.class].timing(operand.port);
+        let [first_read, last_read] = [timing.read, timing.last_read].map(|stage| self.now + u64::from(stage));
         let mut lanes = TermList::new();
         for place in Place::of(self.run.function, operand.part) {
             let mut term = self.run.store.get(place, self.context.terms);
@@ -79,7 +80,7 @@ impl<'a> Simulation<'a, '_, '_> {
             let mut producer = self.producers.get(&unit).copied();
             let busy = self.busy.entry(unit).or_default();
             busy.reading = busy.reading.max(last_read + 1);
-            let mut is_torn = busy.writing > self.now;
+            let mut is_torn = busy.writing > first_read;
             for flight in self.flights.iter().filter(|flight| flight.write.place == place) {
                 if flight.producer.reaches(self.machine, consumer, false) <= self.now {
                     let new = flight.write.term;

@@ -194,6 +194,8 @@ impl<'a, 'm> Planner<'a, 'm> {
         self.doubt = MAX_DOUBT.min(self.doubt << u16::from(kernel.is_err() && report.attempts.iter().any(is_spent)));
         let search =
             Search { report, body: body.origins(), iterations: body.iterations, plain_cycles: self.model.plain };
+        let kernel =
+            kernel.and_then(|kernel| does_work(&kernel, &body).then_some(kernel).ok_or(modulo::Refusal::Empty));
         let priced =
             kernel.map(|kernel| (self.model.cost(self.builder.function.machine, &body, form, &kernel), kernel));
         match priced {
@@ -258,6 +260,13 @@ impl<'a, 'm> Planner<'a, 'm> {
             _ => at(Obstacle::Recurrence, cycle.find(|inst| matches!(inst.origin, Origin::Source(_)))),
         }
     }
+}
+
+/// Whether some instruction of the input is left in `kernel` once for each iteration that `body` makes. If copies were
+/// all that it had, the kernel would only count, and the checker could not see how many iterations it takes together.
+fn does_work(kernel: &Kernel, body: &Body) -> bool {
+    let sources = || kernel.iterations.iter().take(1).flatten().filter_map(Inst::source);
+    sources().any(|id| sources().filter(|&other| other == id).count() >= body.iterations as usize)
 }
 
 fn request<'a>(function: &Function<'_>, body: &Body, insts: &'a [Inst]) -> modulo::Loop<'a> {

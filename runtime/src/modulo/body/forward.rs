@@ -58,7 +58,8 @@ impl Body<'_> {
             }
             let source = source.map(|source| Source { distance: source.distance + own.distance, ..source });
             // A result that must avoid its instruction's inputs cannot become one of them.
-            if source.is_some_and(|source| source.write.op == read.at.op && self.operand(source.write).is_early) {
+            let reader = &self.ops[read.at.op];
+            if reader.writes.iter().any(|&(result, web)| web == input.web && reader.inst.operands[result].is_early) {
                 continue;
             }
             let initial = if own.distance > 0 { read.initial } else { shifted(read.part, input.initial) };
