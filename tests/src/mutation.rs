@@ -55,7 +55,10 @@ impl Mutation {
             Self::Operand => mutant.operand(),
             Self::Register => mutant.register(),
             Self::Unit => mutant.unit(),
-            Self::Drop => Some(mutant.remove()).map(drop),
+            Self::Drop => {
+                mutant.remove();
+                Some(())
+            }
             Self::Stage => mutant.stage(),
             Self::Count => mutant.count(),
             Self::Guard => mutant.inst().guard.as_mut().map(|guard| guard.negated ^= true),

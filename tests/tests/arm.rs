@@ -230,6 +230,11 @@ fn a_conditional_write_may_be_settled_by_a_later_conditional_return() {
 }
 
 #[test]
+fn a_loop_may_be_entered_in_its_middle() {
+    code("b 3f / 1: add r0, r0, #4 / 2: str r1, [r0] / subs r1, r1, #1 / bge 1b / bx lr / 3: mul r0, r1, r1 / b 2b");
+}
+
+#[test]
 fn a_result_that_only_a_private_caller_could_read_is_kept() {
     let code = code("add ip, r0, r1 / cmp r0, r1 / bx lr");
     assert!(has(&code, "add r12, r0, r1") && has(&code, "cmp"), "{code:#?}");

@@ -12,6 +12,9 @@ const BATCH: usize = 100;
 /// The forms in one program, where each is to be seen once.
 const FORMS_PER_PROGRAM: usize = 24;
 
+/// Is given programs with their output, and names those at fault.
+type Judge = fn(&[(Program, String)]) -> Result<(), String>;
+
 /// The output for `program`, which the checker must have passed at the first attempt. The core and the options follow
 /// from the seed, so that a failure can be repeated from that alone.
 fn schedule(program: &Program, seed: u64, pressures: &[Pressure]) -> Result<String, String> {
@@ -27,10 +30,12 @@ fn schedule(program: &Program, seed: u64, pressures: &[Pressure]) -> Result<Stri
     let output = output.map_err(|messages| fail(format!("{messages:?}")))?;
     // A function may keep its registers, but only for a cause that lies in its text.
     let causes = ["`.inst", "private calling convention", "through a table"];
-    // One algorithm alone may find no registers within a frame that has to stay. The source's order always does.
+    // One algorithm alone may find no registers within a frame that has to stay. The source's order does, unless lists
+    // and vectors overlap so tightly that they leave no choice.
     let is_crowded = |text: &str| {
-        settings.options.pressure != Pressure::Best
-            && ["too few registers", "needs a copy"].iter().any(|cause| text.contains(cause))
+        let says = |causes: [&str; 2]| causes.iter().any(|cause| text.contains(cause));
+        says(["class `Q`", "no others were found"])
+            || settings.options.pressure != Pressure::Best && says(["too few registers", "needs a copy"])
     };
     let is_fair = |text: &str| is_crowded(text) || causes.iter().any(|cause| text.contains(cause));
     match output.messages.iter().find(|message| message.severity > Severity::Warning || !is_fair(&message.text)) {
@@ -40,11 +45,7 @@ fn schedule(program: &Program, seed: u64, pressures: &[Pressure]) -> Result<Stri
 }
 
 /// Schedules the programs, and hands them to `judge` in batches. Those that fail are kept in a folder.
-fn try_programs(
-    programs: impl Iterator<Item = (u64, Program)>,
-    pressures: &[Pressure],
-    judge: fn(&[(Program, String)]) -> Result<(), String>,
-) {
+fn try_programs(programs: impl Iterator<Item = (u64, Program)>, pressures: &[Pressure], judge: Judge) {
     let (folder, mut programs, mut failures) = (Path::new(env!("CARGO_TARGET_TMPDIR")), programs.peekable(), 0);
     let mut fail = |program: &Program, output: &str| {
         std::fs::write(folder.join(format!("{}.s", program.name)), &program.source).unwrap();
@@ -71,7 +72,7 @@ fn try_programs(
     assert_eq!(failures, 0, "the programs that failed are in {}", folder.display());
 }
 
-fn try_seeds(seeds: std::ops::Range<u64>, judge: fn(&[(Program, String)]) -> Result<(), String>) {
+fn try_seeds(seeds: std::ops::Range<u64>, judge: Judge) {
     let shapes = Shape::all(cores()[0]);
     let programs = seeds.map(|seed| (seed, Program::generate(cores()[0], &shapes, seed)));
     try_programs(programs, &[Pressure::Model, Pressure::None, Pressure::Weighted, Pressure::Best], judge);

@@ -42,10 +42,13 @@ pub(super) fn join<'a>(anchor: BlockId, arrivals: impl Iterator<Item = &'a Arriv
     for Column { place, fixed, shape, offset } in columns {
         let count = names.len() as u32;
         let is_uniform = shape.iter().all(|&term| term == shape[0]);
-        let fresh = |shape: &Vec<Term>| match fixed {
-            _ if is_uniform => shape[0],
-            Some(term) => terms.plus(term, offset.wrapping_neg()),
-            None => terms.node(Kind::Joined(anchor, count), &[]),
+        // The first place gets a new symbol bare. An offset taken from a back edge would grow with every visit.
+        let fresh = |shape: &Vec<Term>| {
+            if is_uniform {
+                return shape[0];
+            }
+            let term = fixed.unwrap_or_else(|| terms.node(Kind::Joined(anchor, count), &[]));
+            terms.plus(term, offset.wrapping_neg())
         };
         let name = *names.entry(shape).or_insert_with_key(fresh);
         places.insert(place, fixed.unwrap_or_else(|| terms.plus(name, offset)));

@@ -101,6 +101,9 @@ impl<'a> Attempts<'a, '_> {
                     self.messages.extend(failure.map(|trouble| keeps_its_registers(source, routine, &trouble)));
                     return Some(attempt);
                 }
+                Err(Error::WrongClass(_)) => {
+                    failure = Some(Trouble::new(self.line, "no others were found that suit all its instructions"));
+                }
                 Err(error) => failure = Some(Trouble::new(self.line, error.to_string())),
             }
         }

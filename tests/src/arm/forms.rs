@@ -86,7 +86,9 @@ impl<'m> Shape<'m> {
     }
 
     pub(super) fn takes_condition(&self, is_thumb: bool) -> bool {
-        !self.is(&["idle", "fence", "vec_move"]) && (is_thumb || !self.is_neon() && !self.is(&["preload"]))
+        // The assembler takes `vshllt` for another instruction.
+        let is_plain = !self.is(&["idle", "fence", "vec_move"]) && !self.mnemonic.starts_with("vshl.");
+        is_plain && (is_thumb || !self.is_neon() && !self.is(&["preload"]))
     }
 
     pub(super) fn writes_flags(&self) -> bool {

@@ -168,7 +168,7 @@ impl<'m> Pool<'m> {
         let alike = fields.iter().filter(is_alike).count() as u8;
         let runs = if shape.form.name.ends_with("_pair") && !self.is_thumb {
             let r0 = self.named("r0").first;
-            self.runs(class, 2, 1, set).into_iter().filter(|run| (run[0].first.0 - r0.0) % 2 == 0).collect()
+            self.runs(class, 2, 1, set).into_iter().filter(|run| (run[0].first.0 - r0.0).is_multiple_of(2)).collect()
         } else if self.machine[class].contains(self.base) {
             self.runs(class, 1, 1, set)
         } else {
