@@ -156,6 +156,12 @@ fn half_of_a_pair_can_be_a_predicate_when_no_pair_of_predicates_is_free() {
 }
 
 #[test]
+fn a_label_on_the_line_before_names_a_procedure() {
+    let code = code("f:\n; a remark\n\n .cproc x\n .return x\n .endproc\n");
+    assert_eq!(find(&code, ".size"), ".size f, . - f");
+}
+
+#[test]
 fn bdec_is_replaced_where_it_would_not_reach() {
     let body = |length| function(&format!("again: .loop {length} / .call g() / .endloop / BDEC again, n"));
     find(&code(&body(3)), "bdec");

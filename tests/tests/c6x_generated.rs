@@ -72,12 +72,29 @@ fn core_of(seed: u64) -> &'static Machine {
     cores()[(seed % 2) as usize]
 }
 
+fn passes_the_checker(seed: u64) {
+    let outcome = attempt(core_of(seed), seed, &Program::generate(core_of(seed), seed));
+    assert_eq!(outcome.err(), None, "seed {seed}");
+}
+
 #[test]
 fn generated_programs_pass_the_checker() {
-    for seed in 0..6 {
-        let outcome = attempt(core_of(seed), seed, &Program::generate(core_of(seed), seed));
-        assert_eq!(outcome.err(), None, "seed {seed}");
-    }
+    (0..6).for_each(passes_the_checker);
+}
+
+#[test]
+fn steps_of_a_pointer_may_cancel() {
+    passes_the_checker(799);
+}
+
+#[test]
+fn the_return_address_stays_out_of_restored_registers() {
+    passes_the_checker(1357);
+}
+
+#[test]
+fn an_interrupt_outlasts_a_cross_path_stall() {
+    passes_the_checker(1492);
 }
 
 #[test]

@@ -73,6 +73,8 @@ impl Path {
 
     /// The form of `term` that is equal for values which are equal on this path.
     pub fn canonical(&mut self, term: Term, terms: &mut Terms) -> Term {
-        self.counters.as_mut().map_or(term, |counters| terms.substitute(term, counters, false))
+        let Some(counters) = &mut self.counters else { return term };
+        let counted = terms.substitute(term, counters, false);
+        terms.linear(counted)
     }
 }

@@ -8,6 +8,8 @@ use crate::Message;
 
 /// A `.cproc`, which is a C function, or a `.proc`, which is a region of one.
 pub(super) struct Procedure<'l> {
+    /// The label on its first line, or alone on a line before that; empty if it has none.
+    pub name: &'l str,
     pub head: &'l Line,
     pub body: &'l [Line],
     pub end: &'l Line,
@@ -72,7 +74,10 @@ impl<'l> Outline<'l> {
                     (start, open) = (index + 1, Some(line));
                 }
                 (".endproc", Some(head)) => {
-                    outline.procedures.push(Procedure { head, body: &lines[start..index], end: line });
+                    let mut before = lines[..start - 1].iter().rev().take_while(|line| line.word.is_empty());
+                    let named = before.find(|line| !line.label.is_empty()).filter(|_| head.label.is_empty());
+                    let name = &named.unwrap_or(head).label;
+                    outline.procedures.push(Procedure { name, head, body: &lines[start..index], end: line });
                     (start, open) = (index + 1, None);
                 }
                 (".cproc" | ".proc", Some(_)) => break,

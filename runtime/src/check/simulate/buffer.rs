@@ -24,6 +24,8 @@ impl<'a> Simulation<'a, '_, '_> {
             while !self.is_drained() {
                 self.cycle(&[])?;
             }
+            // The handler outlasts any stall.
+            self.producers.clear();
             count -= 1;
         }
         self.load(block, count, interval)?;

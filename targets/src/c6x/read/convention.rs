@@ -170,6 +170,9 @@ impl Reader<'_, '_> {
         // In its place comes the stack pointer: any frame must be gone by then.
         let link = std::mem::replace(&mut results[0], self.stack);
         let mut inst = self.select("b", &[Arg::Register(link)])?;
+        // Another encoding would take a copy of the address, perhaps in a register that the frame then restores.
+        inst.variants = inst.variants().get(usize::from(inst.variant)).map(|own| [own.clone()].into());
+        inst.select(0);
         self.hand_over(&mut inst, Flow::Return, results);
         self.push(inst);
         Ok(())

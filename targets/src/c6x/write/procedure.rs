@@ -36,7 +36,7 @@ pub(in crate::c6x) fn procedure(
         }
         writer.block(&function[id]);
     }
-    let name = &routine.procedure.head.label;
+    let name = routine.procedure.name;
     if routine.procedure.is_function() && !name.is_empty() {
         writer.out.directive(format!(".type {name}, @function"));
         writer.out.directive(format!(".size {name}, . - {name}"));
