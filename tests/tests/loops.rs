@@ -67,6 +67,7 @@ fn the_dot_product_runs_from_the_buffer_and_returns_during_its_epilogue() {
         assert_has(&text, "sploop 1\n");
         // With `spkernel 7, 0` the return would wait for the last of the eight stages.
         assert!((0..7).any(|stage| text.contains(&format!("spkernel {stage}, 0\n"))), "{text}");
+        assert_eq!(text.matches(" mv ").count(), 1, "the sum stays on its side: {text}");
     }
 }
 

@@ -11,7 +11,7 @@ use super::{Stage, price};
 use crate::Error;
 use crate::allocate::operand_starts;
 use crate::analysis::{Lane, Lanes};
-use crate::code::{Function, Inst, Operand, Value};
+use crate::code::{Function, Inst, Operand, Origin, Reason, Value};
 use crate::graph::latency::{Latencies, Port};
 use crate::graph::{Graph, Kind, Mode, Node};
 
@@ -162,13 +162,9 @@ impl<'m> Builder<'_, 'm> {
     }
 
     fn encodings(&self, inst: &Inst) -> Vec<Encoding<'m>> {
-        let (function, geography) = (self.function, self.problem.geography);
         let mut encodings: Vec<_> =
             (0..inst.variants().len().max(1)).filter_map(|variant| self.encoding(inst, variant)).collect();
-        // A copy to or from a machine register is likely to vanish, if its other end is on that side.
-        let ends = inst.as_copy().map(|(to, from)| [to, from].map(|end| function.register(end)));
-        if let Some([Some(fixed), None] | [None, Some(fixed)]) = ends
-            && let Some(side) = geography.only_side(fixed.units().collect::<RegSet>() & function.allocatable)
+        if let Some(side) = self.vanishes_on(inst)
             && let Some(local) = encodings.iter().position(|own| own.sides.iter().flatten().all(|&own| own == side))
         {
             // An encoding that serves any side is still there for the others.
@@ -180,6 +176,22 @@ impl<'m> Builder<'_, 'm> {
             encodings[local].price -= price::COPY;
         }
         encodings
+    }
+
+    /// The side on which `inst` is likely to vanish: it is a copy to or from a machine register or a kernel's value,
+    /// and that lies there.
+    fn vanishes_on(&self, inst: &Inst) -> Option<Side> {
+        let (function, geography) = (self.function, self.problem.geography);
+        let ends = <[_; 2]>::from(inst.as_copy()?);
+        match ends.map(|end| function.register(end)) {
+            [Some(fixed), None] | [None, Some(fixed)] => {
+                geography.only_side(fixed.units().collect::<RegSet>() & function.allocatable)
+            }
+            [None, None] if inst.origin == Origin::Added(Reason::Copy) => {
+                ends.into_iter().find_map(|end| geography.only_side(starts(function, end.value)))
+            }
+            _ => None,
+        }
     }
 
     /// The variant at `position`, unless some operand can neither be in its class nor be copied there.
