@@ -10,6 +10,8 @@ use pipewright::{ClassId, Machine};
 const CORES: [&str; 4] = ["cortex-a8", "cortex-a9", "c64x+", "c674x"];
 /// Too many for a branch predictor to learn.
 const STEPS: usize = 100_000;
+/// Few enough to stay in the cache, as a scheduler's one state does.
+const STATES: usize = 128;
 
 fn main() {
     divan::main();
@@ -42,22 +44,22 @@ fn step(bencher: Bencher<'_, '_>, core: &str) {
     });
 }
 
-/// Only asks whether each class fits, in the state that the stream has then reached.
+/// Only asks whether each class fits, in one of the first states that the stream reaches.
 #[divan::bench(args = CORES)]
 fn query(bencher: Bencher<'_, '_>, core: &str) {
     let machine = pipewright_targets::named(core).unwrap();
-    let (automata, mut queries) = (&machine.automata, Vec::new());
+    let (automata, stream) = (&machine.automata, stream(machine));
     let mut state = automata.idle();
-    for step in stream(machine) {
-        match step {
-            Some(class) => {
-                queries.push((state.clone(), class));
-                automata.issue(&mut state, class);
-            }
+    let states: [_; STATES] = std::array::from_fn(|position| {
+        match stream[position] {
+            Some(class) => _ = automata.issue(&mut state, class),
             None => automata.advance(&mut state),
         }
-    }
-    bencher
-        .counter(ItemsCount::new(queries.len()))
-        .bench_local(|| black_box(&queries).iter().filter(|(state, class)| automata.accepts(state, *class)).count());
+        state.clone()
+    });
+    let classes: Vec<ClassId> = stream.into_iter().flatten().collect();
+    bencher.counter(ItemsCount::new(classes.len())).bench_local(|| {
+        let queries = black_box(&classes).iter().enumerate();
+        queries.filter(|&(position, &class)| automata.accepts(&states[position % STATES], class)).count()
+    });
 }

@@ -32,7 +32,8 @@ fn draw_state(machine: &Machine, part: usize, state: u16, lines: &mut Vec<String
     let automata = &machine.automata;
     let mut names_by_target: BTreeMap<u16, Vec<&str>> = BTreeMap::new();
     for (index, class) in machine.classes.iter().enumerate() {
-        for step in automata.route(ClassId(index as u16)).iter().filter(|step| usize::from(step.automaton) == part) {
+        let route = automata.route(ClassId(index as u16)).as_flattened();
+        if let Some(step) = route.iter().find(|step| usize::from(step.automaton) == part) {
             names_by_target.entry(automata.successor(step.column, state)).or_default().push(&class.name);
         }
     }

@@ -18,6 +18,11 @@ pub(super) fn pack(parts: &[Part], unbuilt: Vec<View>, reservation_of: &[usize])
             by_reservation[reservation].push(Lookup { automaton: index as u16, column: offset(index, column) });
         }
     }
+    for route in &mut by_reservation {
+        if let Some(&last) = route.last() {
+            route.resize(route.len().next_multiple_of(Automata::LEG), last);
+        }
+    }
     let (routes, route_of) = distinct(reservation_of.iter().map(|&reservation| by_reservation[reservation].as_slice()));
     let ends = routes.iter().scan(0, |end, route| {
         *end += route.len() as u32;

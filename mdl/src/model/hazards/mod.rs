@@ -10,7 +10,8 @@ use super::{ClassId, Table, UnitId};
 /// A machine's automata. An instruction can issue when every one of them accepts it.
 ///
 /// A class visits only the automata that watch its units. That list is its *route*, and classes that behave alike
-/// share one. The default value accepts everything.
+/// share one. A route is padded to whole *legs* of four look-ups, by repeating its last: most routes then have one leg,
+/// and a few spare look-ups cost less than mispredicting their number. The default value accepts everything.
 #[derive(Clone, Debug, Default)]
 pub struct Automata {
     /// The minimal DFAs.
@@ -52,6 +53,8 @@ pub struct Lookup {
     pub column: u32,
 }
 
+type Leg = [Lookup; Automata::LEG];
+
 /// The units that the instructions issued so far still hold.
 ///
 /// It owns no heap memory unless the machine has a fallback, or more than 16 automata.
@@ -73,6 +76,9 @@ impl Automata {
     /// The entry of a column for a state in which the class cannot issue.
     pub(crate) const REFUSED: u16 = u16::MAX;
 
+    /// The look-ups in one leg of a route.
+    pub(crate) const LEG: usize = 4;
+
     /// An empty pipeline.
     pub fn idle(&self) -> Occupancy {
         Occupancy {
@@ -82,21 +88,32 @@ impl Automata {
     }
 
     /// Whether an instruction of `class` finds its units free in this cycle.
-    #[inline]
+    #[inline(always)]
     pub fn accepts(&self, state: &Occupancy, class: ClassId) -> bool {
-        self.passes(state, self.route(class)) && (state.held.is_empty() || self.fallbacks_accept(state, class))
+        let passes = |leg: &Leg| are_states(self.successors(&state.states, leg));
+        self.route(class).iter().fold(true, |all, leg| all & passes(leg))
+            & (state.held.is_empty() || self.fallbacks_accept(state, class))
     }
 
     /// Issues an instruction of `class` if it can, and otherwise leaves `state` as it was.
     #[inline]
     pub fn issue(&self, state: &mut Occupancy, class: ClassId) -> bool {
+        let states = state.states.as_mut_slice();
+        let ([leg], []) = (self.route(class), &state.held[..]) else { return self.issue_by_legs(state, class) };
+        let (current, next) = (leg.map(|step| states[usize::from(step.automaton)]), self.successors(states, leg));
+        let is_accepted = are_states(next);
+        enter(states, leg, std::hint::select_unpredictable(is_accepted, next, current));
+        is_accepted
+    }
+
+    /// The same for any route, and with fallbacks.
+    fn issue_by_legs(&self, state: &mut Occupancy, class: ClassId) -> bool {
         if !self.accepts(state, class) {
             return false;
         }
-        let states = state.states.as_mut_slice();
-        for step in self.route(class) {
-            let current = &mut states[usize::from(step.automaton)];
-            *current = self.successor(step.column, *current);
+        for leg in self.route(class) {
+            let next = self.successors(&state.states, leg);
+            enter(&mut state.states, leg, next);
         }
         for (fallback, held) in self.fallbacks.iter().zip(&mut state.held) {
             fallback.issue(held, class);
@@ -128,10 +145,10 @@ impl Automata {
     }
 
     #[inline]
-    pub(crate) fn route(&self, class: ClassId) -> &[Lookup] {
+    pub(crate) fn route(&self, class: ClassId) -> &[Leg] {
         let Some(&route) = self.routes.get(class.index()) else { return &[] };
         let route = usize::from(route);
-        &self.steps[self.bounds[route] as usize..self.bounds[route + 1] as usize]
+        self.steps[self.bounds[route] as usize..self.bounds[route + 1] as usize].as_chunks().0
     }
 
     #[inline]
@@ -139,16 +156,24 @@ impl Automata {
         u16::from_le_bytes(self.transitions.as_chunks().0[column as usize + usize::from(state)])
     }
 
-    /// Looks at every step, since that is cheaper than mispredicting which one refuses.
-    #[inline]
-    fn passes(&self, state: &Occupancy, route: &[Lookup]) -> bool {
-        let states = state.states.as_slice();
-        let passes = |step: &Lookup| self.successor(step.column, states[usize::from(step.automaton)]) != Self::REFUSED;
-        route.iter().fold(true, |all, step| all & passes(step))
+    #[inline(always)]
+    fn successors(&self, states: &[u16], leg: &Leg) -> [u16; Self::LEG] {
+        std::array::from_fn(|step| self.successor(leg[step].column, states[usize::from(leg[step].automaton)]))
     }
 
     #[cold]
     fn fallbacks_accept(&self, state: &Occupancy, class: ClassId) -> bool {
         self.fallbacks.iter().zip(&state.held).all(|(fallback, held)| fallback.accepts(held, class))
     }
+}
+
+/// Whether no automaton refused. It looks at all, which is cheaper than mispredicting which one did.
+#[inline(always)]
+fn are_states(next: [u16; Automata::LEG]) -> bool {
+    next.into_iter().fold(0, u16::max) != Automata::REFUSED
+}
+
+#[inline(always)]
+fn enter(states: &mut [u16], leg: &Leg, next: [u16; Automata::LEG]) {
+    leg.iter().zip(next).for_each(|(step, next)| states[usize::from(step.automaton)] = next);
 }
