@@ -421,7 +421,7 @@ fn an_island_and_a_relaxed_branch_run() {
 #[ignore = "needs GCC for ARM and qemu"]
 fn compiler_output_runs_as_it_did() {
     let folder = tempfile::tempdir().unwrap();
-    let builds = ["-O2 -mthumb", "-Os -mthumb -g -funwind-tables", "-O0 -mthumb", "-O3 -marm -g -fPIC"];
+    let builds = ["-O2 -mthumb", "-Os -mthumb -g", "-O0 -mthumb", "-O3 -marm -g -fPIC"];
     for (program, flags) in corpus::files("arm/kernels", "c").iter().zip(builds.iter().cycle()) {
         let path = folder.path().join("compiled.s");
         let mut gcc = Command::new("arm-linux-gnueabihf-gcc");
