@@ -9,7 +9,7 @@ use std::sync::{Arc, Mutex};
 
 use fastrand::Rng;
 use pipewright::check::{Tamper, check};
-use pipewright::code::{Function, Origin, Reason};
+use pipewright::code::{Flow, Function, Origin, Reason};
 use pipewright::{Pipeline, Pressure};
 use pipewright_targets::Settings;
 use pipewright_tests::mutation::{Mutation, Site, loosen, sites};
@@ -114,6 +114,26 @@ fn no_instruction_of_a_result_can_be_dropped_and_no_count_changed() {
     for reason in [Reason::LoopControl, Reason::Frame, Reason::Spill, Reason::Reload] {
         assert!(tried.contains(&Origin::Added(reason)), "{reason:?} is not among {tried:?}");
     }
+}
+
+#[test]
+fn a_return_through_another_register_is_refused() {
+    let (output, tried) = tampered(&corpus::path("arm/kernels/blend_neon.s"), 0, |source, result, tried: &mut u32| {
+        let [link, other] = ["lr", "r3"].map(|name| result.machine.registers.named(name).unwrap());
+        for (block, at) in sites(result).into_iter().filter(|&(block, at)| result[block].insts[at].flow == Flow::Return)
+        {
+            let mut mutant = result.clone();
+            let operands = &result[block].insts[at].operands;
+            let position = operands.iter().position(|operand| result.register(operand.part) == Some(link)).unwrap();
+            let value = mutant.value_like(operands[position].part.value);
+            mutant[value].register = Some(other.first);
+            mutant[block].insts[at].operands[position].part.value = value;
+            assert!(check(source, &mutant).is_err(), "{mutant}");
+            *tried += 1;
+        }
+    });
+    let output = String::from_utf8(output).unwrap();
+    assert!(output.contains("bxle\tlr") && output.contains("pc}") && tried >= 2, "{tried} returns in {output}");
 }
 
 /// Every `stride`th file of `folders` once, or all of them with each of so many `MUTANT_SEEDS`.

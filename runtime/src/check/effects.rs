@@ -1,6 +1,6 @@
 //! Compares what the two programs did that can be seen from outside.
 
-use pipewright_mdl::PortId;
+use pipewright_mdl::{PortId, Register};
 use rustc_hash::FxHashMap;
 
 use super::execute::{Context, Exit, Moment, Run};
@@ -193,6 +193,12 @@ pub(super) fn compare_exits(
             }
         }
         (Some(wanted), Some(given)) => {
+            // A return that the frame chose has to go through the link register.
+            let [before, after] = [named(source.function, wanted), named(result.function, given)];
+            let strays = |link: Register| before.is_empty() && !after.is_empty() && !after.contains(&Some(link));
+            if source.function.link.is_some_and(strays) {
+                return Err(Fault::WrongValue(given.origin));
+            }
             // A frame may replace the return with one that restores registers too. Then only registers can be compared.
             let is_same = wanted.origin == given.origin && wanted.operands.len() == given.operands.len();
             for (position, operand) in
@@ -229,4 +235,11 @@ pub(super) fn compare_exits(
         same([pair], Fault::NotPreserved(hazards::name(result.function.machine, unit)), context)?;
     }
     Ok(())
+}
+
+/// The registers in the encoding of `inst`.
+fn named(function: &Function<'_>, inst: &Inst) -> Vec<Option<Register>> {
+    let operands =
+        inst.operands.iter().filter(|operand| operand.port != PortId::DEFAULT && operand.role != Role::Guard);
+    operands.map(|operand| function.register(operand.part)).collect()
 }

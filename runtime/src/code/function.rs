@@ -27,6 +27,8 @@ pub struct Function<'m> {
     pub allocatable: RegSet,
     /// The units that must hold at each return what they held on entry. Using one costs a save and a restore.
     pub preserved: RegSet,
+    /// The preserved register that holds the return address, if the frame is to choose the instruction that returns.
+    pub link: Option<Register>,
     pushed: usize,
     last: BlockId,
 }
@@ -47,6 +49,7 @@ impl<'m> Function<'m> {
             aliasing: Aliasing::default(),
             allocatable: units - machine.registers.reserved,
             preserved: RegSet::EMPTY,
+            link: None,
             pushed: 0,
             last: Self::ENTRY,
         }
