@@ -258,31 +258,39 @@ fn the_assembler_takes_what_the_judge_cannot_run() {
     judge::assemble_c6x(schedule_with([OUTSIDE, source].concat().as_bytes(), &quick()).0.as_bytes(), "c674x").unwrap();
 }
 
-#[test]
-#[ignore = "needs the GNU assembler for the C6X, and Python"]
-fn the_corpus_computes_what_its_source_does() {
-    let every = [Pipeline::Best, Pipeline::Backtrack, Pipeline::Iterative, Pipeline::Off];
-    let folders = ["habits", "traps", "kernels", "blocks"];
-    for (machine, pipelines) in cores().into_iter().zip([&every[..1], &every]) {
-        let (mut names, mut cases) = (Vec::new(), Vec::new());
-        for path in folders.iter().flat_map(|folder| corpus::files(&format!("c6x/{folder}"), "sa")) {
-            let [source, spec] = ["sa", "json"].map(|extension| std::fs::read(path.with_extension(extension)).unwrap());
-            let is_small = folders[..2].iter().any(|folder| path.parent().unwrap().ends_with(folder));
-            for &pipeline in if is_small { pipelines } else { &every[..1] } {
-                let mut settings = quick();
-                settings.options.pipeline = pipeline;
-                let output = match pipewright_targets::schedule(machine, &source, &settings) {
-                    Err(messages) if messages.iter().all(|message| message.text.contains("`c64x+` has no")) => break,
-                    outcome => outcome.unwrap(),
-                };
-                assert!(output.messages.iter().all(|message| message.severity < Severity::Error), "{path:?}");
-                judge::assemble_c6x(&output.text, &machine.name).unwrap();
-                names.push(format!("{}, {}, {pipeline:?}", path.display(), machine.name));
-                cases.push(judge::C6xCase { source: source.clone(), spec: spec.clone(), output: output.text });
-            }
-        }
-        for (name, objection) in names.iter().zip(judge::compare_many_c6x(&cases, &machine.name)) {
-            assert_eq!(objection, None, "{name}");
+/// Has the judge compare each file of `folders` with what each of `pipelines` makes of it.
+fn judge_corpus(core: &str, folders: &[&str], pipelines: &[Pipeline]) {
+    let machine = pipewright_targets::named(core).unwrap();
+    let (mut names, mut cases) = (Vec::new(), Vec::new());
+    for path in folders.iter().flat_map(|folder| corpus::files(&format!("c6x/{folder}"), "sa")) {
+        let [source, spec] = ["sa", "json"].map(|extension| std::fs::read(path.with_extension(extension)).unwrap());
+        for &pipeline in pipelines {
+            let mut settings = quick();
+            settings.options.pipeline = pipeline;
+            let output = match pipewright_targets::schedule(machine, &source, &settings) {
+                Err(messages) if messages.iter().all(|message| message.text.contains("`c64x+` has no")) => break,
+                outcome => outcome.unwrap(),
+            };
+            assert!(output.messages.iter().all(|message| message.severity < Severity::Error), "{path:?}");
+            judge::assemble_c6x(&output.text, core).unwrap();
+            names.push(format!("{}, {pipeline:?}", path.display()));
+            cases.push(judge::C6xCase { source: source.clone(), spec: spec.clone(), output: output.text });
         }
     }
+    for (name, objection) in names.iter().zip(judge::compare_many_c6x(&cases, core)) {
+        assert_eq!(objection, None, "{name}");
+    }
+}
+
+#[test]
+#[ignore = "needs the GNU assembler for the C6X, and Python"]
+fn the_corpus_computes_what_its_source_does_on_c64x_plus() {
+    judge_corpus("c64x+", &["habits", "traps", "kernels", "blocks"], &[Pipeline::Best]);
+}
+
+#[test]
+#[ignore = "needs the GNU assembler for the C6X, and Python"]
+fn the_corpus_computes_what_its_source_does_on_c674x() {
+    judge_corpus("c674x", &["habits", "traps", "kernels", "blocks"], &[Pipeline::Best]);
+    judge_corpus("c674x", &["habits", "traps"], &[Pipeline::Backtrack, Pipeline::Iterative, Pipeline::Off]);
 }
