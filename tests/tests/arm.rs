@@ -198,6 +198,25 @@ fn a_frame_is_not_padded_with_a_register_that_may_hold_a_global_variable() {
 }
 
 #[test]
+fn a_function_with_an_unpredictable_instruction_is_left_as_it_is() {
+    let clashes = [
+        "ldr r1, [r1], #4",
+        "ldrd r0, r1, [r1, #8]!",
+        "ldm r1!, {r0, r1}",
+        "umull r0, r0, r1, r2",
+        "vmov r0, r0, d0",
+        "vzip.8 d0, d0",
+        "strex r0, r0, [r1]",
+    ];
+    for clash in clashes {
+        let source = function(&format!("{clash} / bx lr"));
+        let (text, messages) = schedule(&source);
+        assert_eq!(text, source);
+        assert!(matches!(&messages[..], [only] if only.line == Some(3) && only.text.contains("two roles")), "{clash}");
+    }
+}
+
+#[test]
 fn a_frame_that_nothing_takes_down_is_no_private_convention() {
     code("push {r3, lr} / bl abort");
     code("cmp r0, #0 / beq 1f / push {r4, lr} / bl abort(PLT) / 1: bx lr");

@@ -81,6 +81,9 @@ fn unknown(lexicon: &Lexicon<'_>, item: &Item<'_>, condition: Option<Condition>)
 fn known(lexicon: &Lexicon<'_>, source: &Source<'_>, mut inst: Inst, spelling: Spelling) -> Result<Op, &'static str> {
     let (arm, at) = (lexicon.arm, lexicon.at);
     let (insn, pc) = (decode::insn(arm, &inst), arm.cores([PC]));
+    if is_unpredictable(insn, &inst) {
+        return Err("an instruction has one register in two roles, which ARM makes unpredictable");
+    }
     let mut is_local = false;
     for expression in decode::expressions(&inst).filter(|expression| expression.value.is_none()) {
         for (name, _) in mentions(&expression.text) {
@@ -115,6 +118,18 @@ fn known(lexicon: &Lexicon<'_>, source: &Source<'_>, mut inst: Inst, spelling: S
     op.is_pinned |= is_rigid || is_local;
     op.label = label;
     Ok(op)
+}
+
+/// Whether two results share a register, or the status of an exclusive store shares one with an input.
+fn is_unpredictable(insn: &str, inst: &Inst) -> bool {
+    let inputs = inst.operands.iter().filter(|operand| insn == "store_locked" && operand.role == Role::Read);
+    let mut taken = super::union(inputs);
+    let mut results = inst.operands.iter().filter(|operand| operand.role.writes());
+    results.any(|result| {
+        let (before, own) = (taken, registers::units(result.part));
+        taken |= own;
+        meet(before, own)
+    })
 }
 
 fn control(lexicon: &Lexicon<'_>, inst: &Inst, spelling: &Spelling) -> Result<Control, &'static str> {
