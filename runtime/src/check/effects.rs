@@ -1,6 +1,6 @@
 //! Compares what the two programs did that can be seen from outside.
 
-use pipewright_mdl::{PortId, Register};
+use pipewright_mdl::PortId;
 use rustc_hash::FxHashMap;
 
 use super::execute::{Context, Exit, Moment, Run};
@@ -194,9 +194,11 @@ pub(super) fn compare_exits(
         }
         (Some(wanted), Some(given)) => {
             // A return that the frame chose has to go through the link register.
-            let [before, after] = [named(source.function, wanted), named(result.function, given)];
-            let strays = |link: Register| before.is_empty() && !after.is_empty() && !after.contains(&Some(link));
-            if source.function.link.is_some_and(strays) {
+            if let Some(link) = source.function.link
+                && named(wanted).next().is_none()
+                && named(given).next().is_some()
+                && !named(given).any(|part| result.function.register(part) == Some(link))
+            {
                 return Err(Fault::WrongValue(given.origin));
             }
             // A frame may replace the return with one that restores registers too. Then only registers can be compared.
@@ -238,8 +240,9 @@ pub(super) fn compare_exits(
 }
 
 /// The registers in the encoding of `inst`.
-fn named(function: &Function<'_>, inst: &Inst) -> Vec<Option<Register>> {
-    let operands =
-        inst.operands.iter().filter(|operand| operand.port != PortId::DEFAULT && operand.role != Role::Guard);
-    operands.map(|operand| function.register(operand.part)).collect()
+fn named(inst: &Inst) -> impl Iterator<Item = Part> {
+    let operands = inst.operands.iter();
+    operands
+        .filter(|operand| operand.port != PortId::DEFAULT && operand.role != Role::Guard)
+        .map(|operand| operand.part)
 }

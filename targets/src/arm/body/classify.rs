@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 
 use pipewright::code::{Flow, Inst, Role, Space};
+use pipewright_mdl::RegSet;
 
 use super::tables::COMPUTED;
 use super::{Control, Op, Text, Trouble};
@@ -81,7 +82,7 @@ fn unknown(lexicon: &Lexicon<'_>, item: &Item<'_>, condition: Option<Condition>)
 fn known(lexicon: &Lexicon<'_>, source: &Source<'_>, mut inst: Inst, spelling: Spelling) -> Result<Op, &'static str> {
     let (arm, at) = (lexicon.arm, lexicon.at);
     let (insn, pc) = (decode::insn(arm, &inst), arm.cores([PC]));
-    if is_unpredictable(insn, &inst) {
+    if is_unpredictable(arm, &inst) {
         return Err("an instruction has one register in two roles, which ARM makes unpredictable");
     }
     let mut is_local = false;
@@ -120,10 +121,10 @@ fn known(lexicon: &Lexicon<'_>, source: &Source<'_>, mut inst: Inst, spelling: S
     Ok(op)
 }
 
-/// Whether two results share a register, or the status of an exclusive store shares one with an input.
-fn is_unpredictable(insn: &str, inst: &Inst) -> bool {
-    let inputs = inst.operands.iter().filter(|operand| insn == "store_locked" && operand.role == Role::Read);
-    let mut taken = super::union(inputs);
+/// Whether two results share a register, or an [early](decode::is_early) one shares a register with an input.
+fn is_unpredictable(arm: &Arm<'_>, inst: &Inst) -> bool {
+    let inputs = inst.operands.iter().filter(|operand| operand.role == Role::Read);
+    let mut taken = if decode::is_early(arm, inst) { super::union(inputs) } else { RegSet::EMPTY };
     let mut results = inst.operands.iter().filter(|operand| operand.role.writes());
     results.any(|result| {
         let (before, own) = (taken, registers::units(result.part));

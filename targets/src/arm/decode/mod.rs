@@ -80,6 +80,11 @@ pub(super) fn insn<'m>(arm: &Arm<'m>, inst: &Inst) -> &'m str {
     form(arm, inst).map_or("", |form| &form.name)
 }
 
+/// Whether the results of `inst` may not share a register with its inputs.
+pub(super) fn is_early(arm: &Arm<'_>, inst: &Inst) -> bool {
+    insn(arm, inst) == "store_locked"
+}
+
 pub(super) fn has_tag(arm: &Arm<'_>, inst: &Inst, tag: &str) -> bool {
     form(arm, inst).is_some_and(|form| form.has_tag(tag))
 }

@@ -179,7 +179,7 @@ impl<'a, 'm> Builder<'a, 'm> {
                 None if is_pinned => self.fixed(register),
                 None => self.free(register),
             };
-            operand.is_early = operand.role.writes() && operand.role != Role::Modify && is_early(arm, op);
+            operand.is_early = operand.role.writes() && operand.role != Role::Modify && decode::is_early(arm, &op.inst);
         }
         // A copy to or from a register that is never allocated must stay one, so it is passed off as an addition.
         if inst.as_copy().is_some() && meet(op.named(), self.plan.fixed) {
@@ -219,9 +219,4 @@ impl<'a, 'm> Builder<'a, 'm> {
         }
         self.copy_out(wanted)
     }
-}
-
-/// Whether the results of `op` may not share a register with its inputs.
-fn is_early(arm: &Arm<'_>, op: &Op) -> bool {
-    decode::insn(arm, &op.inst) == "store_locked"
 }
