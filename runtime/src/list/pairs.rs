@@ -111,9 +111,8 @@ impl Scheduler<'_> {
 
     /// The earliest cycle that dependences alone allow `node`.
     fn estimate(&mut self, node: Node, budget: &mut u32) -> u32 {
-        if let (question, estimate) = self.pairs.estimates[node]
-            && question == self.pairs.questions
-        {
+        let (question, estimate) = self.pairs.estimates[node];
+        if question == self.pairs.questions {
             return estimate;
         }
         let mut earliest = self.states[node].tick.max(self.now);
