@@ -93,6 +93,12 @@ fn the_return_address_stays_out_of_restored_registers() {
 }
 
 #[test]
+fn a_second_exit_does_not_double_the_checkers_paths() {
+    passes_the_checker(702_535);
+    passes_the_checker(704_372);
+}
+
+#[test]
 fn an_interrupt_outlasts_a_cross_path_stall() {
     passes_the_checker(1492);
 }

@@ -30,11 +30,23 @@ pub(super) struct Path {
 }
 
 impl Path {
-    /// This path, on which `term` turns out to be not zero (if `holds`) or zero.
-    pub fn with_fact(&self, term: Term, holds: bool) -> Self {
-        let mut path = self.clone();
-        path.facts.push(Condition { term, holds });
-        path
+    /// This path, on which `new` turns out to be so; `None` if what it has found rules that out.
+    ///
+    /// The new fact may settle guards on the way to earlier branches, which then ask about simpler terms. Their answers
+    /// are restated to match. Otherwise each would be asked again, and a loop's paths would double with every trip.
+    pub fn with_fact(&self, new: Condition, terms: &mut Terms) -> Option<Self> {
+        let mut path = Self { facts: vec![new], counters: self.counters.clone(), numbers: self.numbers.clone() };
+        let mut done = Substitution::default();
+        for old in &self.facts {
+            let term = terms.assuming(old.term, new, &mut done);
+            let fact = terms.condition(term, old.holds);
+            match fact.term.as_constant().map(|number| number != 0).or_else(|| path.fact(fact.term)) {
+                None => path.facts.push(fact),
+                Some(truth) if truth == fact.holds => {}
+                Some(_) => return None,
+            }
+        }
+        Some(path)
     }
 
     /// This path, on which `counters` have these numbers.

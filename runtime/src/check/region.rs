@@ -10,7 +10,7 @@ use super::path::{Halt, Path};
 use super::simulate::Simulation;
 use super::source::{self, Rounds};
 use super::store::{Place, Side, Store};
-use super::terms::{Kind, Terms};
+use super::terms::{Condition, Kind, Terms};
 use super::{Fault, Violation, effects, trips};
 use crate::analysis::Liveness;
 use crate::code::{BlockId, Function, Origin};
@@ -156,7 +156,8 @@ impl<'a> Programs<'a> {
                 Ok(Some((target, arrival))) => arrivals.entry(target).or_default().push(arrival),
                 Ok(None) | Err(Halt::TooManyTrips) => {}
                 Err(Halt::Undecided(term)) => {
-                    paths.extend([true, false].map(|holds| (path.with_fact(term, holds), has_counters)))
+                    let forks = [true, false].map(|holds| path.with_fact(Condition { term, holds }, terms));
+                    paths.extend(forks.into_iter().flatten().map(|path| (path, has_counters)));
                 }
                 Err(Halt::Broken(violation)) => return Err(violation),
             }

@@ -256,6 +256,27 @@ impl Terms {
 
     /// `term` under `substitution`, simplified again. With `literals`, those become plain numbers.
     pub fn substitute(&mut self, term: Term, substitution: &mut Substitution, literals: bool) -> Term {
+        self.rewrite(term, substitution, |terms, kind, _| match kind {
+            Kind::Literal(number) if literals => Some(terms.constant(number)),
+            _ => None,
+        })
+    }
+
+    /// `term` without the selections that `fact` settles, however deep they lie. `done` is what has been rewritten so far.
+    pub fn assuming(&mut self, term: Term, fact: Condition, done: &mut Substitution) -> Term {
+        self.rewrite(term, done, |_, kind, children| match (kind, children) {
+            (Kind::Select, &[asked, yes, no]) if asked == fact.term => Some(if fact.holds { yes } else { no }),
+            _ => None,
+        })
+    }
+
+    /// Builds `term` again from its leaves up. `rule` is shown each node with its new children, and may replace it.
+    fn rewrite(
+        &mut self,
+        term: Term,
+        substitution: &mut Substitution,
+        rule: impl Fn(&Self, Kind, &[Term]) -> Option<Term>,
+    ) -> Term {
         let mut stack = vec![term.node];
         while let Some(&id) = stack.last() {
             let waiting = stack.len();
@@ -267,13 +288,12 @@ impl Terms {
                 }
                 let new: TermList =
                     children.iter().map(|child| self.plus(substitution[&child.node], child.offset)).collect();
-                let rewritten = match (kind, &new[..]) {
-                    (Kind::Literal(number), _) if literals => self.constant(number),
+                let rewritten = rule(self, kind, &new).unwrap_or_else(|| match (kind, &new[..]) {
                     _ if new == children => Term { node: id, offset: 0 },
                     (Kind::Apply(operator), &[left, right]) => self.apply(operator, left, right),
                     (Kind::Select, &[asked, yes, no]) => self.select(self.condition(asked, true), yes, no),
                     _ => self.node(kind, &new),
-                };
+                });
                 substitution.insert(id, rewritten);
             }
             stack.pop();

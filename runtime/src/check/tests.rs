@@ -239,3 +239,23 @@ fn a_loop_in_the_buffer_is_run_at_each_trip_count() {
 fn no_value_outlives_the_interval() {
     assert_eq!(buffered(0, 4, 0), Some(Fault::WrongOutput(0)));
 }
+
+#[test]
+fn a_path_is_dropped_only_if_its_facts_contradict_each_other() {
+    use terms::{Condition, Kind, Term};
+    let mut terms = Terms::new(32, false);
+    let [exits, test] = [0, 1].map(|unit| terms.node(Kind::Unit(RegUnit(unit)), &[]));
+    let is = |term, holds| Condition { term, holds };
+    let goes_on = terms.select(is(exits, true), Term::ZERO, test);
+    // Whether the loop went on, whether it took its early exit, and what then follows for the test at its bottom.
+    for (went_on, exited, expected) in [
+        (true, true, None),
+        (true, false, Some(Some(true))),
+        (false, true, Some(None)),
+        (false, false, Some(Some(false))),
+    ] {
+        let path = path::Path::default().with_fact(is(goes_on, went_on), &mut terms).unwrap();
+        let path = path.with_fact(is(exits, exited), &mut terms);
+        assert_eq!(path.map(|mut path| path.decide(is(test, true), &mut terms)), expected);
+    }
+}
