@@ -136,6 +136,19 @@ fn a_return_through_another_register_is_refused() {
     assert!(output.contains("bxle\tlr") && output.contains("pc}") && tried >= 2, "{tried} returns in {output}");
 }
 
+/// Where a pointer's last step is never used, nothing else would be wrong with it.
+#[test]
+fn a_number_has_to_fit_its_field() {
+    let (_, misfits) = tampered(&corpus::path("c6x/traps/cond_store.sa"), 0, |source, result, misfits: &mut u32| {
+        for (site, seed) in sites(result).into_iter().flat_map(|site| (0..8).map(move |seed| (site, seed))) {
+            let Some(mutant) = Mutation::Count.apply(result, site, &mut Rng::with_seed(seed)) else { continue };
+            let said = check(source, &mutant).err().map(|violation| violation.fault.to_string());
+            *misfits += u32::from(said.as_deref() == Some("a number does not fit its instruction's encoding"));
+        }
+    });
+    assert!(misfits > 0);
+}
+
 /// Every `stride`th file of `folders` once, or all of them with each of so many `MUTANT_SEEDS`.
 fn cases(folders: &[&str], extension: &str, stride: usize) -> Vec<(PathBuf, u64)> {
     let files = folders.iter().flat_map(|folder| corpus::files(folder, extension));

@@ -161,6 +161,13 @@ pub enum Control {
     Barrier,
 }
 
+impl FieldKind {
+    /// Whether this is a number's field, and `value` fits it.
+    pub fn holds(&self, value: i64) -> bool {
+        matches!(*self, Self::Number { min, max, step } if (min..=max).contains(&value) && value % step == 0)
+    }
+}
+
 impl Isa {
     /// The text of `mark`, if the description gives one.
     pub fn mark(&self, mark: Mark) -> Option<&str> {

@@ -68,11 +68,11 @@ impl<'t, L: Lexicon> Reader<'t, L> {
                 let (list, rest) = self.list(class, length.into(), text)?;
                 self.ascends(&list, class, stride).then_some((Argument::List(list), rest))
             }
-            FieldKind::Number { min, max, step } => {
+            ref kind @ FieldKind::Number { .. } => {
                 let (expression @ Expression { value: Some(value), .. }, rest) = self.lexicon.expression(text)? else {
                     return None;
                 };
-                ((min..=max).contains(&value) && value % step == 0).then_some((Argument::Expression(expression), rest))
+                kind.holds(value).then_some((Argument::Expression(expression), rest))
             }
             FieldKind::Expression => {
                 self.lexicon.expression(text).map(|(found, rest)| (Argument::Expression(found), rest))

@@ -1,21 +1,27 @@
 //! The rules that hold of the result's text, without running it.
 
-use pipewright_mdl::{RegSet, Register};
+use pipewright_mdl::{Argument, FieldKind, RegSet, Register};
 
 use super::{Fault, Violation};
-use crate::code::{Block, Flow, Function, Inst, Operand, Origin, Part, Reason};
+use crate::code::{Block, Flow, Function, Inst, Operand, Origin, Part, Reason, Space};
 
-/// Checks the shape of each block, and that each operand has a register which its instruction can encode.
+/// Checks the shape of each block, and that each operand is a register or a number which its instruction can encode.
 pub(super) fn check(source: &Function<'_>, function: &Function<'_>) -> Result<(), Violation> {
     let named = source.values.indices().filter_map(|value| source.register(source.whole(value)));
     let named: RegSet = named.flat_map(Register::units).collect();
-    let writable = source.allocatable | named;
+    // A register that only a jump writes may be the program counter, which cannot hold a value.
+    let outputs = source.insts().filter(|inst| !inst.is_terminator()).flat_map(Inst::outputs);
+    let written: RegSet = outputs.filter_map(|output| source.register(output.part)).flat_map(Register::units).collect();
     for id in function.layout() {
         let block = &function[id];
         check_shape(function, block).map_err(|reason| Fault::Shape(reason).at(id, 0))?;
         for inst in &block.insts {
-            let outcome = check_operands(function, block, inst, writable);
-            outcome.and_then(|()| check_classes(function, inst, named)).map_err(|fault| fault.at(id, inst.cycle))?;
+            let writable = source.allocatable | if inst.is_terminator() { named } else { written };
+            check_operands(function, block, inst, writable)
+                .and_then(|()| check_classes(function, inst, named))
+                .and_then(|()| check_numbers(function, inst))
+                .and_then(|()| check_frame_base(function, inst, source.stack))
+                .map_err(|fault| fault.at(id, inst.cycle))?;
         }
     }
     Ok(())
@@ -95,4 +101,27 @@ fn check_classes(function: &Function<'_>, inst: &Inst, named: RegSet) -> Result<
     };
     let astray = inst.operands.iter().filter(|_| inst.variants.is_none()).find(is_astray);
     astray.map_or(Ok(()), |operand| Err(Fault::WrongRegister(inst.origin, function.describe(operand.part))))
+}
+
+/// Each number that will be printed has to fit its field.
+fn check_numbers(function: &Function<'_>, inst: &Inst) -> Result<(), Fault> {
+    let variant = inst.variants().get(usize::from(inst.variant));
+    let Some(statement) = variant.and_then(|variant| variant.statement.as_ref()) else { return Ok(()) };
+    for (field, argument) in function.machine[statement.form].fields.iter().zip(&statement.arguments) {
+        if let (FieldKind::Number { .. }, Argument::Expression(expression)) = (&field.kind, argument)
+            && !expression.value.is_some_and(|value| field.kind.holds(value))
+        {
+            return Err(Fault::Shape("a number does not fit its instruction's encoding"));
+        }
+    }
+    Ok(())
+}
+
+/// Spills and reloads that all went through one wrong register would agree with each other, so running cannot tell.
+fn check_frame_base(function: &Function<'_>, inst: &Inst, stack: Option<Register>) -> Result<(), Fault> {
+    let access = inst.memory.as_ref().filter(|access| access.space == Space::Frame && stack.is_some());
+    let positions = access.into_iter().flat_map(|access| &access.address).flat_map(|address| address.operands());
+    let mut bases = positions.filter_map(|position| inst.operands.get(usize::from(position)));
+    let astray = bases.find(|base| function.register(base.part) != stack);
+    astray.map_or(Ok(()), |base| Err(Fault::WrongRegister(inst.origin, function.describe(base.part))))
 }

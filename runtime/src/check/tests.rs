@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use pipewright_mdl::{Formula, Machine, RegUnit};
+use pipewright_mdl::{Formula, Machine, RegSet, RegUnit};
 
 use super::*;
 use crate::code::{Flow, Inst, InstId, Origin, Pipelined, Reason, Replay, Space, Value};
@@ -161,6 +161,28 @@ fn a_value_is_followed_through_the_frame() {
         fault(&source, &result)
     };
     assert_eq!([through(0), through(2), through(4)], [None, Some(Fault::WrongOutput(0)), Some(Fault::WrongOutput(0))]);
+}
+
+#[test]
+fn the_frame_is_reached_only_through_the_stack_pointer() {
+    let (mut source, [a, b, c, ..]) = function(3);
+    source.stack = source.machine.registers.named("r1");
+    let through = |base: Value| {
+        let mut result = timed(&source, &[(1, &[])]);
+        let spill = inst("store").read(a).read(base).stores(Formula::operand(1), 4, Space::Frame);
+        result.blocks[0].insts = vec![added(&result, spill, Reason::Spill, 0)];
+        fault(&source, &result)
+    };
+    assert_eq!([through(b), through(c)], [None, Some(Fault::WrongRegister(Origin::Added(Reason::Spill), "r2".into()))]);
+}
+
+#[test]
+fn a_reserved_register_holds_no_value_just_because_the_source_names_it() {
+    let mut square = square(8);
+    square.allocatable = square.allocatable - RegSet::from_iter([RegUnit(1)]);
+    square.fixed(MACHINE.registers.class_named("R").unwrap(), RegUnit(1));
+    let result = timed(&square, &[(6, &[0, 3, 5, 1])]);
+    assert_eq!(fault(&square, &result), Some(Fault::WrongRegister(source(0), "r1".into())));
 }
 
 #[test]

@@ -29,6 +29,8 @@ pub struct Function<'m> {
     pub preserved: RegSet,
     /// The preserved register that holds the return address, if the frame is to choose the instruction that returns.
     pub link: Option<Register>,
+    /// The stack pointer, if the checker is to demand that every access to [`Space::Frame`] goes through it.
+    pub stack: Option<Register>,
     pushed: usize,
     last: BlockId,
 }
@@ -50,6 +52,7 @@ impl<'m> Function<'m> {
             allocatable: units - machine.registers.reserved,
             preserved: RegSet::EMPTY,
             link: None,
+            stack: None,
             pushed: 0,
             last: Self::ENTRY,
         }

@@ -82,7 +82,7 @@ pub(super) fn lift<'m>(
     function.allocatable = plan.allocatable;
     if freedom == Freedom::Full {
         function.preserved = (arm.callee_saved() | arm.cores([LR])) & plan.followed;
-        function.link = Some(arm.r(LR));
+        (function.link, function.stack) = (Some(arm.r(LR)), Some(arm.r(SP)));
     }
     Some(Lifted { function, body, freedom, blocks, positions, sp, copies, is_reshaped })
 }

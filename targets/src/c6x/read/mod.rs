@@ -234,6 +234,7 @@ impl<'c, 'r> Reader<'c, 'r> {
     fn into_routine(mut self) -> Routine<'c> {
         let (abi, function) = (&self.context.abi, &mut self.function);
         self.constants.hoist(function);
+        function.stack = Some(abi.stack);
         function.allocatable = function.allocatable - self.names.reserved - self.context.circular();
         if self.procedure.is_function() {
             function.preserved = abi.preserved;
