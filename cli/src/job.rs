@@ -32,6 +32,30 @@ pub struct Job {
     /// Promise that memory reached through different pointer arguments does not overlap
     #[arg(long)]
     no_alias: bool,
+    /// Never write these registers, not even to save and restore them
+    #[arg(long, value_name = "REGISTER,...", value_delimiter = ',')]
+    reserve: Vec<String>,
+    /// How freely accesses to memory are rearranged
+    #[arg(long, value_enum, ignore_case = true, default_value_t)]
+    memory: Memory,
+    /// Keep stores to the frame and the clearing of registers, and add no spill and no branch on data
+    #[arg(long)]
+    secrets: bool,
+    /// Define a symbol for the assembler's conditionals and macros; its value is 1 unless given
+    #[arg(short = 'D', value_name = "NAME[=VALUE]")]
+    defines: Vec<String>,
+    /// Look for included files in this folder too
+    #[arg(short = 'I', value_name = "FOLDER")]
+    include_folders: Vec<PathBuf>,
+}
+
+#[derive(Clone, Copy, Debug, Default, ValueEnum)]
+enum Memory {
+    /// Wherever one thread cannot tell the difference
+    #[default]
+    Relaxed,
+    /// All but the function's own spills keep their order and their width
+    Ordered,
 }
 
 #[derive(Clone, Copy, Debug, Default, ValueEnum)]
@@ -101,6 +125,15 @@ impl Job {
         };
         settings.options.interruptible = self.interruptible;
         settings.no_alias = self.no_alias;
+        settings.reserve = self.reserve.iter().map(|name| name.trim().to_owned()).collect();
+        settings.memory = match self.memory {
+            Memory::Relaxed => pipewright_targets::Memory::Relaxed,
+            Memory::Ordered => pipewright_targets::Memory::Ordered,
+        };
+        settings.secrets = self.secrets;
+        let definitions = self.defines.iter().map(|text| text.split_once('=').unwrap_or((text, "1")));
+        settings.defines = definitions.map(|(name, value)| (name.to_owned(), value.to_owned())).collect();
+        settings.include_folders = self.include_folders.clone();
         settings.path = Some(self.input.clone()).filter(|path| !files::is_standard(path));
         settings.explain = explain;
         settings.progress = Some(Progress::new(move |done, all| {

@@ -17,12 +17,34 @@ pub struct Settings {
     pub options: Options,
     /// Promises that memory reached through different pointer arguments does not overlap.
     pub no_alias: bool,
+    /// The names of registers that must never be written, not even saved and restored.
+    pub reserve: Vec<String>,
+    /// How freely accesses to memory may be rearranged.
+    pub memory: Memory,
+    /// Whether the code handles secrets: stores to the frame and the clearing of registers stay, and no spill and no
+    /// branch on data is added.
+    pub secrets: bool,
+    /// Symbols for the assembler's own conditionals and macros, each with the text of its value.
+    pub defines: Vec<(String, String)>,
+    /// Where to look for included files that are not beside the source.
+    pub include_folders: Vec<PathBuf>,
     /// Where the source came from, so that the files it includes can be found.
     pub path: Option<PathBuf>,
     /// Whether [`Output::functions`] should have instructions, and the bounds of blocks, which take time to work out.
     pub explain: bool,
     /// Who is told how far the work has got.
     pub progress: Option<Progress>,
+}
+
+/// How freely accesses to memory may be rearranged.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Memory {
+    /// Accesses may change places, or be taken apart, where one thread cannot tell the difference.
+    #[default]
+    Relaxed,
+    /// All accesses but the function's own spills keep their order and their width, as devices and other threads need.
+    Ordered,
 }
 
 /// A callback that is given the number of functions done, and of all the file's functions. Any thread may call it.

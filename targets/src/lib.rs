@@ -12,7 +12,7 @@ pub mod report;
 mod shipped;
 mod text;
 
-pub use dialect::{Message, Output, Progress, Settings, Severity};
+pub use dialect::{Memory, Message, Output, Progress, Settings, Severity};
 use pipewright::Machine;
 pub use shipped::*;
 
