@@ -1,0 +1,18 @@
+//! The tests that cross crates. They are one program, so that they are linked once; a module's name picks its tests.
+
+mod arm;
+mod arm_generated;
+mod builder;
+mod c6x;
+mod c6x_generated;
+mod gcc_ports;
+mod generic;
+mod generic_riscv;
+mod generic_timed;
+mod loops;
+mod machine_macro;
+mod misuse;
+mod mutants;
+mod outside;
+mod pressure;
+mod random;
