@@ -44,14 +44,14 @@ impl<'m> Candidate<'m> {
     /// Runs the ordinary list scheduler.
     pub(super) fn scheduled(mut self) -> Self {
         list::schedule_function(&mut self.function);
-        loops::tighten(&mut self.function);
+        loops::overlap(&mut self.function);
         self
     }
 
     /// Gives the instructions their cycles without moving any, or where an order is no schedule, as few as it can.
     pub(super) fn timed(mut self) -> Self {
         list::time_function(&mut self.function);
-        loops::tighten(&mut self.function);
+        loops::overlap(&mut self.function);
         self
     }
 

@@ -3,34 +3,34 @@
 //! The [modulo scheduler](crate::modulo) turns one body into a kernel. This module does everything round it:
 //!
 //! 1. `prepare` makes a loop one block, by rotating it and turning its branches into predicates.
-//! 2. `site` and `counter` find out what lives through it, and how often it runs.
+//! 2. `info` and `counter` find out what lives through it, and how often it runs.
 //! 3. `body` takes away its control and its invariants, and offers it unrolled, or with a pointer for each access.
 //! 4. `plan` has these scheduled, for the loop buffer or without it, and keeps the fastest.
 //! 5. `emit` writes the blocks: the count, the kernel, a prologue and an epilogue, and a plain loop for what is left.
-//! 6. `tighten` overlaps the ends of the loop with their neighbours, once those are scheduled.
+//! 6. `overlap` overlaps the ends of the loop with their neighbours, once those are scheduled.
 
 mod affine;
 mod body;
 mod builder;
 mod counter;
 mod emit;
+mod info;
+mod overlap;
 mod plan;
 mod predicate;
 mod prepare;
 mod report;
-mod site;
 #[cfg(test)]
 mod tests;
-mod tighten;
 
+pub(crate) use overlap::overlap;
 pub(crate) use prepare::prepare;
 pub use report::{LoopReport, Obstacle, Overlap, Refusal, Search};
-pub(crate) use tighten::tighten;
 
 use self::builder::Builder;
-use self::emit::Seam;
+use self::emit::Boundary;
+use self::info::LoopInfo;
 use self::plan::Planner;
-use self::site::Site;
 use crate::Lowering;
 use crate::analysis::{Cfg, Liveness};
 use crate::code::{BlockId, Function};
@@ -68,23 +68,23 @@ pub(crate) struct Settings {
 pub(crate) fn pipeline(function: &mut Function<'_>, lowering: &dyn Lowering, settings: &Settings) -> Vec<LoopReport> {
     let cfg = Cfg::of(function);
     let liveness = Liveness::with_cfg(function, &cfg);
-    let mut sites = Vec::new();
+    let mut infos = Vec::new();
     for natural in cfg.loops().iter().filter(|natural| natural.is_innermost) {
-        let site = match settings.algorithm {
+        let info = match settings.algorithm {
             Pipeline::Off => Err(Obstacle::Off.into()),
-            _ => Site::of(function, &cfg, &liveness, natural),
+            _ => LoopInfo::of(function, &cfg, &liveness, natural),
         };
-        sites.push((natural.header, site));
+        infos.push((natural.header, info));
     }
-    sites.sort_by_key(|&(head, _)| head);
+    infos.sort_by_key(|&(head, _)| head);
 
-    let mut pipeliner = Pipeliner { function, lowering, settings, seams: Vec::new() };
-    let report = |(block, site): (BlockId, Result<Site, Refusal>)| {
+    let mut pipeliner = Pipeliner { function, lowering, settings, boundaries: Vec::new() };
+    let report = |(block, info): (BlockId, Result<LoopInfo, Refusal>)| {
         let (trips, mut search) = (pipeliner.function[block].trips, None);
-        LoopReport { block, trips, outcome: site.and_then(|site| pipeliner.replace(&site, &mut search)), search }
+        LoopReport { block, trips, outcome: info.and_then(|info| pipeliner.replace(&info, &mut search)), search }
     };
-    let reports = sites.into_iter().map(report).collect();
-    emit::stitch(pipeliner.function, pipeliner.seams);
+    let reports = infos.into_iter().map(report).collect();
+    emit::stitch(pipeliner.function, pipeliner.boundaries);
     reports
 }
 
@@ -92,17 +92,17 @@ struct Pipeliner<'a, 'm> {
     function: &'a mut Function<'m>,
     lowering: &'a dyn Lowering,
     settings: &'a Settings,
-    seams: Vec<Seam>,
+    boundaries: Vec<Boundary>,
 }
 
 impl Pipeliner<'_, '_> {
-    /// Pipelines the loop at `site`. The search that decided is left in `search`.
-    fn replace(&mut self, site: &Site, search: &mut Option<Search>) -> Result<Overlap, Refusal> {
-        let plan = Planner::new(Builder::new(self.function, self.lowering), site, self.settings).run(search)?;
-        let (mut overlap, seam) =
-            emit::emit(Builder::new(self.function, self.lowering), site, &plan).ok_or(Obstacle::Control)?;
-        let short = seam.rest.filter(|_| site.min_interval == 1 && overlap.least_trips > DEEP);
-        self.seams.push(seam);
+    /// Pipelines the loop at `info`. The search that decided is left in `search`.
+    fn replace(&mut self, info: &LoopInfo, search: &mut Option<Search>) -> Result<Overlap, Refusal> {
+        let plan = Planner::new(Builder::new(self.function, self.lowering), info, self.settings).run(search)?;
+        let (mut overlap, boundary) =
+            emit::emit(Builder::new(self.function, self.lowering), info, &plan).ok_or(Obstacle::Control)?;
+        let short = boundary.rest.filter(|_| info.min_interval == 1 && overlap.least_trips > DEEP);
+        self.boundaries.push(boundary);
         let second = short.and_then(|short| self.replace_short(short, plan.choice.kernel.length()));
         overlap.masks_interrupts |= second.is_some_and(|second| second.masks_interrupts);
         Ok(overlap)
@@ -113,8 +113,8 @@ impl Pipeliner<'_, '_> {
     fn replace_short(&mut self, head: BlockId, length: u32) -> Option<Overlap> {
         let cfg = Cfg::of(self.function);
         let natural = &cfg.loops()[cfg.loop_of(head)?];
-        let site = Site::of(self.function, &cfg, &Liveness::with_cfg(self.function, &cfg), natural).ok()?;
-        let min_interval = (3 * length).div_ceil(site.trips.max?).max(2);
-        self.replace(&Site { min_interval, preheader: None, ..site }, &mut None).ok()
+        let info = LoopInfo::of(self.function, &cfg, &Liveness::with_cfg(self.function, &cfg), natural).ok()?;
+        let min_interval = (3 * length).div_ceil(info.trips.max?).max(2);
+        self.replace(&LoopInfo { min_interval, preheader: None, ..info }, &mut None).ok()
     }
 }

@@ -3,13 +3,13 @@
 use super::Body;
 use crate::code::{Function, Inst, Value};
 use crate::loops::affine::Place;
-use crate::loops::site::Site;
+use crate::loops::info::LoopInfo;
 
 impl Body {
     /// This body with its invariants in the set-up; `None` if it has none. Each then takes a register throughout.
-    pub fn without_invariants(&self, function: &mut Function<'_>, site: &Site) -> Option<Self> {
+    pub fn without_invariants(&self, function: &mut Function<'_>, info: &LoopInfo) -> Option<Self> {
         let mut body = self.clone();
-        while let Some(value) = body.invariant(function, site) {
+        while let Some(value) = body.invariant(function, info) {
             // The set-up may move above a branch, so it must write nothing that the other path reads.
             let own = function.value_like(value);
             let operands = body.insts.iter_mut().flat_map(|inst| &mut inst.operands);
@@ -20,10 +20,10 @@ impl Body {
     }
 
     /// A value that each iteration builds anew from what the loop does not change, and reads only once it is complete.
-    fn invariant(&self, function: &Function<'_>, site: &Site) -> Option<Value> {
+    fn invariant(&self, function: &Function<'_>, info: &LoopInfo) -> Option<Value> {
         let outputs = || self.insts.iter().flat_map(Inst::outputs).map(|output| output.part);
         let is_local = |value: &Value| {
-            function[*value].register.is_none() && !site.carried.contains(value) && !site.live_out.contains(value)
+            function[*value].register.is_none() && !info.carried.contains(value) && !info.live_out.contains(value)
         };
         outputs().map(|part| part.value).filter(is_local).find(|&value| {
             let is_steady =

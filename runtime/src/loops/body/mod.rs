@@ -11,7 +11,7 @@ pub(super) use speculate::optional;
 
 use super::affine::Place;
 use super::builder::Builder;
-use super::site::Site;
+use super::info::LoopInfo;
 use crate::code::{Function, Inst, Origin, Part, Value};
 use crate::modulo::Order;
 
@@ -33,19 +33,19 @@ pub(super) struct Body {
 
 impl Body {
     /// One iteration of a counted loop, without its branch and whatever only served that.
-    pub fn counted(builder: &mut Builder<'_, '_>, site: &Site) -> Option<Self> {
+    pub fn counted(builder: &mut Builder<'_, '_>, info: &LoopInfo) -> Option<Self> {
         let bits = builder.function.machine.word_bits;
         let mut body =
-            Self { insts: site.body.clone(), live_out: site.live_out.clone(), iterations: 1, ..Self::default() };
+            Self { insts: info.body.clone(), live_out: info.live_out.clone(), iterations: 1, ..Self::default() };
         // A branch that counts does so only when it is taken. Here every iteration does, and the last is undone.
-        for (position, operand) in site.branch.operands.iter().enumerate().filter(|(_, own)| own.role.writes()) {
-            let (source, step) = site.branch.result(position)?.as_sum(bits)?.as_offset()?;
-            if site.branch.operands.get(usize::from(source))?.part != operand.part {
+        for (position, operand) in info.branch.operands.iter().enumerate().filter(|(_, own)| own.role.writes()) {
+            let (source, step) = info.branch.result(position)?.as_sum(bits)?.as_offset()?;
+            if info.branch.operands.get(usize::from(source))?.part != operand.part {
                 return None;
             }
             builder.advance(operand.part, step)?;
-            body.insts.extend(builder.take().into_iter().map(|inst| Inst { origin: site.branch.origin, ..inst }));
-            if site.live_out.contains(&operand.part.value) {
+            body.insts.extend(builder.take().into_iter().map(|inst| Inst { origin: info.branch.origin, ..inst }));
+            if info.live_out.contains(&operand.part.value) {
                 builder.advance(operand.part, step.wrapping_neg())?;
                 body.finish.append(&mut builder.insts);
             }

@@ -19,7 +19,7 @@ const FAR: u32 = 64;
 
 /// The addresses of an access that moves steadily.
 #[derive(Clone)]
-struct Walk {
+struct StridedAddress {
     first: Affine,
     stride: Affine,
 }
@@ -32,7 +32,7 @@ impl Body {
         let mut body = Self { insts: Vec::new(), ..self.clone() };
         let (mut has_changed, mut strides) = (false, Vec::new());
         for (inst, walk) in self.insts.iter().zip(&walks) {
-            let is_shared = |walk: &&Walk| {
+            let is_shared = |walk: &&StridedAddress| {
                 walk.stride.as_number() != Some(0) && inst.guard.is_none() && !has_own_pointer(inst, &self.insts)
             };
             match walk.as_ref().filter(is_shared).and_then(|walk| body.detach(builder, inst, walk, &mut strides)) {
@@ -76,7 +76,7 @@ impl Body {
         &mut self,
         builder: &mut Builder<'_, '_>,
         access: &Inst,
-        walk: &Walk,
+        walk: &StridedAddress,
         strides: &mut Vec<(Affine, Word)>,
     ) -> Option<()> {
         let base = walk.first.terms.iter().find(|term| term.1 == 1)?.0;
@@ -140,7 +140,7 @@ fn has_own_pointer(access: &Inst, insts: &[Inst]) -> bool {
 }
 
 /// For each of the loop `insts`, its walk if it has one.
-fn walks(function: &Function<'_>, insts: &[Inst]) -> Vec<Option<Walk>> {
+fn walks(function: &Function<'_>, insts: &[Inst]) -> Vec<Option<StridedAddress>> {
     let mut trace = Trace::new(function);
     let address = |inst| {
         let address = trace.address(inst);
@@ -148,14 +148,17 @@ fn walks(function: &Function<'_>, insts: &[Inst]) -> Vec<Option<Walk>> {
         address
     };
     let addresses: Vec<Option<Affine>> = insts.iter().map(address).collect();
-    addresses.into_iter().map(|first| Some(Walk { stride: trace.stride(first.as_ref()?)?, first: first? })).collect()
+    addresses
+        .into_iter()
+        .map(|first| Some(StridedAddress { stride: trace.stride(first.as_ref()?)?, first: first? }))
+        .collect()
 }
 
 /// The dependences between the accesses of the loop `insts`, whose addresses follow `walks`.
 fn dependences<'a>(
     function: &Function<'_>,
     insts: &[Inst],
-    walks: impl Iterator<Item = &'a Option<Walk>>,
+    walks: impl Iterator<Item = &'a Option<StridedAddress>>,
 ) -> Vec<Order> {
     let latencies = Latencies::new(function.machine, Mode::Pipelined);
     let accesses = insts.iter().enumerate().filter_map(|(position, inst)| Some((position, inst.memory.as_ref()?)));
@@ -180,7 +183,7 @@ fn dependences<'a>(
 fn nearest_dependence(
     function: &Function<'_>,
     (first, second): (&Access, &Access),
-    walks: Option<(&Walk, &Walk)>,
+    walks: Option<(&StridedAddress, &StridedAddress)>,
     nearest: u32,
 ) -> Option<u32> {
     let (bits, is_ordered) = (function.machine.word_bits, function.aliasing.orders(first, second));

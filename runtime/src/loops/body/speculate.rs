@@ -8,42 +8,42 @@ use super::Body;
 use crate::code::{Flow, Function, Inst, Part};
 use crate::loops::affine::Place;
 use crate::loops::builder::{Builder, Word};
+use crate::loops::info::LoopInfo;
 use crate::loops::predicate::Predicate;
-use crate::loops::site::Site;
 use crate::loops::{Obstacle, Refusal};
 
 impl Body {
-    /// The body of `site`, closed by a branch that has no target yet, and safe to run on after the last iteration.
-    pub fn speculative(builder: &mut Builder<'_, '_>, site: &Site) -> Result<Self, Refusal> {
-        let uncounted = Refusal::at(Obstacle::Uncounted, &site.branch);
-        let is_plain = matches!(site.branch.flow, Flow::Branch { condition: None, .. });
+    /// The body of `info`, closed by a branch that has no target yet, and safe to run on after the last iteration.
+    pub fn speculative(builder: &mut Builder<'_, '_>, info: &LoopInfo) -> Result<Self, Refusal> {
+        let uncounted = Refusal::at(Obstacle::Uncounted, &info.branch);
+        let is_plain = matches!(info.branch.flow, Flow::Branch { condition: None, .. });
         let can_guard = builder.function.machine.isa.guards.is_some();
-        let goes_on = Predicate::of(&site.branch).filter(|_| is_plain && can_guard).ok_or(uncounted)?;
+        let goes_on = Predicate::of(&info.branch).filter(|_| is_plain && can_guard).ok_or(uncounted)?;
         let running = Predicate::non_zero(builder.temporary(goes_on.part));
 
         builder.assign(running.part, Word::Number(1)).ok_or(uncounted)?;
         // A guarded write needs an old value to keep, even if the first iteration is sure to replace it.
-        for &value in site.live_out.iter().filter(|value| !site.carried.contains(value)) {
+        for &value in info.live_out.iter().filter(|value| !info.carried.contains(value)) {
             builder.clear(builder.function.whole(value)).ok_or(uncounted)?;
         }
         let setup = builder.take();
 
-        optional(builder, site, &site.body, running)?;
+        optional(builder, info, &info.body, running)?;
         builder.when(running, |builder| builder.set_flag(running.part, goes_on)).ok_or(uncounted)?;
         builder.branch(Function::ENTRY, Some(running)).ok_or(uncounted)?;
-        Ok(Self { setup, insts: builder.take(), live_out: site.live_out.clone(), iterations: 1, ..Self::default() })
+        Ok(Self { setup, insts: builder.take(), live_out: info.live_out.clone(), iterations: 1, ..Self::default() })
     }
 }
 
-/// Adds `insts`, an iteration of the loop at `site`, so that nothing is seen of it afterwards unless `runs` holds.
+/// Adds `insts`, an iteration of the loop at `info`, so that nothing is seen of it afterwards unless `runs` holds.
 pub(in crate::loops) fn optional(
     builder: &mut Builder<'_, '_>,
-    site: &Site,
+    info: &LoopInfo,
     insts: &[Inst],
     runs: Predicate,
 ) -> Result<(), Refusal> {
     for inst in insts {
-        let seen = seen_outputs(builder.function, site, inst);
+        let seen = seen_outputs(builder.function, info, inst);
         if inst.is_pure() && seen.is_empty() {
             builder.insts.push(inst.clone());
         } else {
@@ -55,8 +55,8 @@ pub(in crate::loops) fn optional(
 }
 
 /// The results of `inst` that may be read after the loop.
-fn seen_outputs(function: &Function<'_>, site: &Site, inst: &Inst) -> Vec<Part> {
+fn seen_outputs(function: &Function<'_>, info: &LoopInfo, inst: &Inst) -> Vec<Part> {
     let lives_on =
-        |&part: &Part| site.live_out.iter().any(|&value| Place::is_shared(function, function.whole(value), part));
+        |&part: &Part| info.live_out.iter().any(|&value| Place::is_shared(function, function.whole(value), part));
     inst.outputs().map(|output| output.part).filter(lives_on).collect()
 }

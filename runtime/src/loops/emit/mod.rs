@@ -17,22 +17,22 @@ mod explicit;
 mod stitch;
 
 use pipewright_mdl::Operator;
-pub(super) use stitch::{Seam, stitch};
+pub(super) use stitch::{Boundary, stitch};
 
 use super::body::{can_guard, count_down, optional, test};
 use super::builder::{Builder, Word};
+use super::info::LoopInfo;
 use super::plan::{Choice, Counting, Form, Geometry, Plan};
 use super::predicate::Predicate;
-use super::site::Site;
 use super::{Overlap, Pipeline};
 use crate::code::{Block, BlockId, Inst, Part, Pipelined, Reason, Role, Trips, Value};
 use crate::modulo::{Algorithm, Kernel, Move};
 
-/// Replaces the loop at `site`. Nothing changes if the machine lacks an instruction.
-pub(super) fn emit(builder: Builder<'_, '_>, site: &Site, plan: &Plan) -> Option<(Overlap, Seam)> {
+/// Replaces the loop at `info`. Nothing changes if the machine lacks an instruction.
+pub(super) fn emit(builder: Builder<'_, '_>, info: &LoopInfo, plan: &Plan) -> Option<(Overlap, Boundary)> {
     let Choice { body, kernel, form, algorithm, .. } = &plan.choice;
     let mut writer =
-        Writer { builder, site, choice: &plan.choice, chain: Vec::new(), open: None, exits: Vec::new(), rest: None };
+        Writer { builder, info, choice: &plan.choice, chain: Vec::new(), open: None, exits: Vec::new(), rest: None };
     let division = plan.counting.as_ref().map(|counting| Division::of(&writer, counting));
     let kernel_block = match plan.counting.as_ref().zip(division) {
         Some((counting, division)) => writer.counted(counting, division)?,
@@ -72,7 +72,7 @@ impl Division {
     fn of(writer: &Writer<'_, '_>, counting: &Counting) -> Self {
         let Choice { body, kernel, form, .. } = writer.choice;
         let rounds = match form {
-            Form::Buffered => u32::from(!can_run_no_round(kernel, writer.site)),
+            Form::Buffered => u32::from(!can_run_no_round(kernel, writer.info)),
             _ => Geometry::of(writer.builder.function.machine, kernel).prologue + 1,
         };
         let (least, Trips { min, factor, .. }) = (rounds * body.iterations, counting.trips);
@@ -82,18 +82,18 @@ impl Division {
 }
 
 /// Whether the copies out of `kernel` undo those into it, for every value that an iteration needs.
-fn can_run_no_round(kernel: &Kernel, site: &Site) -> bool {
+fn can_run_no_round(kernel: &Kernel, info: &LoopInfo) -> bool {
     let lane = |part: Part, lane: u8| (part.value, part.lane + lane);
     let lanes = |own: &Move| (0..own.to.lanes).map(|at| (lane(own.from, at), lane(own.to, at))).collect::<Vec<_>>();
     let entered: Vec<_> = kernel.entry.iter().flat_map(lanes).collect();
-    let is_fresh = |value: Value| site.live_out.contains(&value) && !site.carried.contains(&value);
+    let is_fresh = |value: Value| info.live_out.contains(&value) && !info.carried.contains(&value);
     kernel.exits.iter().flatten().flat_map(lanes).all(|(from, to)| is_fresh(to.0) || entered.contains(&(to, from)))
 }
 
 /// Adds blocks one after another. The builder holds the instructions of the last.
 struct Writer<'a, 'm> {
     builder: Builder<'a, 'm>,
-    site: &'a Site,
+    info: &'a LoopInfo,
     choice: &'a Choice,
     /// The finished blocks, in order. The first stands for the head.
     chain: Vec<BlockId>,
@@ -109,7 +109,7 @@ impl Writer<'_, '_> {
     /// Writes a counted loop, and returns the block of its kernel.
     fn counted(&mut self, counting: &Counting, division: Division) -> Option<BlockId> {
         let Division { least, may_be_short, may_leave_some } = division;
-        let (times, like) = (self.choice.body.iterations, self.site.counter.as_ref()?.register);
+        let (times, like) = (self.choice.body.iterations, self.info.counter.as_ref()?.register);
         let (rest, count) = (self.reserve(), counting.count);
         self.builder.insts.extend_from_slice(&counting.insts);
 
@@ -127,7 +127,7 @@ impl Writer<'_, '_> {
         let kernel = self.pipeline(Some((rounds, like)))?;
         let is_odd = times == 2 && may_leave_some && !may_be_short && matches!(count, Word::Register(_));
         if (may_be_short || may_leave_some) && !(is_odd && self.odd_iteration(counting, left)) {
-            let after = self.builder.function[self.site.head].next.filter(|_| counting.single.finish.is_empty());
+            let after = self.builder.function[self.info.head].next.filter(|_| counting.single.finish.is_empty());
             let done = after.unwrap_or_else(|| self.reserve());
             if !may_leave_some {
                 self.builder.branch(done, None)?;
@@ -158,11 +158,11 @@ impl Writer<'_, '_> {
 
     /// Adds one more iteration under the predicate `left`, if that is possible and quicker than branching round it.
     fn odd_iteration(&mut self, counting: &Counting, left: Part) -> bool {
-        let branch = u32::from(self.builder.function.machine[self.site.branch.class].delay_slots) + 1;
+        let branch = u32::from(self.builder.function.machine[self.info.branch.class].delay_slots) + 1;
         let before = self.builder.insts.len();
         let is_added = self.choice.search.plain_cycles <= 2 * branch
             && can_guard(self.builder.function, left)
-            && optional(&mut self.builder, self.site, &counting.single.insts, Predicate::non_zero(left)).is_ok();
+            && optional(&mut self.builder, self.info, &counting.single.insts, Predicate::non_zero(left)).is_ok();
         if !is_added {
             self.builder.insts.truncate(before);
         }
@@ -179,7 +179,7 @@ impl Writer<'_, '_> {
             Form::Masked | Form::Open => self.explicit(rounds.map(|(rounds, _)| rounds)),
         }?;
         self.builder.insts.extend_from_slice(&body.finish);
-        let trips = self.site.trips;
+        let trips = self.info.trips;
         let max = trips.max.map(|max| max.div_ceil(body.iterations));
         self.builder.function[kernel].trips = Trips { min: (trips.min / body.iterations).max(1), max, factor: 1 };
         Some(kernel)
@@ -250,14 +250,14 @@ impl Writer<'_, '_> {
     }
 
     /// Puts the blocks in place of the loop.
-    fn commit(self) -> Seam {
-        let (function, head) = (self.builder.function, self.site.head);
+    fn commit(self) -> Boundary {
+        let (function, head) = (self.builder.function, self.info.head);
         function[head].insts = std::mem::take(&mut function[self.chain[0]].insts);
         let mut next = function[head].next;
         for &block in self.chain[1..].iter().rev() {
             function[block].next = next.replace(block);
         }
         function[head].next = next;
-        Seam { preheader: self.site.preheader, head, exits: self.exits, rest: self.rest }
+        Boundary { preheader: self.info.preheader, head, exits: self.exits, rest: self.rest }
     }
 }

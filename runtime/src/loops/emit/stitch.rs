@@ -7,7 +7,7 @@ use crate::code::{BlockId, Flow, Function, Inst, Part};
 const MAX_DUPLICATED: usize = 12;
 
 /// Where a pipelined loop meets the rest of its function.
-pub(in crate::loops) struct Seam {
+pub(in crate::loops) struct Boundary {
     /// The block before it that can take its set-up.
     pub preheader: Option<BlockId>,
     pub head: BlockId,
@@ -17,12 +17,13 @@ pub(in crate::loops) struct Seam {
     pub rest: Option<BlockId>,
 }
 
-pub(in crate::loops) fn stitch(function: &mut Function<'_>, seams: Vec<Seam>) {
+pub(in crate::loops) fn stitch(function: &mut Function<'_>, boundaries: Vec<Boundary>) {
     let liveness = Liveness::of(function);
-    seams.iter().for_each(|seam| hoist(function, &liveness, seam));
+    boundaries.iter().for_each(|boundary| hoist(function, &liveness, boundary));
     // The checker relates a loop's set-up to its counter only if both start from one anchor.
-    let kept: Vec<BlockId> = seams.iter().flat_map(|seam| seam.preheader.into_iter().chain([seam.head])).collect();
-    for &exit in seams.iter().flat_map(|seam| seam.exits.iter().rev()) {
+    let kept: Vec<BlockId> =
+        boundaries.iter().flat_map(|boundary| boundary.preheader.into_iter().chain([boundary.head])).collect();
+    for &exit in boundaries.iter().flat_map(|boundary| boundary.exits.iter().rev()) {
         let cfg = Cfg::of(function);
         let &[next] = cfg.successors(exit) else { continue };
         if kept.contains(&next) || function[next].pipelined.is_some() {
@@ -42,11 +43,11 @@ pub(in crate::loops) fn stitch(function: &mut Function<'_>, seams: Vec<Seam>) {
 }
 
 /// Moves the set-up to the end of the block before. It may pass a branch there, if the other path reads nothing of it.
-fn hoist(function: &mut Function<'_>, liveness: &Liveness, seam: &Seam) {
-    let Some(preheader) = seam.preheader else { return };
+fn hoist(function: &mut Function<'_>, liveness: &Liveness, boundary: &Boundary) {
+    let Some(preheader) = boundary.preheader else { return };
     let is_read_elsewhere = |part: Part| {
         let mut branch = function[preheader].insts.last().into_iter().filter(|last| last.is_terminator());
-        let mut others = function[preheader].successors().filter(|&next| next != seam.head);
+        let mut others = function[preheader].successors().filter(|&next| next != boundary.head);
         branch.any(|branch| branch.inputs().any(|input| input.part.overlaps(part)))
             || others.any(|other| liveness.live_in(other).overlaps(part))
     };
@@ -57,8 +58,8 @@ fn hoist(function: &mut Function<'_>, liveness: &Liveness, seam: &Seam) {
             && written.all(|unit| !function.allocatable.contains(unit))
             && !inst.outputs().any(|output| is_read_elsewhere(output.part))
     };
-    let count = function[seam.head].insts.iter().take_while(is_harmless).count();
-    let setup: Vec<Inst> = function[seam.head].insts.drain(..count).collect();
+    let count = function[boundary.head].insts.iter().take_while(is_harmless).count();
+    let setup: Vec<Inst> = function[boundary.head].insts.drain(..count).collect();
     let insts = &mut function[preheader].insts;
     let end = insts.len() - usize::from(insts.last().is_some_and(Inst::is_terminator));
     insts.splice(end..end, setup);

@@ -11,7 +11,7 @@ use crate::graph::Graph;
 use crate::graph::latency::Latencies;
 use crate::list::{CriticalPath, Scheduler};
 use crate::loops::body::Body;
-use crate::loops::site::Site;
+use crate::loops::info::LoopInfo;
 use crate::modulo::Kernel;
 
 /// The trip count at which a loop is judged, unless it is promised to be lower or higher.
@@ -29,14 +29,14 @@ pub(super) struct Model {
 }
 
 impl Model {
-    pub fn of(function: &Function<'_>, site: &Site) -> Self {
+    pub fn of(function: &Function<'_>, info: &LoopInfo) -> Self {
         let machine = function.machine;
         let latencies = Latencies::new(machine, crate::graph::Mode::Block);
-        let mut insts = function[site.head].insts.clone();
+        let mut insts = function[info.head].insts.clone();
         let timetable = Scheduler::new(&Graph::of(function, &insts)).complete(&mut CriticalPath);
         insts.iter_mut().zip(&timetable.cycles).for_each(|(inst, &cycle)| inst.cycle = cycle);
         let plain = insts.iter().map(|inst| inst.cycle + latencies.span(inst)).max().unwrap_or(1);
-        Self { plain, trips: site.trips, branch: u64::from(machine[site.branch.class].delay_slots) + 1 }
+        Self { plain, trips: info.trips, branch: u64::from(machine[info.branch.class].delay_slots) + 1 }
     }
 
     pub fn plain_cost(&self) -> u64 {

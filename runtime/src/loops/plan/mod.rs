@@ -11,7 +11,7 @@ pub(super) use form::{Form, Geometry};
 
 use super::body::Body;
 use super::builder::{Builder, Word};
-use super::site::Site;
+use super::info::LoopInfo;
 use super::{Obstacle, Pipeline, Refusal, Search, Settings};
 use crate::code::{Function, Inst, Origin, Space, Trips};
 use crate::modulo::{self, Algorithm, Bounds, Failure, Kernel};
@@ -27,7 +27,7 @@ const MAX_REPEATED: usize = 64;
 const MIN_EFFORT: u16 = 5;
 
 /// The most by which searches in vain divide the effort of later ones.
-const MAX_DOUBT: u16 = 8;
+const MAX_EFFORT_DIVISOR: u16 = 8;
 
 /// Accesses of this space depend on each other only where the request says so.
 const TOLD_APART: Space = Space::Independent(u32::MAX);
@@ -62,20 +62,20 @@ pub(super) struct Choice {
 
 pub(super) struct Planner<'a, 'm> {
     builder: Builder<'a, 'm>,
-    site: &'a Site,
+    info: &'a LoopInfo,
     settings: &'a Settings,
     model: Model,
     best: Option<Choice>,
     /// The search that best explains why nothing was found, with the reason.
     failure: Option<(Search, Refusal)>,
     /// What the effort is divided by.
-    doubt: u16,
+    effort_divisor: u16,
 }
 
 impl<'a, 'm> Planner<'a, 'm> {
-    pub fn new(builder: Builder<'a, 'm>, site: &'a Site, settings: &'a Settings) -> Self {
-        let model = Model::of(builder.function, site);
-        Self { builder, site, settings, model, best: None, failure: None, doubt: 1 }
+    pub fn new(builder: Builder<'a, 'm>, info: &'a LoopInfo, settings: &'a Settings) -> Self {
+        let model = Model::of(builder.function, info);
+        Self { builder, info, settings, model, best: None, failure: None, effort_divisor: 1 }
     }
 
     /// The best plan. The search that decided is left in `search`.
@@ -86,7 +86,7 @@ impl<'a, 'm> Planner<'a, 'm> {
                 self.model.trips = counting.trips;
                 counting.single.repeated(1, &[])
             }
-            None => Body::speculative(&mut self.builder, self.site)?,
+            None => Body::speculative(&mut self.builder, self.info)?,
         };
         let algorithms: &[Algorithm] = match self.settings.algorithm {
             Pipeline::Backtrack => &[Algorithm::Backtrack],
@@ -114,35 +114,35 @@ impl<'a, 'm> Planner<'a, 'm> {
     }
 
     fn counting(&mut self) -> Option<Counting> {
-        let site = self.site;
-        let count = site.counter.as_ref()?.count(&mut self.builder, site.trips.min, &site.known);
+        let info = self.info;
+        let count = info.counter.as_ref()?.count(&mut self.builder, info.trips.min, &info.known);
         let insts = self.builder.take();
-        let single = Body::counted(&mut self.builder, site);
+        let single = Body::counted(&mut self.builder, info);
         self.builder.insts.clear();
         let trips = match count? {
             Word::Number(count) => {
                 let count = u32::try_from(count).ok().filter(|&count| count > 0)?;
                 Trips { min: count, max: Some(count), factor: count }
             }
-            Word::Register(_) => site.trips,
+            Word::Register(_) => info.trips,
         };
         Some(Counting { insts, count: count?, trips, single: single? })
     }
 
     /// The forms of `single` that are worth scheduling, in the order in which to try them.
     fn bodies(&mut self, single: Body, is_counted: bool) -> Vec<Body> {
-        let (lean, spare) = match single.without_invariants(self.builder.function, self.site) {
+        let (lean, spare) = match single.without_invariants(self.builder.function, self.info) {
             Some(lean) => (lean, Some(single)),
             None => (single, None),
         };
         let mut bodies = self.variants(lean.clone(), is_counted);
         // Invariants take registers, which the loop may not have.
         bodies.extend(spare);
-        let can_repeat = self.settings.algorithm == Pipeline::Best && self.site.min_interval == 1 && is_counted;
+        let can_repeat = self.settings.algorithm == Pipeline::Best && self.info.min_interval == 1 && is_counted;
         for times in
             REPEATS.into_iter().filter(|&times| can_repeat && times as usize * lean.insts.len() <= MAX_REPEATED)
         {
-            bodies.extend(self.variants(lean.repeated(times, &self.site.carried), true).into_iter().take(1));
+            bodies.extend(self.variants(lean.repeated(times, &self.info.carried), true).into_iter().take(1));
         }
         bodies
     }
@@ -164,7 +164,7 @@ impl<'a, 'm> Planner<'a, 'm> {
 
     /// Schedules `body` in `form`, if that could beat the best so far.
     fn consider(&mut self, body: &Body, form: Form, algorithm: Algorithm, is_counted: bool) {
-        let counter = self.site.counter.as_ref().filter(|_| is_counted && form != Form::Buffered);
+        let counter = self.info.counter.as_ref().filter(|_| is_counted && form != Form::Buffered);
         let closed = counter.map(|counter| body.counting(&mut self.builder, counter.register));
         self.builder.insts.clear();
         let Some(body) = closed.unwrap_or_else(|| Some(body.clone())) else { return };
@@ -172,10 +172,10 @@ impl<'a, 'm> Planner<'a, 'm> {
         let insts = disguised(&body);
         let mut request = request(self.builder.function, &body, &insts);
         request.algorithm = algorithm;
-        request.limits.effort = (self.settings.effort / self.doubt).max(MIN_EFFORT).into();
-        request.limits.registers = Some(self.site.registers);
+        request.limits.effort = (self.settings.effort / self.effort_divisor).max(MIN_EFFORT).into();
+        request.limits.registers = Some(self.info.registers);
         if form != Form::Buffered {
-            request.limits.min_interval = self.site.min_interval;
+            request.limits.min_interval = self.info.min_interval;
         }
         form.constrain(self.builder.function.machine, &mut request);
         let rival = self.rival();
@@ -191,7 +191,8 @@ impl<'a, 'm> Planner<'a, 'm> {
         let is_spent = |attempt: &modulo::Attempt| {
             matches!(attempt.failure, Some(Failure::Resources(_) | Failure::Lifetime | Failure::Registers(_)))
         };
-        self.doubt = MAX_DOUBT.min(self.doubt << u16::from(kernel.is_err() && report.attempts.iter().any(is_spent)));
+        self.effort_divisor = MAX_EFFORT_DIVISOR
+            .min(self.effort_divisor << u16::from(kernel.is_err() && report.attempts.iter().any(is_spent)));
         let search =
             Search { report, body: body.origins(), iterations: body.iterations, plain_cycles: self.model.plain };
         let kernel =

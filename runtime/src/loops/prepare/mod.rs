@@ -1,9 +1,9 @@
 //! Gives loops the shape that can be pipelined: one block, with the test at the bottom.
 
-mod flatten;
+mod if_convert;
 mod paths;
 
-use self::flatten::Flat;
+use self::if_convert::Converted;
 use self::paths::Paths;
 use super::builder::Builder;
 use crate::Lowering;
@@ -45,7 +45,7 @@ fn reshape(mut builder: Builder<'_, '_>, cfg: &Cfg, liveness: &Liveness, natural
     let head = blocks[0];
 
     let paths = Paths::of(builder.function, &blocks)?;
-    let Flat { insts, exits } = flatten::flatten(&mut builder, liveness, &blocks, &paths)?;
+    let Converted { insts, exits } = if_convert::if_convert(&mut builder, liveness, &blocks, &paths)?;
     let mut jumps = Vec::new();
     for &(target, predicate) in &exits {
         builder.branch(target, predicate)?;

@@ -7,7 +7,7 @@ use smallvec::{SmallVec, smallvec};
 
 use crate::code::{BlockId, Flow, Function};
 
-/// The most blocks in a loop that is flattened.
+/// The most blocks in a loop that is if-converted.
 const MAX_BLOCKS: usize = 24;
 
 /// The most places that its exits lead to. All but one need a predicate that lives on.

@@ -12,7 +12,7 @@ use crate::loops::predicate::Predicate;
 const MAX_CONDITIONAL: usize = 48;
 
 /// A loop as one block.
-pub(super) struct Flat {
+pub(super) struct Converted {
     /// They end with a branch back to the first, which is taken if the loop goes on.
     pub insts: Vec<Inst>,
     /// Where to go afterwards: to the first of these whose predicate holds. The last has none.
@@ -20,35 +20,35 @@ pub(super) struct Flat {
 }
 
 /// The loop that is made of `blocks`, of which the first is its head.
-pub(super) fn flatten(
+pub(super) fn if_convert(
     builder: &mut Builder<'_, '_>,
     liveness: &Liveness,
     blocks: &[BlockId],
     paths: &Paths,
-) -> Option<Flat> {
+) -> Option<Converted> {
     let (head, all) = (blocks[0], paths.through(0));
     let conditional = (0..blocks.len()).filter(|&position| paths.through(position) != all);
     if conditional.map(|position| builder.function[blocks[position]].insts.len()).sum::<usize>() > MAX_CONDITIONAL {
         return None;
     }
     let first_new = builder.function.values.next_idx();
-    let mut flattener = Flattener { builder, liveness, blocks, paths, known: vec![(all, None)] };
+    let mut converter = IfConverter { builder, liveness, blocks, paths, known: vec![(all, None)] };
     let last = blocks.len() - 1;
-    let closing = flattener.builder.function[blocks[last]].insts.last().cloned();
+    let closing = converter.builder.function[blocks[last]].insts.last().cloned();
     let closes = paths.edges[last].len() == 2
         && paths.reaching(head) == paths.edges[last][0].paths
         && paths.through(last) == all;
     for position in 0..blocks.len() {
-        flattener.block(position, !(closes && position == last))?;
+        converter.block(position, !(closes && position == last))?;
     }
     let (&usual, others) = paths.exits.split_last()?;
-    let exits = others.iter().map(|&exit| Some((exit, flattener.predicate(exit)?)));
+    let exits = others.iter().map(|&exit| Some((exit, converter.predicate(exit)?)));
     let exits: Vec<_> = exits.chain([Some((usual, None))]).collect::<Option<_>>()?;
     if closes {
-        flattener.builder.insts.extend(closing);
+        converter.builder.insts.extend(closing);
     } else {
-        let goes_on = flattener.predicate(head)?;
-        flattener.builder.branch(head, goes_on)?;
+        let goes_on = converter.predicate(head)?;
+        converter.builder.branch(head, goes_on)?;
     }
     let mut insts = builder.take();
     let is_flag = |inst: &Inst| {
@@ -57,10 +57,10 @@ pub(super) fn flatten(
             && inst.outputs().all(|output| output.part.value >= first_new)
     };
     prune(builder.function, &mut insts, exits.iter().filter_map(|exit| Some(exit.1?.part)), is_flag);
-    Some(Flat { insts, exits })
+    Some(Converted { insts, exits })
 }
 
-struct Flattener<'f, 'a, 'm> {
+struct IfConverter<'f, 'a, 'm> {
     builder: &'f mut Builder<'a, 'm>,
     liveness: &'f Liveness,
     blocks: &'f [BlockId],
@@ -69,7 +69,7 @@ struct Flattener<'f, 'a, 'm> {
     known: Vec<(Set, Option<Predicate>)>,
 }
 
-impl Flattener<'_, '_, '_> {
+impl IfConverter<'_, '_, '_> {
     /// Adds the block at `position` without its branch and, if it `forks`, the predicates of its edges.
     fn block(&mut self, position: usize, forks: bool) -> Option<()> {
         let id = self.blocks[position];

@@ -17,7 +17,7 @@ use crate::graph::latency::Latencies;
 const MAX_INSTS: usize = 256;
 
 /// Overlaps the code round pipelined loops with them. It runs last, when every block has its registers and its cycles.
-pub(crate) fn tighten(function: &mut Function<'_>) {
+pub(crate) fn overlap(function: &mut Function<'_>) {
     let machine = function.machine;
     // Rules between units depend on the order within a cycle, which nothing here keeps.
     if !machine.is_exposed()

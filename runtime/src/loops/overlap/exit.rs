@@ -9,7 +9,7 @@ use crate::graph::latency::Latencies;
 use crate::loops::body::are_twins;
 
 /// What a loop still does after some point.
-struct Wake<'a> {
+struct InFlight<'a> {
     /// The last instance of each instruction, with its cycle counted from that point.
     insts: Vec<(&'a Inst, i32)>,
     table: Table<'a>,
@@ -32,8 +32,8 @@ pub(super) fn overlap(function: &mut Function<'_>, kernel: BlockId, last: BlockI
     let (insts, cycles) = match function[kernel].pipelined.as_ref()?.replay {
         Some(replay) => {
             let resumed = (0..=replay.resume).rev().filter_map(|resume| {
-                let wake = buffered_wake(function, kernel, Replay { resume, ..replay })?;
-                Some((resume, place(function, wake, &insts)?))
+                let in_flight = in_flight_from_buffer(function, kernel, Replay { resume, ..replay })?;
+                Some((resume, place(function, in_flight, &insts)?))
             });
             let (resume, placed) = resumed.min_by_key(|(resume, (_, cycles))| resume + cycles)?;
             (resume + placed.1 < replay.resume + separate).then_some(())?;
@@ -44,7 +44,7 @@ pub(super) fn overlap(function: &mut Function<'_>, kernel: BlockId, last: BlockI
         None => {
             // From here on, nothing that the kernel issued is under way.
             let settled = function[kernel].insts.iter().map(|inst| span(function, inst) as u32 - 1).max()?;
-            let (own, cycles) = place(function, explicit_wake(function, last, settled)?, &insts)?;
+            let (own, cycles) = place(function, in_flight_in_epilogue(function, last, settled)?, &insts)?;
             (settled + cycles < separate).then_some(())?;
             let epilogue = &mut function[last].insts;
             let late = epilogue.split_off(epilogue.partition_point(|inst| inst.cycle < settled));
@@ -63,11 +63,11 @@ pub(super) fn overlap(function: &mut Function<'_>, kernel: BlockId, last: BlockI
 ///
 /// After few iterations that block starts later, because the body has to be read first. The last iteration is then
 /// further ahead, so dependences are no tighter, but other units are busy.
-fn buffered_wake<'a>(
+fn in_flight_from_buffer<'a>(
     function: &'a Function<'a>,
     kernel: BlockId,
     Replay { interval, resume }: Replay,
-) -> Option<Wake<'a>> {
+) -> Option<InFlight<'a>> {
     let length = function[kernel].cycles?;
     let body = || function[kernel].insts.iter().filter(|inst| inst.flow != Flow::LoopEnd);
     let end = body().map(|inst| inst.cycle as i32 + span(function, inst)).fold(length as i32, i32::max);
@@ -85,23 +85,23 @@ fn buffered_wake<'a>(
         table.allow_for(&own);
     }
     let ahead = (interval + resume) as i32;
-    Some(Wake { insts: body().map(|inst| (inst, inst.cycle as i32 - ahead)).collect(), table, end: end - ahead })
+    Some(InFlight { insts: body().map(|inst| (inst, inst.cycle as i32 - ahead)).collect(), table, end: end - ahead })
 }
 
 /// What the `epilogue` does from its cycle `start` on.
-fn explicit_wake<'a>(function: &'a Function<'a>, epilogue: BlockId, start: u32) -> Option<Wake<'a>> {
+fn in_flight_in_epilogue<'a>(function: &'a Function<'a>, epilogue: BlockId, start: u32) -> Option<InFlight<'a>> {
     let insts: Vec<_> = function[epilogue].insts.iter().map(|inst| (inst, inst.cycle as i32 - start as i32)).collect();
     let mut table = Table::new(function);
     insts.iter().for_each(|&(inst, cycle)| table.take(inst, cycle));
-    Some(Wake { insts, table, end: function[epilogue].cycles?.checked_sub(start)? as i32 })
+    Some(InFlight { insts, table, end: function[epilogue].cycles?.checked_sub(start)? as i32 })
 }
 
-/// `insts`, each in the first cycle that `wake` and those before it allow, and the cycles until all is over.
-fn place(function: &Function<'_>, mut wake: Wake<'_>, insts: &[Inst]) -> Option<(Vec<Inst>, u32)> {
+/// `insts`, each in the first cycle that `in_flight` and those before it allow, and the cycles until all is over.
+fn place(function: &Function<'_>, mut in_flight: InFlight<'_>, insts: &[Inst]) -> Option<(Vec<Inst>, u32)> {
     let latencies = Latencies::new(function.machine, Mode::Block);
     let addresses = addresses(function, insts.iter());
     let mut placed: Vec<Inst> = Vec::new();
-    let mut end = wake.end.max(0);
+    let mut end = in_flight.end.max(0);
     for (inst, &address) in insts.iter().zip(&addresses) {
         let ready = |earlier: &Inst, cycle: i32, meets: &dyn Fn(&Access, &Access) -> bool| {
             let accesses =
@@ -110,7 +110,7 @@ fn place(function: &Function<'_>, mut wake: Wake<'_>, insts: &[Inst]) -> Option<
             let twin = are_twins(earlier, inst).then_some(1);
             Some(cycle + register_gap(function, earlier, inst).max(memory).max(twin)?)
         };
-        let after_loop = wake.insts.iter().filter_map(|&(earlier, cycle)| ready(earlier, cycle, &may_meet));
+        let after_loop = in_flight.insts.iter().filter_map(|&(earlier, cycle)| ready(earlier, cycle, &may_meet));
         let after_own = placed.iter().zip(&addresses).filter_map(|(earlier, &from)| {
             ready(earlier, earlier.cycle as i32, &|first, second| {
                 must_order(function, (first, from), (second, address))
@@ -118,10 +118,10 @@ fn place(function: &Function<'_>, mut wake: Wake<'_>, insts: &[Inst]) -> Option<
         });
         let lands_last = inst.is_terminator().then(|| end - span(function, inst));
         let earliest = after_loop.chain(after_own).chain(lands_last).fold(0, i32::max);
-        let (cycle, alternative) =
-            (earliest..=earliest.max(end)).find_map(|cycle| Some((cycle, wake.table.alternative(inst, cycle)?)))?;
+        let (cycle, alternative) = (earliest..=earliest.max(end))
+            .find_map(|cycle| Some((cycle, in_flight.table.alternative(inst, cycle)?)))?;
         let inst = Inst { cycle: cycle as u32, alternative, ..inst.clone() };
-        wake.table.take(&inst, cycle);
+        in_flight.table.take(&inst, cycle);
         end = end.max(cycle + span(function, &inst));
         placed.push(inst);
     }

@@ -16,7 +16,7 @@ const MAX_FOLDED: u64 = crate::check::SMALL;
 const LOOK_BACK: usize = 4;
 
 /// A loop that could be pipelined.
-pub(super) struct Site {
+pub(super) struct LoopInfo {
     /// Its one block.
     pub head: BlockId,
     /// The instructions before the branch.
@@ -38,7 +38,7 @@ pub(super) struct Site {
     pub preheader: Option<BlockId>,
 }
 
-impl Site {
+impl LoopInfo {
     pub fn of(function: &Function<'_>, cfg: &Cfg, liveness: &Liveness, natural: &Loop) -> Result<Self, Refusal> {
         let head = natural.header;
         let block = &function[head];
