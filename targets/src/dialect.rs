@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use pipewright::{Options, Schedule};
+use pipewright::{Machine, Options, RegSet, Schedule};
 
 use crate::report::Report;
 
@@ -34,6 +34,24 @@ pub struct Settings {
     pub explain: bool,
     /// Who is told how far the work has got.
     pub progress: Option<Progress>,
+}
+
+impl Settings {
+    /// The units of the registers that [`Self::reserve`] names.
+    pub(crate) fn reserved_units(&self, machine: &Machine) -> Result<RegSet, Message> {
+        let mut units = RegSet::EMPTY;
+        for name in &self.reserve {
+            let register = machine.registers.named(name).ok_or_else(|| {
+                Message::new(
+                    Severity::Error,
+                    format!("`{name}` cannot be reserved: {} has no such register", machine.name),
+                )
+                .with_help("name each register as the assembler does, with commas between them")
+            })?;
+            units |= register.units().collect();
+        }
+        Ok(units)
+    }
 }
 
 /// How freely accesses to memory may be rearranged.

@@ -23,6 +23,7 @@ pub use shipped::*;
 /// Every message about the file, if one of them is an error.
 pub fn schedule(machine: &Machine, source: &[u8], settings: &Settings) -> Result<Output, Vec<Message>> {
     let source = text::decode(source).map_err(|message| vec![message])?;
+    settings.reserved_units(machine).map_err(|message| vec![message])?;
     let dialect = machine.isa.families.iter().find_map(|family| match &**family {
         "armv7" => Some(arm::schedule as fn(&_, &_, &_) -> _),
         "c6000" => Some(c6x::schedule),

@@ -7,9 +7,9 @@ use super::execute::{Context, Exit, Moment, Run};
 use super::store::Place;
 use super::terms::{Condition, Kind, Term, TermList};
 use super::{Fault, Violation, hazards};
-use crate::code::{Access, Aliasing, BlockId, Flow, Function, Inst, Origin, Part, Role, Space};
+use crate::code::{Access, Aliasing, BlockId, Function, Inst, Origin, Part, Role, Space};
 
-/// One access to memory, call or barrier.
+/// One access to memory, call, barrier or move of the stack pointer.
 #[derive(Clone, Debug)]
 pub(super) struct Effect<'a> {
     pub inst: &'a Inst,
@@ -21,6 +21,8 @@ pub(super) struct Effect<'a> {
     pub inputs: TermList,
     pub guard: Option<Condition>,
     pub moment: Moment,
+    /// Whether no other effect may cross it: it is a call or a barrier, or it moves the stack pointer.
+    pub is_barrier: bool,
 }
 
 impl Effect<'_> {
@@ -30,7 +32,7 @@ impl Effect<'_> {
 
     /// Its access, unless it is a barrier.
     fn access(&self) -> Option<&Access> {
-        self.inst.memory.as_ref().filter(|_| !matches!(self.inst.flow, Flow::Barrier | Flow::Call(_)))
+        self.inst.memory.as_ref().filter(|_| !self.is_barrier)
     }
 
     /// Whether it can change places with any other effect that can.

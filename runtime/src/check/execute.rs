@@ -259,8 +259,9 @@ impl<'a> Run<'a> {
             Some(context.terms.linear(address))
         });
         let is_constant = |access: &Access| access.space == Space::Constant && !access.is_store;
-        let acts = matches!(inst.flow, Flow::Barrier | Flow::Call(_));
-        if !acts && inst.memory.as_ref().is_none_or(is_constant) {
+        let is_barrier = matches!(inst.flow, Flow::Barrier | Flow::Call(_))
+            || (inst.flow == Flow::Continue && self.function.moves_stack(inst));
+        if !is_barrier && inst.memory.as_ref().is_none_or(is_constant) {
             return address;
         }
         let mut is_repeated = false;
@@ -275,7 +276,7 @@ impl<'a> Run<'a> {
             Origin::Added(_) => self.store.junk(context.terms),
         };
         let inputs = TermList::from_slice(inputs);
-        let effect = Effect { inst, name, address, unguarded_address, inputs, guard, moment };
+        let effect = Effect { inst, name, address, unguarded_address, inputs, guard, moment, is_barrier };
         if is_repeated
             && !self.is_told
             && let Some(earlier) = effect.same_load(&self.effects, &self.function.aliasing, context)
@@ -290,13 +291,19 @@ impl<'a> Run<'a> {
         self.repeats.get(&name).copied().unwrap_or(name)
     }
 
-    /// Lets a result land.
+    /// Lets a result land. An interrupt may follow, and overwrite whatever the frame then has below the stack pointer.
     pub fn land(&mut self, write: Write, terms: &mut Terms) {
         let term = write.guard.map_or(write.term, |guard| {
             let old = self.store.get(write.place, terms);
             terms.select(guard, write.term, old)
         });
         self.store.set(write.place, term, terms);
+        if let Some(stack) = self.function.stack.map(|stack| Place::Unit(stack.first))
+            && (write.place == stack || matches!(write.place, Place::Slot(..)))
+        {
+            let top = self.store.get(stack, terms);
+            self.store.destroy_below(top, terms);
+        }
     }
 
     /// Destroys what a callee may.

@@ -98,6 +98,15 @@ impl Store {
         self.frame.insert((address, bytes), term);
     }
 
+    /// Destroys the slots that start below the address `top`.
+    pub fn destroy_below(&mut self, top: Term, terms: &mut Terms) {
+        let below = (Term { offset: i64::MIN, ..top }, 0)..(top, 0);
+        for slot in self.frame.range(below).map(|(&slot, _)| slot).collect::<Vec<_>>() {
+            let junk = self.junk(terms);
+            self.frame.insert(slot, junk);
+        }
+    }
+
     /// The other slots that share a byte with this one.
     fn overlapping(&self, address: Term, bytes: u16) -> Vec<(Term, u16)> {
         let at = |distance: i64| (Term { offset: address.offset.saturating_add(distance), ..address }, 0);

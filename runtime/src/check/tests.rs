@@ -177,6 +177,36 @@ fn the_frame_is_reached_only_through_the_stack_pointer() {
 }
 
 #[test]
+fn a_spill_below_the_stack_pointer_is_lost() {
+    let (mut source, [a, sp, b, ..]) = function(2);
+    source.stack = source.machine.registers.named("r1");
+    source.output(a);
+    let through = |offset: i64| {
+        let mut result = timed(&source, &[(4, &[])]);
+        let slot = Formula::operand(1).plus(offset);
+        let spill = inst("store").read(a).read(sp).stores(slot.clone(), 4, Space::Frame);
+        let reload = inst("load").write(b).read(sp).loads(slot, 4, Space::Frame);
+        result.blocks[0].insts =
+            vec![added(&result, spill, Reason::Spill, 0), added(&result, reload, Reason::Reload, 1)];
+        result.outputs = vec![b];
+        fault(&source, &result)
+    };
+    assert_eq!([through(0), through(-4)], [None, Some(Fault::WrongOutput(0))]);
+}
+
+#[test]
+fn no_access_crosses_a_move_of_the_stack_pointer() {
+    let (mut late, [pointer, sp, loaded, ..]) = function(2);
+    late.inputs.pop();
+    late[sp].register = Some(RegUnit(1));
+    late.stack = late.machine.registers.named("r1");
+    late.push(load(loaded, pointer, 0));
+    late.push(step(sp, 8));
+    assert_eq!(fault(&late, &timed(&late, &[(3, &[0, 1])])), None);
+    assert_eq!(fault(&late, &timed(&late, &[(4, &[1, 0])])), Some(Fault::Reordered(source(0), source(1))));
+}
+
+#[test]
 fn a_reserved_register_holds_no_value_just_because_the_source_names_it() {
     let mut square = square(8);
     square.allocatable = square.allocatable - RegSet::from_iter([RegUnit(1)]);

@@ -29,7 +29,8 @@ pub struct Function<'m> {
     pub preserved: RegSet,
     /// The preserved register that holds the return address, if the frame is to choose the instruction that returns.
     pub link: Option<Register>,
-    /// The stack pointer, if the checker is to demand that every access to [`Space::Frame`] goes through it.
+    /// The stack pointer. Every access to [`Space::Frame`] has to go through it, and an interrupt may overwrite what
+    /// lies below it. So no access crosses an instruction of the input that writes it.
     pub stack: Option<Register>,
     pushed: usize,
     last: BlockId,
@@ -110,6 +111,16 @@ impl<'m> Function<'m> {
         let first = self.machine[self.values[part.value].class].starts.iter().next();
         let bank = first.and_then(|unit| self.machine.registers.bank_of(unit));
         bank.map_or(0, |bank| self.machine[bank].unit_bits.div_ceil(8).saturating_mul(part.lanes.into()))
+    }
+
+    /// Whether `inst` is an instruction of the input that writes the stack pointer.
+    ///
+    /// Any pointer may lead into the stack that it claims or gives up. Stack that a pass adds is reached only through
+    /// the stack pointer, so there the dependences through that register are enough.
+    pub(crate) fn moves_stack(&self, inst: &Inst) -> bool {
+        self.stack.is_some()
+            && inst.source().is_some()
+            && inst.outputs().any(|output| self.register(output.part) == self.stack)
     }
 
     /// Starts a new block of the input after the last one; [`Self::push`] adds to it from now on.

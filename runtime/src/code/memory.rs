@@ -43,12 +43,24 @@ pub enum Space {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Aliasing {
     restored: Vec<(u32, u32)>,
+    is_coherent: bool,
 }
 
 impl Aliasing {
     /// Makes each access tagged `later` wait for the accesses tagged `earlier` that precede it.
     pub fn restore(&mut self, earlier: u32, later: u32) {
         self.restored.push((earlier, later));
+    }
+
+    /// Keeps loads in order if their addresses show that they share a byte. Another thread may store there, and the
+    /// second load must not find an older value than the first.
+    pub fn keep_loads_coherent(&mut self) {
+        self.is_coherent = true;
+    }
+
+    /// Whether [`Self::keep_loads_coherent`] applies to the load `access`. No other thread writes a frame or a constant.
+    pub(crate) fn is_coherent(&self, access: &Access) -> bool {
+        self.is_coherent && !matches!(access.space, Space::Frame | Space::Constant)
     }
 
     /// Whether `later` must stay after `earlier`, unless their addresses are known to differ.

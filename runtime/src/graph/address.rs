@@ -70,7 +70,7 @@ pub(crate) fn must_order(function: &Function<'_>, earlier: Located<'_>, later: L
     let (first, second) = (earlier.0, later.0);
     match overlap(function, earlier, later) {
         Some(_) if (first.space, second.space) == (Space::Volatile, Space::Volatile) => true,
-        Some(overlaps) => overlaps && (first.is_store || second.is_store),
+        Some(overlaps) => overlaps && (first.is_store || second.is_store || function.aliasing.is_coherent(second)),
         None => function.aliasing.orders(first, second),
     }
 }

@@ -8,7 +8,7 @@ use super::memory::Accesses;
 use super::places::Places;
 use super::registers::Registers;
 use super::{Adjacency, Edge, Kind, Node, Order, Pair};
-use crate::code::{Flow, Function, Inst, Space};
+use crate::code::{Flow, Function, Inst};
 
 /// The predecessors of every node of `copies` of `body`, and the shadows among those nodes.
 pub(super) fn dependences(
@@ -23,7 +23,9 @@ pub(super) fn dependences(
     let mut edges = Edges::new(count);
     let mut registers = Registers::new(places.count(), count, latencies);
     let mut accesses = Accesses::new(function, latencies);
-    let orders_memory = |inst: &Inst| inst.memory.as_ref().is_some_and(|it| it.is_store || it.space == Space::Volatile);
+    let orders_memory = |inst: &Inst| {
+        function.moves_stack(inst) || inst.memory.as_ref().is_some_and(|access| accesses.may_follow_loads(access))
+    };
     let mut addresses = body.iter().any(orders_memory).then(|| Tracker::new(function, places));
     let inst_at = |node: Node| &body[node.index() % body.len()];
     let mut barrier: Option<(Node, i32)> = None;
@@ -32,7 +34,11 @@ pub(super) fn dependences(
         registers.visit(node, inst, places.operands(position, inst), &mut edges);
         if let Some(addresses) = &mut addresses {
             let address = addresses.step(position, inst);
-            inst.memory.iter().for_each(|access| accesses.visit(node, (access, address), &mut edges));
+            if function.moves_stack(inst) {
+                accesses.fence(node, &mut edges);
+            } else if let Some(access) = &inst.memory {
+                accesses.visit(node, (access, address), &mut edges);
+            }
         }
         for order in orders.iter().filter(|order| order.later == position) {
             let from = (node.index() - position + order.earlier).checked_sub(order.distance as usize * body.len());

@@ -7,7 +7,7 @@ use super::address::{Located, must_order};
 use super::build::Edges;
 use super::latency::Latencies;
 use super::{Kind, Node};
-use crate::code::{Function, Space};
+use crate::code::{Access, Function, Space};
 
 /// The access that fills the window becomes a fence, which no other access crosses.
 const WINDOW: usize = 512;
@@ -39,7 +39,7 @@ pub(super) struct Accesses<'a> {
     ancestors: Vec<Positions>,
     /// The positions of those that a plain load may have to follow.
     stores: Vec<usize>,
-    fence: Option<(Node, Located<'a>)>,
+    fence: Option<Node>,
 }
 
 impl<'a> Accesses<'a> {
@@ -55,28 +55,38 @@ impl<'a> Accesses<'a> {
         self.fence = None;
     }
 
+    /// Whether `access` can depend on an earlier load.
+    pub(super) fn may_follow_loads(&self, access: &Access) -> bool {
+        access.is_store || access.space == Space::Volatile || self.function.aliasing.is_coherent(access)
+    }
+
+    /// Makes `node` follow every access so far, and every later access follow `node`.
+    pub(super) fn fence(&mut self, node: Node, edges: &mut Edges) {
+        for from in self.window.iter().map(|&(from, _)| from).chain(self.fence) {
+            edges.add(from, 1, Kind::Memory);
+        }
+        self.clear();
+        self.fence = Some(node);
+    }
+
     /// Adds the edges into `node`.
     pub(super) fn visit(&mut self, node: Node, later: Located<'a>, edges: &mut Edges) {
-        let latencies = self.latencies;
-        let mut follow = |&(from, earlier): &(Node, Located<'_>)| {
-            edges.add(from, latencies.memory(earlier.0, later.0), Kind::Memory);
-        };
-        self.fence.iter().for_each(&mut follow);
         if self.window.len() == WINDOW {
-            self.window.iter().for_each(follow);
-            self.clear();
-            self.fence = Some((node, later));
-            return;
+            return self.fence(node, edges);
+        }
+        if let Some(fence) = self.fence {
+            edges.add(fence, 1, Kind::Memory);
         }
         let mut ancestors = Positions::default();
         let compare = |position: usize| {
             if !ancestors.contains(position) && must_order(self.function, self.window[position].1, later) {
-                follow(&self.window[position]);
+                let (from, earlier) = self.window[position];
+                edges.add(from, self.latencies.memory(earlier.0, later.0), Kind::Memory);
                 ancestors.insert(position);
                 ancestors.extend(&self.ancestors[position]);
             }
         };
-        if later.0.is_store || later.0.space == Space::Volatile {
+        if self.may_follow_loads(later.0) {
             (0..self.window.len()).rev().for_each(compare);
         } else {
             self.stores.iter().rev().copied().for_each(compare);

@@ -49,7 +49,7 @@ impl LoopInfo {
             None => natural.blocks.iter().flat_map(|&block| &function[block].insts).collect(),
         };
         if let Some(refusal) =
-            inside.iter().filter_map(|inst| obstacle(inst)).min_by_key(|own| own.obstacle == Obstacle::Branch)
+            inside.iter().filter_map(|inst| obstacle(function, inst)).min_by_key(|own| own.obstacle == Obstacle::Branch)
         {
             return Err(refusal);
         }
@@ -95,9 +95,9 @@ impl LoopInfo {
 }
 
 /// Why `inst` cannot be in the body of a pipelined loop.
-fn obstacle(inst: &Inst) -> Option<Refusal> {
+fn obstacle(function: &Function<'_>, inst: &Inst) -> Option<Refusal> {
     let obstacle = match inst.flow {
-        Flow::Continue => return None,
+        Flow::Continue if !function.moves_stack(inst) => return None,
         Flow::Call(_) => Obstacle::Call,
         Flow::Branch { .. } | Flow::Return => Obstacle::Branch,
         _ => Obstacle::Barrier,

@@ -25,10 +25,12 @@ pub(super) struct Lifted<'m> {
 pub(super) fn lift<'m>(file: &File<'m>, routine: &Routine<'_>) -> Lifted<'m> {
     let registers = &file.machine.registers;
     let named = |name| registers.named(name).into_iter().flat_map(Register::units).collect::<RegSet>();
+    let mut function = Function::new(file.machine);
+    function.aliasing.keep_loads_coherent();
     let mut lifter = Lifter {
         file,
         routine,
-        function: Function::new(file.machine),
+        function,
         values: BTreeMap::new(),
         guarding: registers.reserved | named("sp"),
         counter: named("pc"),

@@ -26,8 +26,10 @@ fn earliest_start(function: &Function<'_>, before: BlockId, first: BlockId) -> O
     opening.iter().for_each(|&(inst, cycle)| table.take(inst, cycle));
 
     // Only computations in registers may cross the head of a loop.
-    let issued =
-        insts.iter().map(|inst| (inst.cycle + u32::from(!inst.is_pure() || function[first].cycles == Some(0))) as i32);
+    let issued = insts.iter().map(|inst| {
+        (inst.cycle + u32::from(!inst.is_pure() || function.moves_stack(inst) || function[first].cycles == Some(0)))
+            as i32
+    });
     let landed = insts.iter().map(|inst| inst.cycle as i32 + span(function, inst) - horizon);
     let ready = insts.iter().flat_map(|inst| {
         let gap = move |&(later, cycle): &(&Inst, i32)| {

@@ -21,6 +21,7 @@ struct InFlight<'a> {
 pub(super) fn overlap(function: &mut Function<'_>, kernel: BlockId, last: BlockId, after: BlockId) -> Option<()> {
     let mut insts = function[after].insts.clone();
     if insts.len() > MAX_INSTS
+        || insts.iter().any(|inst| function.moves_stack(inst) && !inst.is_terminator())
         || insts.iter().any(|inst| !matches!(inst.flow, Flow::Continue | Flow::Branch { .. } | Flow::Return))
     {
         return None;

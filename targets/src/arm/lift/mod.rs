@@ -82,8 +82,10 @@ pub(super) fn lift<'m>(
     function.allocatable = plan.allocatable;
     if freedom == Freedom::Full {
         function.preserved = (arm.callee_saved() | arm.cores([LR])) & plan.followed;
-        (function.link, function.stack) = (Some(arm.r(LR)), Some(arm.r(SP)));
+        function.link = Some(arm.r(LR));
     }
+    function.stack = Some(arm.r(SP));
+    function.aliasing.keep_loads_coherent();
     Some(Lifted { function, body, freedom, blocks, positions, sp, copies, is_reshaped })
 }
 
