@@ -12,10 +12,12 @@ mod display;
 mod function;
 mod inst;
 mod memory;
+mod validate;
 mod value;
 
 pub use block::*;
 pub use function::*;
 pub use inst::*;
 pub use memory::*;
+pub(crate) use validate::validate;
 pub use value::*;

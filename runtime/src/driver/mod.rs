@@ -6,17 +6,15 @@ mod portfolio;
 mod report;
 #[cfg(test)]
 mod tests;
-mod validate;
 
 use std::borrow::Cow;
 
 pub use options::{Options, Pressure};
 pub use report::{BlockReport, RegisterReport, Strategy};
-pub(crate) use validate::validate;
 
 use crate::analysis::{Cfg, Liveness, split_webs};
 use crate::check::{Violation, check};
-use crate::code::Function;
+use crate::code::{Function, validate};
 use crate::loops::{self, LoopReport, Pipeline};
 use crate::{Described, Error, Frame, Lowering, allocate};
 use candidate::Candidate;

@@ -31,7 +31,7 @@ use crate::graph::{Graph, Mode, Node};
 ///
 /// If the function is malformed.
 pub fn schedule(function: &mut Function<'_>) -> Result<(), crate::Error> {
-    crate::driver::validate(function).map(|()| schedule_function(function))
+    crate::code::validate(function).map(|()| schedule_function(function))
 }
 
 /// Gives every instruction a cycle and its units, except in blocks that are software-pipelined.

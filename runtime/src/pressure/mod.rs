@@ -83,7 +83,7 @@ impl<'a> Planner<'a> {
     ///
     /// If the function is malformed.
     pub fn new(function: &'a Function<'a>) -> Result<Self, Error> {
-        crate::driver::validate(function).map(|()| Self::of_valid(function))
+        crate::code::validate(function).map(|()| Self::of_valid(function))
     }
 
     pub(crate) fn of_valid(function: &'a Function<'a>) -> Self {

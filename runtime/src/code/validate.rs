@@ -2,8 +2,8 @@
 
 use pipewright_mdl::Node;
 
+use super::{Block, Flow, Function, Inst, Operand, Role, Test, Value};
 use crate::Error;
-use crate::code::{Block, Flow, Function, Inst, Operand, Role, Test, Value};
 
 /// Checks every index in `function`, and that each instruction could be encoded and issued.
 pub(crate) fn validate(function: &Function<'_>) -> Result<(), Error> {
