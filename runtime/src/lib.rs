@@ -60,8 +60,10 @@ extern crate self as pipewright;
 mod allocate;
 #[doc(hidden)]
 pub mod analysis;
+mod anneal;
 pub mod check;
 pub mod code;
+mod cost;
 mod driver;
 mod error;
 #[cfg(test)]
@@ -73,7 +75,6 @@ pub mod loops;
 mod lowering;
 pub mod modulo;
 pub mod pressure;
-mod search;
 mod sides;
 mod target;
 

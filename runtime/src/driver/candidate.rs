@@ -1,9 +1,10 @@
 //! The phases that take a function from an order to its final form.
 
 use super::Strategy;
+use crate::anneal::{self, Effort};
 use crate::code::Function;
+use crate::cost::{self, Cost};
 use crate::pressure::{self, Algorithm};
-use crate::search::{self, Cost, Effort};
 use crate::{Error, Frame, Lowering, allocate, list, loops};
 
 /// A complete result that has not been checked.
@@ -56,13 +57,13 @@ impl<'m> Candidate<'m> {
     }
 
     /// Improves the schedule by local search, within the registers that it has.
-    pub(super) fn polished(mut self, effort: Effort) -> Self {
-        search::improve_schedule(&mut self.function, effort);
+    pub(super) fn annealed(mut self, effort: Effort) -> Self {
+        anneal::improve_schedule(&mut self.function, effort);
         self.strategy.is_searched = true;
         self.priced()
     }
 
     pub(super) fn priced(self) -> Self {
-        Self { cost: search::estimate(&self.function), ..self }
+        Self { cost: cost::estimate(&self.function), ..self }
     }
 }

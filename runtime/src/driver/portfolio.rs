@@ -6,9 +6,9 @@
 
 use super::candidate::Candidate;
 use super::{Options, Pressure, Strategy};
+use crate::anneal::{self, Effort, SpillWeight};
 use crate::code::Function;
 use crate::pressure::{self, Algorithm};
-use crate::search::{self, Effort, Thrift};
 use crate::{Error, Frame, Lowering, list, sides};
 
 const ALGORITHMS: [Algorithm; 3] = [Algorithm::Model, Algorithm::Weighted, Algorithm::None];
@@ -17,7 +17,8 @@ const ALGORITHMS: [Algorithm; 3] = [Algorithm::Model, Algorithm::Weighted, Algor
 const AS_WRITTEN: Strategy = Strategy { algorithm: None, is_searched: false };
 
 /// One search before allocation for each of these.
-const THRIFTS: [Thrift; 4] = [Thrift::new(3, 0), Thrift::new(1, 0), Thrift::new(6, 1), Thrift::new(2, 1)];
+const SPILL_WEIGHTS: [SpillWeight; 4] =
+    [SpillWeight::new(3, 0), SpillWeight::new(1, 0), SpillWeight::new(6, 1), SpillWeight::new(2, 1)];
 
 /// The steps of each search, for each instruction of the hottest loop. Twice as many gain a few parts in a thousand.
 const STEPS_BEFORE_ALLOCATION: u64 = 8000;
@@ -57,69 +58,69 @@ fn best<'m>(
     options: &Options,
     lowering: &dyn Lowering,
 ) -> Result<Vec<Candidate<'m>>, Error> {
-    let mut field = Field::default();
+    let mut ranking = Ranking::default();
     let own = match as_written {
         Some(mut own) => sides::assign(&mut own, lowering, sides::Effort::BALANCE).map(|()| own),
         None => Ok(function.clone()),
     };
-    field.enter_both_ways(own.and_then(|own| Candidate::allocated(own, AS_WRITTEN, lowering)));
+    ranking.enter_both_ways(own.and_then(|own| Candidate::allocated(own, AS_WRITTEN, lowering)));
     for algorithm in ALGORITHMS {
-        field.enter(Candidate::by_algorithm(function.clone(), algorithm, lowering));
+        ranking.enter(Candidate::by_algorithm(function.clone(), algorithm, lowering));
     }
     match unsided {
         _ if options.effort == 0 => {}
-        Some(unsided) => search_with_sides(&mut field, &unsided, options.effort, lowering),
-        None => search(&mut field, function, options.effort, lowering),
+        Some(unsided) => search_with_sides(&mut ranking, &unsided, options.effort, lowering),
+        None => search(&mut ranking, function, options.effort, lowering),
     }
-    field.ranking()
+    ranking.finish()
 }
 
 /// On a clustered machine an order is only as good as its sides, so the two are searched for together.
-fn search_with_sides<'m>(field: &mut Field<'m>, function: &Function<'m>, percent: u16, lowering: &dyn Lowering) {
+fn search_with_sides<'m>(ranking: &mut Ranking<'m>, function: &Function<'m>, percent: u16, lowering: &dyn Lowering) {
     for effort in sides::Effort::searches(function, percent) {
         let mut planned = function.clone();
         let outcome = sides::assign(&mut planned, lowering, effort)
             .and_then(|()| Candidate::allocated(planned, Strategy { is_searched: true, ..AS_WRITTEN }, lowering));
-        field.enter_both_ways(outcome.clone());
+        ranking.enter_both_ways(outcome.clone());
         // The plan had no room for saves and spills.
         if let Ok(mut candidate) = outcome
             && candidate.frame != Frame::default()
         {
             let refined = sides::refine(&mut candidate.function, lowering, effort.for_refining());
-            field.enter_both_ways(refined.map(|()| candidate));
+            ranking.enter_both_ways(refined.map(|()| candidate));
         }
     }
 }
 
-fn search<'m>(field: &mut Field<'m>, function: &Function<'m>, percent: u16, lowering: &dyn Lowering) {
+fn search<'m>(ranking: &mut Ranking<'m>, function: &Function<'m>, percent: u16, lowering: &dyn Lowering) {
     let effort = |steps: u64, seed: u64| {
         let per_inst = steps * u64::from(percent) / 100;
         Effort { per_inst, total: per_inst * FUNDED_INSTS, seed }
     };
     let rounds = (ROUND_BUDGET / function.insts().count().max(1)).max(1);
-    let algorithm = field.candidates.first().map_or(Some(Algorithm::Model), |leader| leader.strategy.algorithm);
+    let algorithm = ranking.candidates.first().map_or(Some(Algorithm::Model), |leader| leader.strategy.algorithm);
     let mut start = function.clone();
     algorithm.into_iter().for_each(|algorithm| pressure::reorder(&mut start, algorithm));
-    for (seed, thrift) in (1..).zip(THRIFTS).take(rounds) {
+    for (seed, weight) in (1..).zip(SPILL_WEIGHTS).take(rounds) {
         let mut ordered = start.clone();
-        search::improve_order(&mut ordered, thrift, effort(STEPS_BEFORE_ALLOCATION, seed));
-        field.enter_both_ways(Candidate::allocated(ordered, Strategy { algorithm, is_searched: true }, lowering));
+        anneal::improve_order(&mut ordered, weight, effort(STEPS_BEFORE_ALLOCATION, seed));
+        ranking.enter_both_ways(Candidate::allocated(ordered, Strategy { algorithm, is_searched: true }, lowering));
     }
     if list::can_keep_order(function.machine) {
-        let finalists: Vec<_> = field.candidates.iter().take(FINALISTS.min(rounds)).cloned().collect();
-        finalists.into_iter().for_each(|finalist| field.insert(finalist.polished(effort(STEPS_AFTER_ALLOCATION, 0))));
+        let finalists: Vec<_> = ranking.candidates.iter().take(FINALISTS.min(rounds)).cloned().collect();
+        finalists.into_iter().for_each(|finalist| ranking.insert(finalist.annealed(effort(STEPS_AFTER_ALLOCATION, 0))));
     }
 }
 
 /// The candidates so far, the cheapest first, and among equals the earliest.
 #[derive(Default)]
-struct Field<'m> {
+struct Ranking<'m> {
     candidates: Vec<Candidate<'m>>,
     /// Why the first that failed did.
     error: Option<Error>,
 }
 
-impl<'m> Field<'m> {
+impl<'m> Ranking<'m> {
     fn insert(&mut self, candidate: Candidate<'m>) {
         self.candidates.insert(self.candidates.partition_point(|other| other.cost <= candidate.cost), candidate);
     }
@@ -142,7 +143,7 @@ impl<'m> Field<'m> {
         }
     }
 
-    fn ranking(self) -> Result<Vec<Candidate<'m>>, Error> {
+    fn finish(self) -> Result<Vec<Candidate<'m>>, Error> {
         self.error.filter(|_| self.candidates.is_empty()).map_or(Ok(self.candidates), Err)
     }
 }

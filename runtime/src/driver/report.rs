@@ -5,8 +5,8 @@ use std::fmt;
 use pipewright_mdl::BankId;
 
 use crate::code::{BlockId, Function, Inst, Space};
+use crate::cost;
 use crate::pressure::{Algorithm, Census};
-use crate::search;
 
 /// How the order of a function's blocks was found.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -72,7 +72,7 @@ impl fmt::Display for Strategy {
 /// A report for each block of `result`.
 pub(super) fn blocks(source: &Function<'_>, result: &Function<'_>) -> Vec<BlockReport> {
     let (before, after) = (Census::of(source), Census::of(result));
-    let (cycles_before, cycles) = (search::times(source, &before.cfg), search::times(result, &after.cfg));
+    let (cycles_before, cycles) = (cost::times(source, &before.cfg), cost::times(result, &after.cfg));
     let report = |block: BlockId| {
         let old = source.blocks.get(block).map(|_| before.pressures(block)).unwrap_or_default();
         let registers = (0..).map(BankId).zip(after.pressures(block)).map(|(bank, pressure)| {
@@ -89,8 +89,8 @@ pub(super) fn blocks(source: &Function<'_>, result: &Function<'_>) -> Vec<BlockR
         BlockReport {
             block,
             frequency: after.cfg.frequency(block),
-            cycles_before: cycles_before.get(block).map(|&time| search::whole_cycles(time)),
-            cycles: search::whole_cycles(cycles[block]),
+            cycles_before: cycles_before.get(block).map(|&time| cost::whole_cycles(time)),
+            cycles: cost::whole_cycles(cycles[block]),
             registers: registers.filter(|report| report.peak_before > 0 || report.peak() > 0).collect(),
         }
     };

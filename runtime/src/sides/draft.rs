@@ -6,8 +6,8 @@ use pipewright_mdl::Side;
 use super::board::{Bookings, Plan, Slot, uses};
 use super::price;
 use super::problem::{Encoding, Problem, VarId};
+use crate::anneal::Random;
 use crate::graph::Node;
-use crate::search::Random;
 
 /// Takes the instructions in order, and gives each the encoding that can start first. It leaves out the copies.
 ///

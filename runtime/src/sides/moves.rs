@@ -11,8 +11,8 @@ use smallvec::SmallVec;
 use super::board::{Board, Change, Slot, uses};
 use super::price;
 use super::problem::{Encoding, VarId, VersionId};
+use crate::anneal::Random;
 use crate::graph::Node;
-use crate::search::Random;
 
 /// How many cycles an instruction moves at once, at most.
 const REACH: i32 = 3;

@@ -7,10 +7,10 @@
 use index_vec::{IndexVec, index_vec};
 use smallvec::SmallVec;
 
+use crate::anneal::Random;
 use crate::modulo::body::{OpId, Read, Storage};
 use crate::modulo::layout::{Evicted, HOP, Holder, Layout, Owner, Spot};
 use crate::modulo::period::{Period, UNRELATED};
-use crate::search::Random;
 
 /// What it costs to evict an operation for the first time, and how much more each time after that.
 const EVICTION: i32 = 100;

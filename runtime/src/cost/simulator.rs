@@ -8,7 +8,7 @@ use std::ops::Range;
 
 use index_vec::IndexVec;
 
-use super::clock::{Clock, State};
+use super::dfa::{LazyDfa, State};
 use super::{CYCLE, Cost};
 use crate::code::{Function, Inst};
 use crate::graph::latency::Latencies;
@@ -23,7 +23,7 @@ const SETTLING: usize = 24;
 /// What the timing of one instruction depends on.
 #[derive(Clone)]
 struct Timing {
-    /// Its part of [`Timeline::waits`].
+    /// Its part of [`InOrderSimulator::waits`].
     waits: Range<u32>,
     /// The cycles after its issue for which it can hold up another, or the end of its block.
     reach: u32,
@@ -39,8 +39,8 @@ struct Moment {
     horizon: u32,
 }
 
-pub(super) struct Timeline<'m> {
-    clock: Clock<'m>,
+pub(crate) struct InOrderSimulator<'m> {
+    dfa: LazyDfa<'m>,
     /// The number of instructions in one trip. Node `n + trip` is `n` in the next.
     trip: usize,
     timings: IndexVec<Node, Timing>,
@@ -61,25 +61,25 @@ pub(super) struct Timeline<'m> {
     steps: u64,
 }
 
-impl<'m> Timeline<'m> {
-    /// The timeline of `body`, in the order that it has. An exposed pipeline's branch is taken to issue early enough
+impl<'m> InOrderSimulator<'m> {
+    /// The simulator of `body`, in the order that it has. An exposed pipeline's branch is taken to issue early enough
     /// for its delay slots to cover the end of the block.
-    pub(super) fn new(function: &Function<'m>, body: &[Inst], is_loop: bool) -> Self {
+    pub(crate) fn new(function: &Function<'m>, body: &[Inst], is_loop: bool) -> Self {
         let repeats = if is_loop { 1 + SETTLING / body.len().max(1) } else { 0 };
-        let mut timeline = Self::prepare(function, body, 1 + repeats, true);
-        let carried = timeline.timings.iter().skip(body.len()).take(body.len()).flat_map(|it| timeline.waits_of(it));
+        let mut simulator = Self::prepare(function, body, 1 + repeats, true);
+        let carried = simulator.timings.iter().skip(body.len()).take(body.len()).flat_map(|it| simulator.waits_of(it));
         let longest = carried.filter(|wait| wait.0.index() < body.len()).map(|wait| wait.1).max().unwrap_or(0);
         let overlap = (longest.min(OVERLAP) + 2) as usize * usize::from(function.machine.issue_width.clamp(1, 8));
-        timeline.start(repeats.max(1) * body.len() + overlap);
-        timeline
+        simulator.start(repeats.max(1) * body.len() + overlap);
+        simulator
     }
 
-    /// The timeline with the branch last too, and enough whole trips of a loop for the last to be like all that follow.
-    pub(super) fn exact(function: &Function<'m>, body: &[Inst], is_loop: bool) -> Self {
+    /// The simulator with the branch last too, and enough whole trips of a loop for the last to be like all that follow.
+    pub(crate) fn exact(function: &Function<'m>, body: &[Inst], is_loop: bool) -> Self {
         let repeats = if is_loop { 2 + 2 * SETTLING / body.len().max(1) } else { 0 };
-        let mut timeline = Self::prepare(function, body, 1 + repeats, false);
-        timeline.start(usize::MAX);
-        timeline
+        let mut simulator = Self::prepare(function, body, 1 + repeats, false);
+        simulator.start(usize::MAX);
+        simulator
     }
 
     fn prepare(function: &Function<'m>, body: &[Inst], copies: usize, fills_slots: bool) -> Self {
@@ -105,7 +105,7 @@ impl<'m> Timeline<'m> {
         };
         let timings: IndexVec<_, _> = graph.nodes().map(timing).collect();
         Self {
-            clock: Clock::new(machine, classes),
+            dfa: LazyDfa::new(machine, classes),
             trip: body.len(),
             cycles: index_vec::index_vec![0; timings.len()],
             timings,
@@ -129,12 +129,12 @@ impl<'m> Timeline<'m> {
     }
 
     /// The time that the sequence takes, or one trip of a loop.
-    pub(super) fn cost(&self) -> Cost {
+    pub(crate) fn cost(&self) -> Cost {
         self.cost_by(|index| self.moments[index])
     }
 
-    /// The part of an [exact](Self::exact) timeline's cost that is spent at `positions`.
-    pub(super) fn time_of(&self, positions: Range<usize>) -> Cost {
+    /// The part of an [exact](Self::exact) simulator's cost that is spent at `positions`.
+    pub(crate) fn time_of(&self, positions: Range<usize>) -> Cost {
         let last_trip = &self.moments[self.moments.len() - 1 - self.trip..];
         if self.moments.len() - 1 == self.trip {
             let end = last_trip[positions.end];
@@ -145,20 +145,20 @@ impl<'m> Timeline<'m> {
     }
 
     /// The cycle of each instruction in a first trip that follows `order`. No attempt can come after this.
-    pub(super) fn cycles_of(mut self, order: &[Node]) -> Vec<u32> {
+    pub(crate) fn cycles_of(mut self, order: &[Node]) -> Vec<u32> {
         order.iter().fold(Moment::default(), |moment, &node| self.run(moment, node));
         self.cycles.raw
     }
 
     /// The work done so far, or `None` if no more can be.
-    pub(super) fn steps(&self) -> Option<u64> {
+    pub(crate) fn steps(&self) -> Option<u64> {
         const STEPS_PER_STATE: u64 = 100;
-        (!self.clock.is_full()).then(|| self.steps + STEPS_PER_STATE * self.clock.size() as u64)
+        (!self.dfa.is_full()).then(|| self.steps + STEPS_PER_STATE * self.dfa.size() as u64)
     }
 
     /// The cost of `order`, which differs from the last that was accepted only within `window`. It must be followed
     /// by [`Self::accept`] or [`Self::reject`].
-    pub(super) fn attempt(&mut self, order: &[Node], window: Range<usize>) -> Cost {
+    pub(crate) fn attempt(&mut self, order: &[Node], window: Range<usize>) -> Cost {
         let length = self.moments.len() - 1;
         let last_change = if window.start + self.trip < length { length } else { window.end };
         let mut moment = self.moments[window.start];
@@ -190,7 +190,7 @@ impl<'m> Timeline<'m> {
     }
 
     /// Makes `order`, which was attempted last, the present one.
-    pub(super) fn accept(&mut self, order: &[Node]) {
+    pub(crate) fn accept(&mut self, order: &[Node]) {
         let end = self.trial_start + self.trial.len();
         self.moments[self.trial_start + 1..=end].copy_from_slice(&self.trial);
         if self.shift != 0 {
@@ -203,7 +203,7 @@ impl<'m> Timeline<'m> {
     }
 
     /// Forgets the last attempt. `order` is the present one again.
-    pub(super) fn reject(&mut self, order: &[Node]) {
+    pub(crate) fn reject(&mut self, order: &[Node]) {
         for position in self.trial_start..self.trial_start + self.trial.len() {
             let node = self.node_at(order, position);
             self.cycles[node] = self.moments[position + 1].cycle;
@@ -215,7 +215,7 @@ impl<'m> Timeline<'m> {
         let timing = &self.timings[node];
         let arrivals = self.waits_of(timing).iter().map(|&(from, latency)| self.cycles[from].saturating_add(latency));
         let wait = arrivals.fold(before.cycle, u32::max) - before.cycle;
-        let (passed, state) = self.clock.issue(before.state, wait, timing.class);
+        let (passed, state) = self.dfa.issue(before.state, wait, timing.class);
         let cycle = before.cycle.saturating_add(passed);
         self.cycles[node] = cycle;
         Moment { cycle, state, horizon: before.horizon.max(cycle.saturating_add(timing.reach)) }
@@ -242,7 +242,7 @@ impl<'m> Timeline<'m> {
     /// Issue slots count as parts of a cycle, which tells apart orders that are otherwise level.
     #[inline]
     fn time(&self, at: Moment) -> Cost {
-        CYCLE * Cost::from(at.cycle) + self.slot * Cost::from(self.clock.slots(at.state))
+        CYCLE * Cost::from(at.cycle) + self.slot * Cost::from(self.dfa.slots(at.state))
     }
 
     #[inline]

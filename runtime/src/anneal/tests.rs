@@ -1,6 +1,9 @@
 use super::moves::Mover;
 use super::*;
+use crate::analysis::Cfg;
 use crate::check::check;
+use crate::code::BlockId;
+use crate::cost::{times, whole_cycles};
 use crate::fixtures::{code, random_block, random_loop, superscalar};
 use crate::graph::Node;
 use crate::pressure::Census;
@@ -22,7 +25,7 @@ fn a_loop_is_timed_in_its_steady_state() {
 
 #[test]
 fn incremental_costs_equal_those_of_a_fresh_start() {
-    let (machine, thrift) = (superscalar(5), Thrift::new(2, 0));
+    let (machine, weight) = (superscalar(5), SpillWeight::new(2, 0));
     for seed in 0..12 {
         let is_loop = seed % 2 == 1;
         let function = code(&machine, &if is_loop { random_loop(seed, 40) } else { random_block(seed, 40) });
@@ -32,28 +35,28 @@ fn incremental_costs_equal_those_of_a_fresh_start() {
             list::arrange(&mut function[block].insts, order, &[]);
             let planner = Planner::of_valid(&function);
             let ranges = planner.ranges(block, &planner.graph(block));
-            let load = Load::new(&ranges, planner.limits(block), is_loop, thrift).cost();
-            (Timeline::new(&function, &function[block].insts, is_loop).cost(), load)
+            let load = PressureCost::new(&ranges, planner.limits(block), is_loop, weight).cost();
+            (InOrderSimulator::new(&function, &function[block].insts, is_loop).cost(), load)
         };
         let planner = Planner::of_valid(&function);
         let graph = planner.graph(block);
         let ranges = planner.ranges(block, &graph);
-        let mut timeline = Timeline::new(&function, &function[block].insts, is_loop);
-        let mut load = Load::new(&ranges, planner.limits(block), is_loop, thrift);
+        let mut simulator = InOrderSimulator::new(&function, &function[block].insts, is_loop);
+        let mut load = PressureCost::new(&ranges, planner.limits(block), is_loop, weight);
         let (mut mover, mut random) = (Mover::new(&graph, std::slice::from_ref(&(0..40))), Random(seed));
         for turn in 0..200 {
             let window = mover.step(&mut random);
             if window.is_empty() {
                 continue;
             }
-            let costs = (timeline.attempt(&mover.order, window.clone()), load.attempt(&mover.order, window.clone()));
+            let costs = (simulator.attempt(&mover.order, window.clone()), load.attempt(&mover.order, window.clone()));
             assert_eq!(costs, fresh(&mover.order), "seed {seed}, turn {turn}");
             if turn % 3 == 0 {
                 mover.undo(window);
-                timeline.reject(&mover.order);
+                simulator.reject(&mover.order);
                 load.reject();
             } else {
-                timeline.accept(&mover.order);
+                simulator.accept(&mover.order);
             }
         }
     }
@@ -77,7 +80,7 @@ fn dear_registers_narrow_an_order_and_cheap_ones_widen_it() {
     let source = code(&machine, &(0..8).map(|chain| format!("a{chain} = load; store a{chain}\n")).collect::<String>());
     let peak = |half_cycles| {
         let mut result = source.clone();
-        improve_order(&mut result, Thrift::new(half_cycles, 0), Effort { per_inst: 100_000, ..EFFORT });
+        improve_order(&mut result, SpillWeight::new(half_cycles, 0), Effort { per_inst: 100_000, ..EFFORT });
         Census::of(&result).pressures(Function::ENTRY)[0].iter().copied().max().unwrap()
     };
     assert_eq!(peak(40), 2);

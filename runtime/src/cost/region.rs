@@ -3,28 +3,24 @@
 use std::borrow::Cow;
 use std::ops::Range;
 
-use super::Effort;
 use crate::analysis::Cfg;
 use crate::code::{BlockId, Function, Inst};
 use crate::graph::{Graph, Mode, Node};
 use crate::list;
 
-/// Code outside loops is searched as if it ran this many times less often than an innermost loop.
-const LOOP_WEIGHT: u64 = 16;
-
 /// One block, or on an interlocked machine an innermost loop with one way round. Instructions stay in their blocks.
-pub(super) struct Region {
+pub(crate) struct Region {
     /// In the order in which they run.
-    pub(super) blocks: Vec<BlockId>,
+    pub(crate) blocks: Vec<BlockId>,
     /// Whether one trip overlaps the next.
-    pub(super) is_loop: bool,
+    pub(crate) is_loop: bool,
     /// For each block, the positions in the body of the instructions that can move.
-    pub(super) movable: Vec<Range<usize>>,
+    pub(crate) movable: Vec<Range<usize>>,
 }
 
 impl Region {
     /// Regions for all the blocks that can run, except those that are software-pipelined.
-    pub(super) fn all(function: &Function<'_>, cfg: &Cfg) -> Vec<Self> {
+    pub(crate) fn all(function: &Function<'_>, cfg: &Cfg) -> Vec<Self> {
         let mut is_taken = index_vec::index_vec![false; function.blocks.len()];
         let mut regions = Vec::new();
         let trips_overlap = list::can_keep_order(function.machine);
@@ -40,27 +36,6 @@ impl Region {
         regions
     }
 
-    /// The regions that have something to move, each with its share of `effort`.
-    pub(super) fn funded(function: &Function<'_>, effort: Effort) -> Vec<(Self, u64)> {
-        let cfg = Cfg::of(function);
-        let mut regions = Self::all(function, &cfg);
-        regions.retain(|region| region.movable.iter().any(|positions| positions.len() > 1));
-        let frequency = |region: &Self| u128::from(cfg.frequency(region.blocks[0]));
-        let straight = u128::from(cfg.frequency(Function::ENTRY)) * u128::from(LOOP_WEIGHT);
-        let hottest = regions.iter().map(frequency).fold(straight.max(1), u128::max);
-        // A few instructions have few orders, and are soon done with.
-        let wanted = |region: &Self| {
-            let count = region.movable.iter().map(|positions| positions.len() as u128).sum::<u128>();
-            u128::from(effort.per_inst) * count * count.min(64) / 64 * frequency(region) / hottest
-        };
-        let sum = regions.iter().map(wanted).sum::<u128>().max(effort.total.into()).max(1);
-        let share = |region: Self| {
-            let steps = wanted(&region) * u128::from(effort.total) / sum;
-            (region, steps as u64)
-        };
-        regions.into_iter().map(share).filter(|funded| funded.1 > 0).collect()
-    }
-
     fn new(function: &Function<'_>, blocks: Vec<BlockId>, is_loop: bool) -> Self {
         let mut end = 0;
         let movable = blocks.iter().map(|&block| {
@@ -71,31 +46,31 @@ impl Region {
         Self { movable: movable.collect(), blocks, is_loop }
     }
 
-    pub(super) fn last(&self) -> BlockId {
+    pub(crate) fn last(&self) -> BlockId {
         self.blocks[self.blocks.len() - 1]
     }
 
     /// The instructions of its blocks, end to end.
-    pub(super) fn body<'a>(&self, function: &'a Function<'_>) -> Cow<'a, [Inst]> {
+    pub(crate) fn body<'a>(&self, function: &'a Function<'_>) -> Cow<'a, [Inst]> {
         match self.blocks[..] {
             [block] => Cow::Borrowed(&function[block].insts),
             _ => self.blocks.iter().flat_map(|&block| &function[block].insts).cloned().collect(),
         }
     }
 
-    pub(super) fn graph<'a>(&self, function: &'a Function<'a>, body: &'a [Inst]) -> Graph<'a> {
+    pub(crate) fn graph<'a>(&self, function: &'a Function<'a>, body: &'a [Inst]) -> Graph<'a> {
         Graph::unrolled(function, body, 1, Mode::Sequence)
     }
 
     /// Each block with its positions in the body.
-    pub(super) fn parts(&self, function: &Function<'_>) -> impl Iterator<Item = (BlockId, Range<usize>)> + use<> {
+    pub(crate) fn parts(&self, function: &Function<'_>) -> impl Iterator<Item = (BlockId, Range<usize>)> + use<> {
         let part =
             |(&block, own): (&BlockId, &Range<usize>)| (block, own.start..own.start + function[block].insts.len());
         self.blocks.iter().zip(&self.movable).map(part).collect::<Vec<_>>().into_iter()
     }
 
     /// Gives the instructions of the body their `cycles`, and puts them in `order`.
-    pub(super) fn arrange(&self, function: &mut Function<'_>, order: &[Node], cycles: &[u32]) {
+    pub(crate) fn arrange(&self, function: &mut Function<'_>, order: &[Node], cycles: &[u32]) {
         for (block, positions) in self.parts(function) {
             let first = cycles[positions.clone()].iter().copied().min().unwrap_or(0);
             let order: Vec<_> = order[positions.clone()].iter().map(|&node| node - positions.start).collect();

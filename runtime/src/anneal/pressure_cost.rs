@@ -7,14 +7,14 @@ use std::ops::Range;
 
 use index_vec::IndexVec;
 
-use super::{CYCLE, Cost};
+use crate::cost::{CYCLE, Cost};
 use crate::graph::Node;
 use crate::pressure::ranges::{RangeId, Ranges};
 use crate::pressure::sets::Counts;
 
 /// How dearly a search before allocation values registers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Thrift {
+pub(crate) struct SpillWeight {
     /// The cost of each register by which the peak exceeds the limit.
     pub(crate) spill: Cost,
     /// The registers of each set that are left for the allocator's own needs.
@@ -57,7 +57,7 @@ impl Excess {
     }
 }
 
-pub(super) struct Load<'a> {
+pub(super) struct PressureCost<'a> {
     ranges: &'a Ranges,
     excesses: Vec<Excess>,
     /// The pressure before the first instruction, and after each.
@@ -70,10 +70,10 @@ pub(super) struct Load<'a> {
     old_ends: Vec<(RangeId, u32)>,
 }
 
-impl<'a> Load<'a> {
+impl<'a> PressureCost<'a> {
     /// The load of the instructions of `ranges` in the order that they have. What merely passes through a loop can
     /// wait in memory, at no cost to the loop.
-    pub(super) fn new(ranges: &'a Ranges, limits: Counts, is_loop: bool, thrift: Thrift) -> Self {
+    pub(super) fn new(ranges: &'a Ranges, limits: Counts, is_loop: bool, weight: SpillWeight) -> Self {
         let last_reader = |range| ranges.readers(range).last().map_or(0, |reader| reader.raw());
         let ends: IndexVec<_, _> = ranges.ids().map(|range| (last_reader(range), 0)).collect();
         let mut pressures = vec![if is_loop { ranges.needed } else { ranges.initial }];
@@ -84,7 +84,7 @@ impl<'a> Load<'a> {
         let excess = |set: usize| {
             let widths = ranges.born.iter().map(|born| born.0[set]).filter(|&lanes| lanes > 0);
             let width = (widths.clone().sum::<i32>() as usize).div_ceil(widths.count().max(1)).clamp(1, 4) as i32;
-            let (limit, price) = (limits.0[set] - thrift.spare * width, thrift.spill / Cost::from(width));
+            let (limit, price) = (limits.0[set] - weight.spare * width, weight.spill / Cost::from(width));
             let mut excess = Excess { limit, price, histogram: Vec::new(), area: 0 };
             pressures.iter().for_each(|pressure| excess.replace(limit, pressure.0[set]));
             excess
@@ -136,7 +136,7 @@ impl<'a> Load<'a> {
     }
 }
 
-impl Thrift {
+impl SpillWeight {
     pub(crate) const fn new(half_cycles: Cost, spare: i32) -> Self {
         Self { spill: half_cycles * CYCLE / 2, spare }
     }

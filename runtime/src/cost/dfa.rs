@@ -14,7 +14,7 @@ const UNKNOWN: State = State::MAX;
 /// Past this many table entries a search stops.
 const MAX_ENTRIES: usize = 1 << 22;
 
-pub(super) struct Clock<'m> {
+pub(super) struct LazyDfa<'m> {
     machine: &'m Machine,
     classes: Vec<ClassId>,
     states: Vec<(Occupancy, u8)>,
@@ -25,13 +25,13 @@ pub(super) struct Clock<'m> {
     issues: Vec<(u32, State)>,
 }
 
-impl<'m> Clock<'m> {
-    /// A clock for instructions of `classes`, which are named by their positions there from now on.
+impl<'m> LazyDfa<'m> {
+    /// A dfa for instructions of `classes`, which are named by their positions there from now on.
     pub(super) fn new(machine: &'m Machine, classes: Vec<ClassId>) -> Self {
         let (states, numbers, advances, issues) = Default::default();
-        let mut clock = Self { machine, classes, states, numbers, advances, issues };
-        clock.number((machine.automata.idle(), 0));
-        clock
+        let mut dfa = Self { machine, classes, states, numbers, advances, issues };
+        dfa.number((machine.automata.idle(), 0));
+        dfa
     }
 
     /// Issues `class` after `wait` cycles or as soon as it can. Gives the cycles that pass, and the new state.

@@ -1,11 +1,9 @@
 //! Simulated annealing over the orders of one region.
 
-use super::load::Load;
 use super::moves::Mover;
+use super::pressure_cost::PressureCost;
 use super::random::Random;
-use super::region::Region;
-use super::timeline::Timeline;
-use super::{CYCLE, Cost};
+use crate::cost::{CYCLE, Cost, InOrderSimulator, Region};
 use crate::graph::{Graph, Node};
 
 /// At the start, a move that is worse by this much is kept half of the time. It falls evenly to nothing.
@@ -18,16 +16,16 @@ const STEPS_PER_MOVE: u64 = 4;
 pub(super) fn anneal(
     region: &Region,
     graph: &Graph<'_>,
-    timeline: &mut Timeline<'_>,
-    mut load: Option<Load<'_>>,
+    simulator: &mut InOrderSimulator<'_>,
+    mut load: Option<PressureCost<'_>>,
     steps: u64,
     seed: u64,
 ) -> Vec<Node> {
     let (mut mover, mut random) = (Mover::new(graph, &region.movable), Random(seed));
-    let mut cost = timeline.cost() + load.as_ref().map_or(0, Load::cost);
+    let mut cost = simulator.cost() + load.as_ref().map_or(0, PressureCost::cost);
     let mut best = (cost, mover.order.clone());
     let (mut spent, mut saved_at) = (0, 0);
-    while let Some(left) = timeline.steps().and_then(|run| steps.checked_sub(run + spent)) {
+    while let Some(left) = simulator.steps().and_then(|run| steps.checked_sub(run + spent)) {
         let window = mover.step(&mut random);
         spent += STEPS_PER_MOVE + window.len() as u64;
         if window.is_empty() {
@@ -35,14 +33,14 @@ pub(super) fn anneal(
         }
         let tolerated = cost + random.exponential(HEAT * left as Cost / steps as Cost);
         let spills = load.as_mut().map_or(0, |load| load.attempt(&mover.order, window.clone()));
-        let attempted = spills + timeline.attempt(&mover.order, window.clone());
+        let attempted = spills + simulator.attempt(&mover.order, window.clone());
         if attempted <= tolerated {
-            timeline.accept(&mover.order);
+            simulator.accept(&mover.order);
             cost = attempted;
         } else {
             mover.undo(window);
-            timeline.reject(&mover.order);
-            load.iter_mut().for_each(Load::reject);
+            simulator.reject(&mover.order);
+            load.iter_mut().for_each(PressureCost::reject);
         }
         // Copying a long order at each gain would take longer than finding them.
         if cost < best.0 && spent - saved_at >= mover.order.len() as u64 / 8 {

@@ -1,0 +1,59 @@
+//! Improves the order of code by simulated annealing.
+//!
+//! A list scheduler never takes a choice back, and sees neither the next trip of a loop nor what its pressure will
+//! cost. Here an order is simply run, on the description's own tables, and then annealed: an instruction moves, the
+//! few cycles that this disturbs are run again, and the move stays if it is not much worse. The seed is fixed and the
+//! budget counts steps, so the result repeats.
+
+mod budget;
+mod moves;
+mod order;
+mod pressure_cost;
+pub(crate) mod random;
+#[cfg(test)]
+mod tests;
+
+use crate::code::Function;
+use crate::cost::{InOrderSimulator, Region};
+use crate::list;
+use crate::pressure::Planner;
+use pressure_cost::PressureCost;
+pub(crate) use pressure_cost::SpillWeight;
+pub(crate) use random::Random;
+
+/// How long to search.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Effort {
+    /// The steps for each instruction of the hottest code. Colder code gets fewer.
+    pub(crate) per_inst: u64,
+    /// The most steps for the whole function.
+    pub(crate) total: u64,
+    pub(crate) seed: u64,
+}
+
+/// Improves the order of `function` before allocation, charging for pressure as `weight` says.
+pub(crate) fn improve_order(function: &mut Function<'_>, weight: SpillWeight, effort: Effort) {
+    let planner = Planner::of_valid(function);
+    let search = |(region, steps): (Region, u64)| {
+        let body = region.body(function);
+        let graph = region.graph(function, &body);
+        let ranges = planner.ranges(region.last(), &graph);
+        let load = PressureCost::new(&ranges, planner.limits(region.last()), region.is_loop, weight);
+        let mut simulator = InOrderSimulator::new(function, &body, region.is_loop);
+        let order = order::anneal(&region, &graph, &mut simulator, Some(load), steps, effort.seed);
+        (region, simulator.cycles_of(&order), order)
+    };
+    let orders: Vec<_> = budget::funded(function, effort).into_iter().map(search).collect();
+    orders.into_iter().for_each(|(region, cycles, order)| region.arrange(function, &order, &cycles));
+}
+
+/// Improves the schedule of `function`, which has its registers and its cycles, on a machine that takes any order.
+pub(crate) fn improve_schedule(function: &mut Function<'_>, effort: Effort) {
+    for (region, steps) in budget::funded(function, effort) {
+        let body = region.body(function);
+        let mut simulator = InOrderSimulator::new(function, &body, region.is_loop);
+        let order = order::anneal(&region, &region.graph(function, &body), &mut simulator, None, steps, effort.seed);
+        region.arrange(function, &order, &simulator.cycles_of(&order));
+        region.blocks.iter().for_each(|&block| list::time_block(function, block));
+    }
+}
