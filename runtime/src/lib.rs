@@ -63,7 +63,8 @@ pub mod analysis;
 mod anneal;
 pub mod check;
 pub mod code;
-mod cost;
+#[doc(hidden)]
+pub mod cost;
 mod driver;
 mod error;
 #[cfg(test)]

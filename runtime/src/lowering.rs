@@ -89,6 +89,12 @@ pub trait Lowering: Sync {
         None
     }
 
+    /// The bytes that `inst` takes in the code, with the registers that it has in `function`. Size counts a little in
+    /// the choice among results, so this matters where a register decides between a short and a long encoding.
+    fn size(&self, _function: &Function<'_>, _inst: &Inst) -> u32 {
+        4
+    }
+
     /// Completes a function that has its registers: makes room for the spill area, and saves what must be preserved.
     /// It runs before the last scheduling pass and the check. `false` means that no such frame can be written.
     fn frame(&self, _function: &mut Function<'_>, frame: &Frame) -> bool {

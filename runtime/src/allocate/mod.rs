@@ -54,8 +54,8 @@ mod price {
     pub const RECOMPUTE: u64 = 3;
     pub const RELOAD: u64 = 5;
     pub const STORE: u64 = 4;
-    /// Saving and restoring a preserved register.
-    pub const SAVE: u64 = 4;
+    /// Saving and restoring a preserved register, times its frequency: it happens once in each call.
+    pub const SAVE: u64 = 4 * crate::analysis::Cfg::ONCE;
 }
 
 #[cfg(test)]

@@ -3,12 +3,10 @@
 use index_vec::{IndexVec, index_vec};
 use smallvec::SmallVec;
 
+use super::UnionFind;
+use super::frequency::{Frequencies, Target, fork};
+use super::tree::{Ancestry, dominators};
 use crate::code::{BlockId, Function};
-
-/// How often a loop is taken to run, as far as its [`Trips`](crate::code::Trips) allow.
-const USUAL_TRIPS: u32 = 16;
-/// The greatest frequency, which leaves room to multiply it by a number of cycles.
-const MAX_FREQUENCY: u64 = 1 << 32;
 
 index_vec::define_index_type! {
     /// A natural loop. An inner loop has a lower id than the loops around it.
@@ -24,12 +22,15 @@ pub struct Loop {
     pub header: BlockId,
     /// The blocks that go back to the header.
     pub latches: Vec<BlockId>,
-    /// Its blocks, those of inner loops included, in reverse postorder.
+    /// Its blocks, without those of inner loops, in reverse postorder.
     pub blocks: Vec<BlockId>,
     /// The loop directly around it.
     pub parent: Option<LoopId>,
     /// Whether it holds no other loop.
     pub is_innermost: bool,
+    /// The edges that leave it and no loop around it, those from inner loops included.
+    pub(super) exits: Vec<(BlockId, Target)>,
+    depth: u32,
 }
 
 /// A function's control-flow graph, as it was when this was made.
@@ -38,30 +39,34 @@ pub struct Cfg {
     nodes: IndexVec<BlockId, Node>,
     order: Vec<BlockId>,
     loops: IndexVec<LoopId, Loop>,
+    dominance: Ancestry<BlockId>,
+    nesting: Ancestry<LoopId>,
+    frequencies: Frequencies,
 }
 
 #[derive(Clone, Debug, Default)]
 struct Node {
     successors: SmallVec<[BlockId; 2]>,
     predecessors: SmallVec<[BlockId; 2]>,
-    /// Its place in reverse postorder, if it can be reached.
-    rank: Option<usize>,
-    dominator: Option<BlockId>,
+    /// Its place in depth-first preorder, if it can be reached.
+    preorder: Option<usize>,
     innermost: Option<LoopId>,
-    depth: u32,
-    frequency: u64,
 }
 
 impl Cfg {
-    /// The graph of the blocks in `function`'s layout.
+    /// The [frequency](Self::frequency) of a block that runs once in each call.
+    pub const ONCE: u64 = 256;
+
+    /// The graph of the blocks in `function`'s layout. It takes near-linear time, whatever their shape.
     pub fn of(function: &Function<'_>) -> Self {
         let nodes = index_vec![Node::default(); function.blocks.len()];
-        let mut cfg = Self { nodes, order: Vec::new(), loops: IndexVec::new() };
+        let (order, loops, dominance, nesting, frequencies) = Default::default();
+        let mut cfg = Self { nodes, order, loops, dominance, nesting, frequencies };
         cfg.find_edges(function);
-        cfg.find_order();
-        cfg.find_dominators();
-        cfg.find_loops();
-        cfg.weigh(function);
+        let (preorder, parents) = cfg.find_order();
+        cfg.find_dominators(&preorder, parents);
+        cfg.find_loops(function);
+        cfg.frequencies = Frequencies::of(function, &cfg);
         cfg
     }
 
@@ -82,14 +87,12 @@ impl Cfg {
 
     /// Whether some path leads from the entry to `block`.
     pub fn is_reachable(&self, block: BlockId) -> bool {
-        self.nodes[block].rank.is_some()
+        self.nodes[block].preorder.is_some()
     }
 
     /// Whether every path from the entry to `block`, which is reachable, passes `by`. A block dominates itself.
     pub fn dominates(&self, by: BlockId, block: BlockId) -> bool {
-        std::iter::successors(Some(block), |&block| self.nodes[block].dominator)
-            .take_while(|&block| self.nodes[block].rank >= self.nodes[by].rank)
-            .any(|block| block == by)
+        self.dominance.contains(by, block)
     }
 
     /// The natural loops, inner ones first. A cycle with two entries is none, nor is a block in the loop buffer.
@@ -104,10 +107,20 @@ impl Cfg {
 
     /// Whether `block` is in the loop `id`, at any depth.
     pub fn contains(&self, id: LoopId, block: BlockId) -> bool {
-        std::iter::successors(self.loop_of(block), |&inner| self.loops[inner].parent).any(|own| own == id)
+        self.loop_of(block).is_some_and(|inner| self.nesting.contains(id, inner))
     }
 
-    /// The blocks of the loop `id` in the order in which they run, if every trip runs them all.
+    /// The loop whose header is `block`.
+    pub fn loop_headed_by(&self, block: BlockId) -> Option<LoopId> {
+        self.loop_of(block).filter(|&id| self.loops[id].header == block)
+    }
+
+    /// Whether going to `to` leaves the innermost loop around `from`.
+    pub(super) fn leaves_loop(&self, from: BlockId, to: Target) -> bool {
+        self.loop_of(from).is_some_and(|id| to.is_none_or(|to| !self.contains(id, to)))
+    }
+
+    /// The blocks of the innermost loop `id` in the order in which they run, if every trip runs them all.
     pub fn only_way_round(&self, id: LoopId) -> Option<Vec<BlockId>> {
         let Loop { header, blocks, .. } = &self.loops()[id];
         let next = |&block: &BlockId| {
@@ -120,12 +133,33 @@ impl Cfg {
 
     /// The number of loops around `block`.
     pub fn depth(&self, block: BlockId) -> u32 {
-        self.nodes[block].depth
+        self.loop_of(block).map_or(0, |id| self.loops[id].depth)
     }
 
-    /// A guess at how often `block` runs in a call: the product of the trip counts of the loops around it.
+    /// How often `block` is expected to run in a call, where [`Self::ONCE`] is once. It is never 0, so that cold code
+    /// still prefers less work to more.
     pub fn frequency(&self, block: BlockId) -> u64 {
-        self.nodes[block].frequency
+        ((self.frequencies.runs[block] * Self::ONCE as f64).round() as u64).max(1)
+    }
+
+    /// How often control is expected to go from `from` to `to` in a call, in the same units. It may be 0.
+    pub fn edge_frequency(&self, from: BlockId, to: BlockId) -> f64 {
+        self.frequencies.runs[from] * Self::ONCE as f64 * self.frequencies.probability(from, Some(to))
+    }
+
+    /// Writes each branch's probability and each loop's trips into `function`, which this was made from.
+    ///
+    /// Guesses go by the shape of the code, which passes change. Once they are recorded, all that is made of the
+    /// function is judged by the same ones, and no candidate wins by looking as if it ran less often.
+    pub(crate) fn record_guesses(&self, function: &mut Function<'_>) {
+        for &block in &self.order {
+            if let (Some(_), Some(branch)) = (fork(&function[block]), function[block].insts.last_mut()) {
+                branch.probability = Some(self.frequencies.ways[block][0].1);
+            }
+        }
+        for (natural, &trips) in self.loops.iter().zip(&self.frequencies.trips) {
+            function[natural.header].usual_trips = Some(trips);
+        }
     }
 
     fn find_edges(&mut self, function: &Function<'_>) {
@@ -139,101 +173,127 @@ impl Cfg {
         }
     }
 
-    fn find_order(&mut self) {
-        let mut seen: IndexVec<BlockId, bool> = index_vec![false; self.nodes.len()];
-        let mut path = vec![(Function::ENTRY, 0)];
-        seen[Function::ENTRY] = true;
-        while let Some((block, done)) = path.pop() {
-            let Some(&next) = self.nodes[block].successors.get(done) else {
-                self.order.push(block);
+    /// Searches depth first. Gives the blocks in preorder, and for each the place there of the one that it was found from.
+    fn find_order(&mut self) -> (Vec<BlockId>, Vec<usize>) {
+        let (mut preorder, mut parents) = (vec![Function::ENTRY], vec![0]);
+        self.nodes[Function::ENTRY].preorder = Some(0);
+        let mut path = vec![(0, 0)];
+        while let Some((place, done)) = path.pop() {
+            let Some(&next) = self.successors(preorder[place]).get(done) else {
+                self.order.push(preorder[place]);
                 continue;
             };
-            path.push((block, done + 1));
-            if !std::mem::replace(&mut seen[next], true) {
-                path.push((next, 0));
+            path.push((place, done + 1));
+            if !self.is_reachable(next) {
+                self.nodes[next].preorder = Some(preorder.len());
+                path.push((preorder.len(), 0));
+                preorder.push(next);
+                parents.push(place);
             }
         }
         self.order.reverse();
-        for (rank, &block) in self.order.iter().enumerate() {
-            self.nodes[block].rank = Some(rank);
-        }
+        (preorder, parents)
     }
 
-    /// The iteration of Cooper, Harvey and Kennedy.
-    fn find_dominators(&mut self) {
-        let mut changed = true;
-        while std::mem::take(&mut changed) {
-            for &block in &self.order[1..] {
-                let is_known = |from: &BlockId| *from == Function::ENTRY || self.nodes[*from].dominator.is_some();
-                let known = self.predecessors(block).iter().copied().filter(is_known);
-                let dominator = known.reduce(|left, right| self.common_dominator(left, right));
-                changed |= std::mem::replace(&mut self.nodes[block].dominator, dominator) != dominator;
-            }
-        }
+    fn find_dominators(&mut self, preorder: &[BlockId], parents: Vec<usize>) {
+        let places =
+            |place: usize| self.predecessors(preorder[place]).iter().filter_map(|&from| self.nodes[from].preorder);
+        let dominators = dominators(parents, places);
+        let tree = preorder.iter().zip(&dominators);
+        let tree = tree.map(|(&block, &by)| (block, (block != Function::ENTRY).then_some(preorder[by])));
+        self.dominance = Ancestry::new(self.nodes.len(), tree);
     }
 
-    fn common_dominator(&self, mut left: BlockId, mut right: BlockId) -> BlockId {
-        while left != right {
-            let later = if self.nodes[left].rank > self.nodes[right].rank { &mut left } else { &mut right };
-            *later = self.nodes[*later].dominator.unwrap_or(Function::ENTRY);
-        }
-        left
-    }
-
-    fn find_loops(&mut self) {
+    fn find_loops(&mut self, function: &Function<'_>) {
+        // An inner loop's header comes later in the order, so going backwards finds inner loops first.
+        let mut nests = Nests::default();
         for header in self.order.clone().into_iter().rev() {
-            let is_latch = |from: &BlockId| self.is_reachable(*from) && self.dominates(header, *from);
+            let is_latch = |from: &BlockId| self.dominates(header, *from);
             let latches: Vec<_> = self.predecessors(header).iter().copied().filter(is_latch).collect();
             if !latches.is_empty() {
-                let id = self.loops.push(Loop { header, latches, blocks: vec![], parent: None, is_innermost: true });
-                self.gather(id);
+                let (blocks, exits) = Default::default();
+                let id = self.loops.push(Loop {
+                    header,
+                    latches,
+                    blocks,
+                    parent: None,
+                    is_innermost: true,
+                    exits,
+                    depth: 1,
+                });
+                self.gather(id, &mut nests);
             }
         }
+        for id in self.loops.indices().rev() {
+            self.loops[id].depth += self.loops[id].parent.map_or(0, |parent| self.loops[parent].depth);
+        }
+        let top_down = self.loops.indices().rev().map(|id| (id, self.loops[id].parent));
+        self.nesting = Ancestry::new(self.loops.len(), top_down);
         for &block in &self.order {
-            let mut around = self.nodes[block].innermost;
-            while let Some(id) = around {
-                self.loops[id].blocks.push(block);
-                self.nodes[block].depth += 1;
-                around = self.loops[id].parent;
-            }
+            let Some(id) = self.loop_of(block) else { continue };
+            self.loops[id].blocks.push(block);
+            // Gathering has seen the exits that stay in some loop. These are the ones that leave all.
+            let outermost = nests.outermost(id);
+            let returns = fork(&function[block]).is_some_and(|sides| sides.contains(&None));
+            let beyond = self.successors(block).iter().filter(|&&next| !self.contains(outermost, next));
+            let exits: SmallVec<[Target; 2]> = beyond.copied().map(Some).chain(returns.then_some(None)).collect();
+            self.loops[outermost].exits.extend(exits.into_iter().map(|to| (block, to)));
         }
     }
 
-    /// Claims the blocks and the inner loops between the header of a new loop and its latches.
-    fn gather(&mut self, id: LoopId) {
-        self.nodes[self.loops[id].header].innermost = Some(id);
-        let mut pending = self.loops[id].latches.clone();
-        while let Some(block) = pending.pop() {
-            let entry = match std::iter::successors(self.loop_of(block), |&inner| self.loops[inner].parent).last() {
-                Some(outermost) if outermost == id => continue,
-                Some(inner) => {
-                    self.loops[inner].parent = Some(id);
-                    self.loops[id].is_innermost = false;
-                    self.loops[inner].header
-                }
+    /// Claims the blocks and the inner loops between the header of a new loop and its latches, by walking edges
+    /// backwards. An inner loop is crossed in one step, from an exit to its header.
+    fn gather(&mut self, id: LoopId, nests: &mut Nests) {
+        let header = self.loops[id].header;
+        self.nodes[header].innermost = Some(id);
+        nests.add();
+        let mut children = Vec::new();
+        let mut edges: Vec<_> = self.loops[id].latches.iter().map(|&latch| (latch, header)).collect();
+        while let Some((from, to)) = edges.pop() {
+            let entry = match self.loop_of(from).map(|inner| nests.outermost(inner)) {
                 None => {
-                    self.nodes[block].innermost = Some(id);
-                    block
+                    self.nodes[from].innermost = Some(id);
+                    from
+                }
+                Some(child) if child == id || self.loops[child].header == to => continue,
+                Some(child) => {
+                    self.loops[child].exits.push((from, Some(to)));
+                    if self.loops[child].parent.replace(id).is_some() {
+                        continue;
+                    }
+                    children.push(child);
+                    self.loops[child].header
                 }
             };
-            pending.extend(self.predecessors(entry).iter().filter(|&&from| self.is_reachable(from)));
+            let reachable = self.predecessors(entry).iter().filter(|&&before| self.is_reachable(before));
+            edges.extend(reachable.map(|&before| (before, entry)));
+        }
+        self.loops[id].is_innermost = children.is_empty();
+        for child in children {
+            nests.nest(child, id);
         }
     }
+}
 
-    fn weigh(&mut self, function: &Function<'_>) {
-        let repeated = |outside: u64, header: BlockId| {
-            let trips = function[header].trips;
-            let guess = USUAL_TRIPS.max(trips.min).min(trips.max.unwrap_or(u32::MAX)).max(1);
-            outside.saturating_mul(guess.into()).min(MAX_FREQUENCY)
-        };
-        let mut inside: IndexVec<LoopId, u64> = index_vec![1; self.loops.len()];
-        for (id, own) in self.loops.iter_enumerated().rev() {
-            inside[id] = repeated(own.parent.map_or(1, |parent| inside[parent]), own.header);
-        }
-        for (block, node) in self.nodes.iter_mut_enumerated() {
-            let around = node.innermost.map_or(1, |id| inside[id]);
-            let is_replayed = function[block].pipelined.as_ref().is_some_and(|part| part.replay.is_some());
-            node.frequency = if is_replayed { repeated(around, block) } else { around };
-        }
+/// The outermost loop that has been found so far around each loop.
+#[derive(Default)]
+struct Nests {
+    sets: UnionFind,
+    /// By the member that stands for each set.
+    outermost: Vec<LoopId>,
+}
+
+impl Nests {
+    fn add(&mut self) {
+        self.outermost.push(LoopId::new(self.sets.add()));
+    }
+
+    fn outermost(&mut self, id: LoopId) -> LoopId {
+        self.outermost[self.sets.find(id.index())]
+    }
+
+    fn nest(&mut self, inner: LoopId, outer: LoopId) {
+        self.sets.union(inner.index(), outer.index());
+        self.outermost[self.sets.find(outer.index())] = outer;
     }
 }

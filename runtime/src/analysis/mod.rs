@@ -1,8 +1,12 @@
 //! What the passes need to know about a function: its control flow, and which lanes of its values are live.
 
 mod cfg;
+mod frequency;
 mod lanes;
 mod liveness;
+#[cfg(test)]
+mod tests;
+mod tree;
 mod union_find;
 mod webs;
 

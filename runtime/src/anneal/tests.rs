@@ -3,7 +3,6 @@ use super::*;
 use crate::analysis::Cfg;
 use crate::check::check;
 use crate::code::BlockId;
-use crate::cost::{times, whole_cycles};
 use crate::fixtures::{code, random_block, random_loop, superscalar};
 use crate::graph::Node;
 use crate::pressure::Census;
@@ -11,7 +10,7 @@ use crate::pressure::Census;
 const EFFORT: Effort = Effort { per_inst: 3000, total: u64::MAX, seed: 1 };
 
 fn cycles(function: &Function<'_>) -> Vec<u32> {
-    times(function, &Cfg::of(function)).into_iter().map(whole_cycles).collect()
+    crate::cost::cycles(function, &Cfg::of(function)).raw
 }
 
 #[test]

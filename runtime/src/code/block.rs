@@ -25,6 +25,8 @@ pub struct Block {
     /// Whether its start is a point of the input too, under the same id, with nothing moved across it but
     /// computations in registers. The checker compares the two programs from one such point to the next.
     pub is_anchor: bool,
+    /// For the head of a loop or a kernel, how often it is taken to run each time that it is entered, once that is settled.
+    pub(crate) usual_trips: Option<f32>,
 }
 
 /// A promise about how often a loop's body runs each time that the loop is entered.
@@ -41,6 +43,13 @@ pub struct Trips {
 impl Default for Trips {
     fn default() -> Self {
         Self { min: 1, max: None, factor: 1 }
+    }
+}
+
+impl Trips {
+    /// The count that is nearest to `guess` and within the promise.
+    pub(crate) fn clamp(self, guess: f32) -> f32 {
+        guess.min(self.max.unwrap_or(u32::MAX) as f32).max(self.min.max(1) as f32)
     }
 }
 
@@ -77,6 +86,11 @@ impl Block {
         let start = |cycle: u32| self.insts.partition_point(|inst| inst.cycle < cycle);
         (0..self.cycles.unwrap_or(0))
             .map(move |cycle| self.insts.get(start(cycle)..start(cycle + 1)).unwrap_or_default())
+    }
+
+    /// How often the loop at its head is taken to run, if most such loops run `usual` times.
+    pub(crate) fn expected_trips(&self, usual: u32) -> f32 {
+        self.usual_trips.unwrap_or_else(|| self.trips.clamp(usual as f32))
     }
 
     /// Whether control can run off its end.

@@ -21,6 +21,8 @@ impl Inst {
             cycle: 0,
             alternative: 0,
             stage: 0,
+            probability: None,
+            is_fatal: false,
         }
     }
 
@@ -121,6 +123,17 @@ impl Inst {
     /// Makes it a branch to `target`.
     pub fn branches(self, target: BlockId) -> Self {
         Self { flow: Flow::Branch { target, condition: None }, ..self }
+    }
+
+    /// Says how likely a conditional branch or return is to be taken, from 0 to 1. Without this it is guessed from the
+    /// shape of the code. It decides only where time is saved and where it is spent, never what the code does.
+    pub fn taken(self, probability: f32) -> Self {
+        Self { probability: (!probability.is_nan()).then(|| probability.clamp(0.0, 1.0)), ..self }
+    }
+
+    /// Says that it is a call such as `abort`, so that the paths to it hardly ever run. This too is only a hint.
+    pub fn never_returns(self) -> Self {
+        Self { is_fatal: true, ..self }
     }
 
     /// Makes it run only if `predicate` is not zero.

@@ -32,8 +32,40 @@ pub struct Function<'m> {
     /// The stack pointer. Every access to [`Space::Frame`] has to go through it, and an interrupt may overwrite what
     /// lies below it. So no access crosses an instruction of the input that writes it.
     pub stack: Option<Register>,
+    /// What kind of code it is taken to be when its cost is estimated.
+    #[doc(hidden)]
+    pub workload: Workload,
     pushed: usize,
     last: BlockId,
+}
+
+/// What the cost of a function assumes about the way in which it is used.
+#[doc(hidden)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Workload {
+    /// It was picked out for being hot: its loops run over buffers, and its code stays in the cache.
+    Kernel,
+    /// It is any function of a whole program: most loops are short, and some calls have to fetch its code.
+    Program,
+}
+
+impl Workload {
+    /// How often an innermost loop runs, unless more is known.
+    pub(crate) fn trips(self) -> u32 {
+        match self {
+            Self::Kernel => 100,
+            Self::Program => 16,
+        }
+    }
+
+    /// The bytes of code that are worth one cycle in each call. Fetching a line of 32 bytes takes some 20 cycles, which
+    /// one call in 80 pays in a kernel, and one in 10 in a program.
+    pub(crate) fn bytes_per_cycle(self) -> u32 {
+        match self {
+            Self::Kernel => 128,
+            Self::Program => 16,
+        }
+    }
 }
 
 impl<'m> Function<'m> {
@@ -54,6 +86,7 @@ impl<'m> Function<'m> {
             preserved: RegSet::EMPTY,
             link: None,
             stack: None,
+            workload: Workload::Kernel,
             pushed: 0,
             last: Self::ENTRY,
         }

@@ -44,6 +44,10 @@ pub struct Inst {
     pub alternative: u16,
     /// In a pipelined loop with a prologue of its own, how many intervals ago its iteration started.
     pub stage: u16,
+    /// How likely it is to be [taken](Self::taken), if that is known.
+    pub(crate) probability: Option<f32>,
+    /// Whether it is said to [never return](Self::never_returns).
+    pub(crate) is_fatal: bool,
 }
 
 /// One way to encode an instruction: on one side or the other, over a cross path, with its operands turned round.

@@ -1,4 +1,8 @@
-//! Counts the cycles that code takes.
+//! The one cost by which all results are compared: the expected time of one call.
+//!
+//! It is the sum over the blocks of their cycles times their [frequencies](Cfg::frequency), with a little added for
+//! what no description shows: each access to memory may miss the cache, and so may each byte of code. It knows nothing
+//! of branch prediction, and starts each block with an empty pipeline, but for loops that have one way round.
 
 mod dfa;
 mod region;
@@ -6,47 +10,88 @@ mod simulator;
 
 use index_vec::IndexVec;
 
+use crate::Lowering;
 use crate::analysis::Cfg;
-use crate::code::{Block, BlockId, Function, Space};
+use crate::code::{Block, BlockId, Function, Inst};
 pub(crate) use region::Region;
 pub(crate) use simulator::InOrderSimulator;
 
 /// Time, in parts of a cycle.
-pub(crate) type Cost = i64;
+pub type Cost = i64;
 
 /// One cycle.
-pub(crate) const CYCLE: Cost = 1 << 10;
+pub const CYCLE: Cost = 1 << 10;
 
-/// What a load or store of the frame costs beyond its cycles: code size, and traffic that no description shows.
-const FRAME_ACCESS: Cost = CYCLE / 8;
+/// What a load or a store costs beyond its cycles. It is enough to keep a spill out of a free slot when a register would
+/// do, and too little to give up a cycle for.
+const ACCESS: Cost = CYCLE / 8;
 
-/// `time`, to the nearest cycle.
-pub(crate) fn whole_cycles(time: Cost) -> u32 {
-    ((time + CYCLE / 2) / CYCLE).try_into().unwrap_or(u32::MAX)
+/// The cost of `function` as it stands. A block that is not scheduled runs in the order that it has.
+///
+/// This compares with [`Schedule::cost`](crate::Schedule::cost), also between two readings of the same source.
+pub fn of(function: &Function<'_>, lowering: &dyn Lowering) -> Cost {
+    by_block(function, lowering).into_iter().fold(0, Cost::saturating_add)
 }
 
-/// The time that each block takes. Those that are not scheduled run in order, and loops count in their steady state.
-pub(crate) fn times(function: &Function<'_>, cfg: &Cfg) -> IndexVec<BlockId, Cost> {
-    let scheduled = |block: &Block| {
-        let interval = block.pipelined.as_ref().and_then(|it| it.replay).map(|replay| replay.interval);
-        CYCLE * Cost::from(interval.or(block.cycles).unwrap_or(0))
-    };
-    let mut times: IndexVec<BlockId, Cost> = function.blocks.iter().map(scheduled).collect();
-    for region in Region::all(function, cfg).iter().filter(|it| it.is_loop || function[it.last()].cycles.is_none()) {
-        let simulator = InOrderSimulator::exact(function, &region.body(function), region.is_loop);
-        region.parts(function).for_each(|(block, positions)| times[block] = simulator.time_of(positions));
+/// The cycles of each block of `function` as it stands, as [`BlockReport`](crate::BlockReport) gives them.
+pub fn cycles(function: &Function<'_>, cfg: &Cfg) -> IndexVec<BlockId, u32> {
+    // Trips that overlap may take a fraction of a cycle. Carrying each block's fraction on to the next rounds the
+    // whole trip up, so that it is never reported as quicker than it is.
+    let whole = |time: Cost| u32::try_from((time + CYCLE - 1) / CYCLE).unwrap_or(u32::MAX);
+    let times = times(function, cfg);
+    let mut cycles: IndexVec<BlockId, u32> = times.iter().copied().map(whole).collect();
+    for natural in cfg.loops() {
+        let mut elapsed = 0;
+        for &block in &natural.blocks {
+            cycles[block] = whole(elapsed + times[block]) - whole(elapsed);
+            elapsed += times[block];
+        }
     }
-    times
+    cycles
 }
 
-/// The time that one call of `function` is expected to take.
-pub(crate) fn estimate(function: &Function<'_>) -> Cost {
+/// Each block's part of the cost of `function`.
+pub(crate) fn by_block(function: &Function<'_>, lowering: &dyn Lowering) -> IndexVec<BlockId, Cost> {
     let cfg = Cfg::of(function);
     let times = times(function, &cfg);
-    let weighted = |block: BlockId| {
-        let accesses = function[block].insts.iter().filter_map(|inst| inst.memory.as_ref());
-        let traffic = FRAME_ACCESS * accesses.filter(|access| access.space == Space::Frame).count() as Cost;
-        (times[block] + traffic).saturating_mul(cfg.frequency(block).try_into().unwrap_or(Cost::MAX))
+    let mut costs = index_vec::index_vec![0; function.blocks.len()];
+    for id in function.layout() {
+        let block = &function[id];
+        let accesses = block.insts.iter().filter(|inst| inst.memory.is_some()).count();
+        // The loop buffer drains once for all the runs of its block.
+        let replay = block.pipelined.as_ref().and_then(|pipelined| pipelined.replay);
+        let draining = replay.map_or(0.0, |replay| CYCLE as f32 * replay.resume as f32 / block.expected_trips(1));
+        let each_run = times[id] + ACCESS * accesses as Cost + draining as Cost;
+        costs[id] = weighted(each_run, &cfg, id).saturating_add(of_code(function, lowering, &block.insts));
+    }
+    costs
+}
+
+/// What it costs to have `insts` in the code, whether or not they run.
+pub(crate) fn of_code(function: &Function<'_>, lowering: &dyn Lowering, insts: &[Inst]) -> Cost {
+    let bytes: Cost = insts.iter().map(|inst| Cost::from(lowering.size(function, inst))).sum();
+    bytes * (CYCLE / Cost::from(function.workload.bytes_per_cycle()))
+}
+
+/// What it costs to spend `time` in each run of `block`.
+fn weighted(time: Cost, cfg: &Cfg, block: BlockId) -> Cost {
+    (i128::from(time) * i128::from(cfg.frequency(block)) / i128::from(Cfg::ONCE)).try_into().unwrap_or(Cost::MAX)
+}
+
+/// The time of one run of each block. Those that are not scheduled run in order, and loops in their steady state.
+fn times(function: &Function<'_>, cfg: &Cfg) -> IndexVec<BlockId, Cost> {
+    let scheduled = |block: &Block| {
+        let replay = block.pipelined.as_ref().and_then(|pipelined| pipelined.replay);
+        CYCLE * Cost::from(replay.map(|replay| replay.interval).or(block.cycles).unwrap_or(0))
     };
-    function.layout().map(weighted).fold(0, Cost::saturating_add)
+    let mut times: IndexVec<BlockId, Cost> = function.blocks.iter().map(scheduled).collect();
+    for region in Region::all(function, cfg) {
+        if region.is_loop || function[region.last()].cycles.is_none() {
+            let simulator = InOrderSimulator::exact(function, &region.body(function), region.is_loop);
+            for (block, positions) in region.parts(function) {
+                times[block] = simulator.time_of(positions);
+            }
+        }
+    }
+    times
 }

@@ -60,10 +60,10 @@ impl<'m> Candidate<'m> {
     pub(super) fn annealed(mut self, effort: Effort) -> Self {
         anneal::improve_schedule(&mut self.function, effort);
         self.strategy.is_searched = true;
-        self.priced()
+        self
     }
 
-    pub(super) fn priced(self) -> Self {
-        Self { cost: cost::estimate(&self.function), ..self }
+    pub(super) fn priced(self, lowering: &dyn Lowering) -> Self {
+        Self { cost: cost::of(&self.function, lowering), ..self }
     }
 }

@@ -15,6 +15,7 @@ pub use report::{BlockReport, RegisterReport, Strategy};
 use crate::analysis::{Cfg, Liveness, split_webs};
 use crate::check::{Violation, check};
 use crate::code::{Function, validate};
+use crate::cost::Cost;
 use crate::loops::{self, LoopReport, Pipeline};
 use crate::{Described, Error, Frame, Lowering, allocate};
 use candidate::Candidate;
@@ -35,6 +36,9 @@ pub struct Schedule<'m> {
     pub loops: Vec<LoopReport>,
     /// Why the checker refused other candidates. Each is a fault in Pipewright or in the [`Lowering`].
     pub refused: Vec<Violation>,
+    /// Its [cost](crate::cost::of), by the probabilities of the input's branches.
+    #[doc(hidden)]
+    pub cost: Cost,
 }
 
 /// Schedules `function` and gives its values registers, adding only what the description provides.
@@ -61,21 +65,23 @@ pub fn schedule_with<'m>(
     let mut driver = Driver { options, lowering, refused: Vec::new() };
 
     let mut plain = Function::clone(&source);
+    let cfg = Cfg::of(&plain);
+    cfg.record_guesses(&mut plain);
     split_webs(&mut plain);
     let as_written = (options.pressure == Pressure::Best).then(|| plain.clone());
     allocate::coalesce(&mut plain);
 
     let mut reports = Vec::new();
     let mut winner = None;
-    if !Cfg::of(&plain).loops().is_empty() {
+    if !cfg.loops().is_empty() {
         (winner, reports) = driver.with_loops_pipelined(&source, &plain);
     }
-    let Candidate { function, frame, strategy, .. } = match winner {
+    let Candidate { function, frame, strategy, cost } = match winner {
         Some(winner) => winner,
         None => driver.best_checked(&source, plain, as_written)?,
     };
     let blocks = report::blocks(&source, &function);
-    Ok(Schedule { function, frame, strategy, blocks, loops: reports, refused: driver.refused })
+    Ok(Schedule { function, frame, strategy, blocks, loops: reports, refused: driver.refused, cost })
 }
 
 /// `function`, with every value that it reads before writing among its inputs.

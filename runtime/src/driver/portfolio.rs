@@ -48,7 +48,7 @@ pub(super) fn candidates<'m>(
         Pressure::Weighted => Algorithm::Weighted,
         Pressure::Model => Algorithm::Model,
     };
-    Ok(vec![Candidate::by_algorithm(function, algorithm, lowering)?])
+    Ok(vec![Candidate::by_algorithm(function, algorithm, lowering)?.priced(lowering)])
 }
 
 fn best<'m>(
@@ -58,7 +58,7 @@ fn best<'m>(
     options: &Options,
     lowering: &dyn Lowering,
 ) -> Result<Vec<Candidate<'m>>, Error> {
-    let mut ranking = Ranking::default();
+    let mut ranking = Ranking { lowering, candidates: Vec::new(), error: None };
     let own = match as_written {
         Some(mut own) => sides::assign(&mut own, lowering, sides::Effort::BALANCE).map(|()| own),
         None => Ok(function.clone()),
@@ -76,7 +76,12 @@ fn best<'m>(
 }
 
 /// On a clustered machine an order is only as good as its sides, so the two are searched for together.
-fn search_with_sides<'m>(ranking: &mut Ranking<'m>, function: &Function<'m>, percent: u16, lowering: &dyn Lowering) {
+fn search_with_sides<'m>(
+    ranking: &mut Ranking<'_, 'm>,
+    function: &Function<'m>,
+    percent: u16,
+    lowering: &dyn Lowering,
+) {
     for effort in sides::Effort::searches(function, percent) {
         let mut planned = function.clone();
         let outcome = sides::assign(&mut planned, lowering, effort)
@@ -92,7 +97,7 @@ fn search_with_sides<'m>(ranking: &mut Ranking<'m>, function: &Function<'m>, per
     }
 }
 
-fn search<'m>(ranking: &mut Ranking<'m>, function: &Function<'m>, percent: u16, lowering: &dyn Lowering) {
+fn search<'m>(ranking: &mut Ranking<'_, 'm>, function: &Function<'m>, percent: u16, lowering: &dyn Lowering) {
     let effort = |steps: u64, seed: u64| {
         let per_inst = steps * u64::from(percent) / 100;
         Effort { per_inst, total: per_inst * FUNDED_INSTS, seed }
@@ -108,26 +113,28 @@ fn search<'m>(ranking: &mut Ranking<'m>, function: &Function<'m>, percent: u16, 
     }
     if list::can_keep_order(function.machine) {
         let finalists: Vec<_> = ranking.candidates.iter().take(FINALISTS.min(rounds)).cloned().collect();
-        finalists.into_iter().for_each(|finalist| ranking.insert(finalist.annealed(effort(STEPS_AFTER_ALLOCATION, 0))));
+        for finalist in finalists {
+            ranking.enter(Ok(finalist.annealed(effort(STEPS_AFTER_ALLOCATION, 0))));
+        }
     }
 }
 
 /// The candidates so far, the cheapest first, and among equals the earliest.
-#[derive(Default)]
-struct Ranking<'m> {
+struct Ranking<'a, 'm> {
+    lowering: &'a dyn Lowering,
     candidates: Vec<Candidate<'m>>,
     /// Why the first that failed did.
     error: Option<Error>,
 }
 
-impl<'m> Ranking<'m> {
+impl<'m> Ranking<'_, 'm> {
     fn insert(&mut self, candidate: Candidate<'m>) {
         self.candidates.insert(self.candidates.partition_point(|other| other.cost <= candidate.cost), candidate);
     }
 
     fn enter(&mut self, outcome: Result<Candidate<'m>, Error>) {
         match outcome {
-            Ok(candidate) => self.insert(candidate.priced()),
+            Ok(candidate) => self.insert(candidate.priced(self.lowering)),
             Err(error) => self.error = self.error.take().or(Some(error)),
         }
     }
@@ -136,7 +143,8 @@ impl<'m> Ranking<'m> {
     fn enter_both_ways(&mut self, outcome: Result<Candidate<'m>, Error>) {
         match outcome {
             Ok(candidate) => {
-                let (kept, moved) = (candidate.clone().timed().priced(), candidate.scheduled().priced());
+                let (kept, moved) =
+                    (candidate.clone().timed().priced(self.lowering), candidate.scheduled().priced(self.lowering));
                 self.insert(if moved.cost < kept.cost { moved } else { kept });
             }
             failure => self.enter(failure),

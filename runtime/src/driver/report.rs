@@ -4,6 +4,7 @@ use std::fmt;
 
 use pipewright_mdl::BankId;
 
+use crate::analysis::Cfg;
 use crate::code::{BlockId, Function, Inst, Space};
 use crate::cost;
 use crate::pressure::{Algorithm, Census};
@@ -24,7 +25,7 @@ pub struct Strategy {
 pub struct BlockReport {
     /// The block. One that the input has too has the same id there.
     pub block: BlockId,
-    /// How often it is taken to run in one call.
+    /// How often it is taken to run in one call, to the nearest whole number but at least 1.
     pub frequency: u64,
     /// Its cycles in the input, issued in order, each instruction as soon as it can; `None` for a new block.
     pub cycles_before: Option<u32>,
@@ -72,7 +73,7 @@ impl fmt::Display for Strategy {
 /// A report for each block of `result`.
 pub(super) fn blocks(source: &Function<'_>, result: &Function<'_>) -> Vec<BlockReport> {
     let (before, after) = (Census::of(source), Census::of(result));
-    let (cycles_before, cycles) = (cost::times(source, &before.cfg), cost::times(result, &after.cfg));
+    let (cycles_before, cycles) = (cost::cycles(source, &before.cfg), cost::cycles(result, &after.cfg));
     let report = |block: BlockId| {
         let old = source.blocks.get(block).map(|_| before.pressures(block)).unwrap_or_default();
         let registers = (0..).map(BankId).zip(after.pressures(block)).map(|(bank, pressure)| {
@@ -88,9 +89,9 @@ pub(super) fn blocks(source: &Function<'_>, result: &Function<'_>) -> Vec<BlockR
         });
         BlockReport {
             block,
-            frequency: after.cfg.frequency(block),
-            cycles_before: cycles_before.get(block).map(|&time| cost::whole_cycles(time)),
-            cycles: cost::whole_cycles(cycles[block]),
+            frequency: ((after.cfg.frequency(block) + Cfg::ONCE / 2) / Cfg::ONCE).max(1),
+            cycles_before: cycles_before.get(block).copied(),
+            cycles: cycles[block],
             registers: registers.filter(|report| report.peak_before > 0 || report.peak() > 0).collect(),
         }
     };

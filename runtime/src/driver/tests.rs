@@ -20,7 +20,7 @@ fn run<'m>(function: &Function<'m>, pressure: Pressure) -> Schedule<'m> {
 fn every_mode_gives_a_checked_result_and_best_is_the_cheapest() {
     for (seed, machine) in (0..18).zip([superscalar(6), superscalar(16), vliw()].iter().cycle()) {
         let function = code(machine, &if seed % 2 == 0 { random_block(seed, 40) } else { random_loop(seed, 40) });
-        let costs = MODES.map(|pressure| crate::cost::estimate(&run(&function, pressure).function));
+        let costs = MODES.map(|pressure| run(&function, pressure).cost);
         assert_eq!(costs.iter().min(), Some(&costs[0]), "seed {seed}");
     }
 }

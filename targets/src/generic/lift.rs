@@ -6,7 +6,9 @@
 use std::collections::BTreeMap;
 
 use index_vec::{IndexVec, index_vec};
-use pipewright::code::{BlockId, Flow, Function, Guard, Inst, InstId, Operand, Part, Role, Space, Test, Value};
+use pipewright::code::{
+    BlockId, Flow, Function, Guard, Inst, InstId, Operand, Part, Role, Space, Test, Value, Workload,
+};
 use pipewright_mdl::{Argument, Control, Machine, RegClassId, RegSet, Register, Statement};
 
 use super::File;
@@ -45,6 +47,7 @@ pub(super) fn lift<'m>(file: &File<'m>, routine: &Routine<'_>) -> Lifted<'m> {
         }
     }
     let Lifter { mut function, values, .. } = lifter;
+    function.workload = Workload::Program;
     function.block();
     function.outputs.extend(values.into_values());
     let stray = stray(file, routine, &function);

@@ -28,6 +28,9 @@ use super::{Overlap, Pipeline};
 use crate::code::{Block, BlockId, Inst, Part, Pipelined, Reason, Role, Trips, Value};
 use crate::modulo::{Algorithm, Kernel, Move};
 
+/// The probability that a count is too low for the kernel, where it can be. It gives the plain loop some weight.
+const SHORT_COUNT: f32 = 0.125;
+
 /// Replaces the loop at `info`. Nothing changes if the machine lacks an instruction.
 pub(super) fn emit(builder: Builder<'_, '_>, info: &LoopInfo, plan: &Plan) -> Option<(Overlap, Boundary)> {
     let Choice { body, kernel, form, algorithm, .. } = &plan.choice;
@@ -42,6 +45,7 @@ pub(super) fn emit(builder: Builder<'_, '_>, info: &LoopInfo, plan: &Plan) -> Op
             kernel
         }
     };
+    writer.builder.function[kernel_block].usual_trips = Some(writer.kernel_runs(division));
     let overlap = Overlap {
         algorithm: if *algorithm == Algorithm::Backtrack { Pipeline::Backtrack } else { Pipeline::Iterative },
         kernel: kernel_block,
@@ -106,6 +110,16 @@ struct Writer<'a, 'm> {
 }
 
 impl Writer<'_, '_> {
+    /// How often the kernel is expected to run each time that it is entered.
+    fn kernel_runs(&self, division: Option<Division>) -> f32 {
+        let (Choice { body, kernel, form, .. }, function) = (self.choice, &*self.builder.function);
+        // The kernel makes up for the calls that pass it by, so that the loop does as much work as the plain one.
+        let entered = if division.is_some_and(|division| division.may_be_short) { 1.0 - SHORT_COUNT } else { 1.0 };
+        let iterations = function[self.info.head].expected_trips(function.workload.trips()) / entered;
+        let in_prologue = if *form == Form::Buffered { 0 } else { Geometry::of(function.machine, kernel).prologue };
+        (iterations / body.iterations as f32 - in_prologue as f32).max(1.0)
+    }
+
     /// Writes a counted loop, and returns the block of its kernel.
     fn counted(&mut self, counting: &Counting, division: Division) -> Option<BlockId> {
         let Division { least, may_be_short, may_leave_some } = division;
@@ -118,6 +132,7 @@ impl Writer<'_, '_> {
             self.builder.assign(left, count)?;
             let is_short = test(&mut self.builder, Operator::LessUnsigned, count, i64::from(least).into())?;
             self.builder.branch(rest, Some(is_short))?;
+            self.builder.insts.last_mut()?.probability = Some(SHORT_COUNT);
             self.close();
         }
         if may_leave_some {

@@ -1,31 +1,32 @@
-//! The cycles that a loop takes from entry to exit, in each of its forms.
+//! Forecasts the [cost](crate::cost) of a loop from entry to exit, in each of its forms.
 //!
-//! A loop is judged at one trip count: the greatest promised, or a long run if that is longer still or unknown. The
-//! figures for entering and leaving only have to rank forms whose kernels are about as fast.
-
-use pipewright_mdl::Machine;
+//! Writing, allocating and scheduling the whole function for every kernel would take too long. So the same terms are
+//! added up here before there is any code: the cycles of the loop's expected trips, and its bytes. The figures for
+//! entering and leaving only have to rank forms whose kernels are about as fast, since the driver prices the winner.
 
 use super::{Form, Geometry};
 use crate::code::{Function, Trips};
+use crate::cost::{self, CYCLE, Cost};
 use crate::graph::Graph;
 use crate::graph::latency::Latencies;
 use crate::list::{CriticalPath, Scheduler};
 use crate::loops::body::Body;
+use crate::loops::builder::Builder;
 use crate::loops::info::LoopInfo;
 use crate::modulo::Kernel;
 
-/// The trip count at which a loop is judged, unless it is promised to be lower or higher.
-const LONG_RUN: u32 = 100;
-
-/// The instructions of prologue, kernel and epilogue that weigh as much as one cycle.
-const CODE_PER_CYCLE: u64 = 32;
+/// The cycles in which a kernel without the loop buffer sets its counter, and switches interrupts off and on.
+const SET_COUNTER: Cost = CYCLE;
+const MASK_INTERRUPTS: Cost = 2 * CYCLE;
 
 pub(super) struct Model {
     /// The cycles of one iteration of the plain loop.
     pub plain: u32,
     pub trips: Trips,
-    /// The cycles of a branch.
-    branch: u64,
+    /// The trips that it would be expected to make, were it not for `trips`.
+    guess: f32,
+    /// The time of a branch.
+    branch: Cost,
 }
 
 impl Model {
@@ -36,56 +37,72 @@ impl Model {
         let timetable = Scheduler::new(&Graph::of(function, &insts)).complete(&mut CriticalPath);
         insts.iter_mut().zip(&timetable.cycles).for_each(|(inst, &cycle)| inst.cycle = cycle);
         let plain = insts.iter().map(|inst| inst.cycle + latencies.span(inst)).max().unwrap_or(1);
-        Self { plain, trips: info.trips, branch: u64::from(machine[info.branch.class].delay_slots) + 1 }
+        let guess = function[info.head].expected_trips(function.workload.trips());
+        let branch = CYCLE * (Cost::from(machine[info.branch.class].delay_slots) + 1);
+        Self { plain, trips: info.trips, guess, branch }
     }
 
-    pub fn plain_cost(&self) -> u64 {
-        self.count() * u64::from(self.plain)
+    /// The trip count at which the loop is judged.
+    pub fn count(&self) -> f32 {
+        self.trips.clamp(self.guess)
     }
 
-    pub fn cost(&self, machine: &Machine, body: &Body, form: Form, kernel: &Kernel) -> u64 {
-        let (mut rounds, mut code) = (self.rounds(body), 0);
+    pub fn plain_cost(&self) -> Cost {
+        self.plain_time(self.count() as u32)
+    }
+
+    /// `Cost::MAX` if the loop is too short to reach `kernel`.
+    pub fn cost(&self, builder: &Builder<'_, '_>, body: &Body, form: Form, kernel: &Kernel) -> Cost {
+        let (mut rounds, mut extra) = (self.rounds(body), 0);
         if form != Form::Buffered {
-            let Geometry { lag, prologue } = Geometry::of(machine, kernel);
-            code = (kernel.positions.len() * kernel.unroll()) as u64 * u64::from(prologue + 1) / CODE_PER_CYCLE;
+            // Prologue and epilogue together hold an iteration for each interval of the prologue, and the kernel one more.
+            let Geometry { lag, prologue } = Geometry::of(builder.function.machine, kernel);
+            let copies = kernel.iterations.iter().map(|insts| cost::of_code(builder.function, builder.lowering, insts));
+            extra = copies.sum::<Cost>() * Cost::from(prologue + 1);
             match body.countdown {
-                None => rounds += u64::from(lag) - 1,
-                Some(_) if rounds <= prologue.into() => return u64::MAX,
-                Some(_) if self.trips.min / body.iterations <= prologue => code += self.branch,
+                // An exit that depends on data is seen only after more iterations have started.
+                None => rounds += Cost::from(lag) - 1,
+                Some(_) if rounds <= prologue.into() => return Cost::MAX,
+                // A count that may be too low has to be tested.
+                Some(_) if self.trips.min / body.iterations <= prologue => extra += self.branch,
                 Some(_) => {}
             }
         }
-        let Some(earlier) = rounds.checked_sub(1) else { return u64::MAX };
-        earlier * u64::from(kernel.interval) + u64::from(kernel.length()) + self.overhead(body, form) + code
+        if rounds == 0 {
+            return Cost::MAX;
+        }
+        let cycles = (rounds - 1) * Cost::from(kernel.interval) + Cost::from(kernel.length());
+        CYCLE * cycles + self.overhead(body, form) + extra
     }
 
     /// An interval above which `body` in `form` cannot cost less than `rival`.
-    pub fn max_interval(&self, body: &Body, form: Form, rival: u64) -> u32 {
-        let left = rival.saturating_sub(self.overhead(body, form));
-        left.checked_div(self.rounds(body)).map_or(0, |interval| interval.try_into().unwrap_or(u32::MAX))
+    pub fn max_interval(&self, body: &Body, form: Form, rival: Cost) -> u32 {
+        let left = (rival - self.overhead(body, form)).max(0);
+        left.checked_div(CYCLE * self.rounds(body)).map_or(0, |interval| interval.try_into().unwrap_or(u32::MAX))
     }
 
-    /// The cycles outside the kernel: for the count, the set-up and the iterations that are left over.
-    fn overhead(&self, body: &Body, form: Form) -> u64 {
+    /// The time outside the kernel: for the count, the set-up and the iterations that are left over.
+    fn overhead(&self, body: &Body, form: Form) -> Cost {
+        // About half of the wait for the count is hidden behind the code before the loop.
         let control = match form {
             Form::Buffered => self.branch / 2,
-            Form::Open => self.branch / 2 + 1,
-            Form::Masked => self.branch / 2 + 3,
+            Form::Open => self.branch / 2 + SET_COUNTER,
+            Form::Masked => self.branch / 2 + SET_COUNTER + MASK_INTERRUPTS,
         };
         let times = body.iterations;
         let left_over = match self.trips {
             Trips { factor, .. } if factor % times == 0 => 0,
-            Trips { min, max, .. } if max == Some(min) => u64::from(min % times * self.plain),
-            _ => self.branch + u64::from((times - 1) * self.plain / 2),
+            Trips { min, max, .. } if max == Some(min) => self.plain_time(min % times),
+            _ => self.branch + self.plain_time(times - 1) / 2,
         };
-        control + u64::from(!body.setup.is_empty()) + left_over
+        control + CYCLE * Cost::from(!body.setup.is_empty()) + left_over
     }
 
-    fn count(&self) -> u64 {
-        self.trips.max.map_or(LONG_RUN, |max| max.min(LONG_RUN)).max(self.trips.min).max(1).into()
+    fn plain_time(&self, iterations: u32) -> Cost {
+        CYCLE * Cost::from(iterations) * Cost::from(self.plain)
     }
 
-    fn rounds(&self, body: &Body) -> u64 {
-        self.count() / u64::from(body.iterations)
+    fn rounds(&self, body: &Body) -> Cost {
+        Cost::from(self.count() as u32 / body.iterations)
     }
 }

@@ -14,6 +14,7 @@ use super::builder::{Builder, Word};
 use super::info::LoopInfo;
 use super::{Obstacle, Pipeline, Refusal, Search, Settings};
 use crate::code::{Function, Inst, Origin, Space, Trips};
+use crate::cost::Cost;
 use crate::modulo::{self, Algorithm, Bounds, Failure, Kernel};
 use cost::Model;
 
@@ -57,7 +58,7 @@ pub(super) struct Choice {
     pub form: Form,
     pub algorithm: Algorithm,
     pub search: Search,
-    cost: u64,
+    cost: Cost,
 }
 
 pub(super) struct Planner<'a, 'm> {
@@ -84,6 +85,7 @@ impl<'a, 'm> Planner<'a, 'm> {
         let single = match &counting {
             Some(counting) => {
                 self.model.trips = counting.trips;
+                self.builder.function[self.info.head].usual_trips = Some(self.model.count());
                 counting.single.repeated(1, &[])
             }
             None => Body::speculative(&mut self.builder, self.info)?,
@@ -197,8 +199,7 @@ impl<'a, 'm> Planner<'a, 'm> {
             Search { report, body: body.origins(), iterations: body.iterations, plain_cycles: self.model.plain };
         let kernel =
             kernel.and_then(|kernel| does_work(&kernel, &body).then_some(kernel).ok_or(modulo::Refusal::Empty));
-        let priced =
-            kernel.map(|kernel| (self.model.cost(self.builder.function.machine, &body, form, &kernel), kernel));
+        let priced = kernel.map(|kernel| (self.model.cost(&self.builder, &body, form, &kernel), kernel));
         match priced {
             Ok((cost, mut kernel)) if cost < rival => {
                 restore_spaces(&mut kernel, &body);
@@ -220,8 +221,8 @@ impl<'a, 'm> Planner<'a, 'm> {
     }
 
     /// The cost to beat. A scheduler that was asked for by name does not compete with the plain loop.
-    fn rival(&self) -> u64 {
-        let plain = if self.settings.algorithm == Pipeline::Best { self.model.plain_cost() } else { u64::MAX };
+    fn rival(&self) -> Cost {
+        let plain = if self.settings.algorithm == Pipeline::Best { self.model.plain_cost() } else { Cost::MAX };
         self.best.as_ref().map_or(plain, |best| best.cost)
     }
 

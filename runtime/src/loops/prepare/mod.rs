@@ -47,8 +47,13 @@ fn reshape(mut builder: Builder<'_, '_>, cfg: &Cfg, liveness: &Liveness, natural
     let paths = Paths::of(builder.function, &blocks)?;
     let Converted { insts, exits } = if_convert::if_convert(&mut builder, liveness, &blocks, &paths)?;
     let mut jumps = Vec::new();
-    for &(target, predicate) in &exits {
+    // The branches after the loop take each exit as often as the loop did.
+    let flow = |to: BlockId| blocks.iter().map(|&from| cfg.edge_frequency(from, to)).sum::<f64>();
+    for (position, &(target, predicate)) in exits.iter().enumerate() {
         builder.branch(target, predicate)?;
+        let remaining: f64 = exits[position..].iter().map(|&(later, _)| flow(later)).sum();
+        let branch = builder.insts.pop()?.taken((flow(target) / remaining) as f32);
+        builder.insts.push(branch);
         jumps.push(builder.take());
     }
 
@@ -58,6 +63,7 @@ fn reshape(mut builder: Builder<'_, '_>, cfg: &Cfg, liveness: &Liveness, natural
         // A promise at the test may count its last pass, which runs no body.
         let Trips { min, max, .. } = function[natural.header].trips;
         function[head].trips = Trips { min: min.saturating_sub(1).max(1), max, factor: 1 };
+        function[head].usual_trips = function[natural.header].usual_trips;
     }
     let merged = &blocks[1..blocks.len() - usize::from(is_rotated)];
     let layout: Vec<BlockId> = function.layout().filter(|block| !merged.contains(block)).collect();

@@ -5,7 +5,7 @@ mod loosen;
 mod values;
 
 use index_vec::IndexVec;
-use pipewright::code::{BlockId, Function, InstId, Part};
+use pipewright::code::{BlockId, Function, InstId, Part, Workload};
 use pipewright_mdl::RegSet;
 
 use super::analysis::liveness::{self, Interface};
@@ -84,6 +84,7 @@ pub(super) fn lift<'m>(
         function.preserved = (arm.callee_saved() | arm.cores([LR])) & plan.followed;
         function.link = Some(arm.r(LR));
     }
+    function.workload = Workload::Program;
     function.stack = Some(arm.r(SP));
     function.aliasing.keep_loads_coherent();
     Some(Lifted { function, body, freedom, blocks, positions, sp, copies, is_reshaped })

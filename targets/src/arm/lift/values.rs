@@ -77,6 +77,8 @@ struct Builder<'a, 'm> {
     fixed: FxHashMap<Register, Value>,
     /// The registers that are copied as one: the core registers, and the vector bank in the least parts that are named.
     pieces: Vec<Register>,
+    /// Whether the code runs on past its end. If not, that follows a call that never returns.
+    runs_on: bool,
 }
 
 impl<'a, 'm> Builder<'a, 'm> {
@@ -107,6 +109,7 @@ impl<'a, 'm> Builder<'a, 'm> {
             .filter(|piece| !plan.fixed.contains(piece.first))
             .collect();
         Self {
+            runs_on: body.runs_on,
             arm,
             plan,
             copies,
@@ -203,6 +206,9 @@ impl<'a, 'm> Builder<'a, 'm> {
                 Flow::Call(Box::new(destroyed - passed))
             }
         };
+        if op.control == Control::End && !self.runs_on {
+            inst = inst.never_returns();
+        }
         for run in arm.runs(passed) {
             inst.operands.push(Operand::new(self.fixed(run), role));
         }
