@@ -1,9 +1,13 @@
-//! What the passes need to know about a function: its control flow, and which lanes of its values are live.
+//! What the passes need to know about a function: its control flow, which lanes of its values are live, what
+//! its registers hold, and which of its accesses conflict.
 
+pub(crate) mod affine;
+pub(crate) mod alias;
 mod cfg;
 mod frequency;
 mod lanes;
 mod liveness;
+mod place;
 #[cfg(test)]
 mod tests;
 mod tree;
@@ -13,5 +17,6 @@ mod webs;
 pub use cfg::{Cfg, Loop, LoopId};
 pub use lanes::{Lane, Lanes};
 pub use liveness::{LiveSet, Liveness};
+pub(crate) use place::Place;
 pub(crate) use union_find::UnionFind;
 pub use webs::split_webs;

@@ -34,7 +34,6 @@ use std::collections::{BTreeMap, BTreeSet};
 use index_vec::IndexVec;
 #[doc(hidden)]
 pub use tamper::Tamper;
-pub(crate) use terms::SMALL;
 pub use violation::{Fault, Violation};
 
 use self::join::{Arrival, State};

@@ -14,7 +14,7 @@ use super::store::Side;
 use crate::code::{BlockId, InstId};
 
 /// The greatest constant that stays a plain number in a function with pipelined loops. See [`Kind::Literal`].
-pub(crate) const SMALL: u64 = 127;
+const SMALL: u64 = crate::code::Trips::MAX_FOLDED;
 
 /// The most summands of an address that are put in order.
 const MAX_SUMMANDS: usize = 64;

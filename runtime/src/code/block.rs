@@ -40,6 +40,12 @@ pub struct Trips {
     pub factor: u32,
 }
 
+impl Trips {
+    /// The greatest constant that a pass may fold into a trip count. A loop that a larger one counts takes too long to
+    /// run, so the checker puts smaller numbers in its place, and the count has to be computed from the register.
+    pub(crate) const MAX_FOLDED: u64 = 127;
+}
+
 impl Default for Trips {
     fn default() -> Self {
         Self { min: 1, max: None, factor: 1 }

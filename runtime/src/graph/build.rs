@@ -2,12 +2,12 @@
 
 use index_vec::{IndexVec, index_vec};
 
-use super::address::Tracker;
 use super::latency::Latencies;
-use super::memory::Accesses;
+use super::memory::References;
 use super::places::Places;
 use super::registers::Registers;
 use super::{Adjacency, Edge, Kind, Node, Order, Pair};
+use crate::analysis::alias::{Addresses, Dependence, Reference};
 use crate::code::{Flow, Function, Inst};
 
 /// The predecessors of every node of `copies` of `body`, and the shadows among those nodes.
@@ -18,44 +18,47 @@ pub(super) fn dependences(
     places: &Places,
     latencies: Latencies<'_>,
     orders: &[Order],
+    memory: Option<&[Dependence]>,
 ) -> (Adjacency, Vec<Pair>) {
     let count = body.len() * copies;
     let mut edges = Edges::new(count);
     let mut registers = Registers::new(places.count(), count, latencies);
-    let mut accesses = Accesses::new(function, latencies);
-    let orders_memory = |inst: &Inst| {
-        function.moves_stack(inst) || inst.memory.as_ref().is_some_and(|access| accesses.may_follow_loads(access))
-    };
-    let mut addresses = body.iter().any(orders_memory).then(|| Tracker::new(function, places));
+    let mut references = References::new(function);
+    // Among plain loads alone there is nothing to order, so their addresses are not worth following.
+    let orders_memory =
+        |inst| Reference::of(function, inst, None).is_some_and(|reference| reference.may_follow_loads(function));
+    let mut addresses = (memory.is_none() && body.iter().any(orders_memory)).then(|| Addresses::new(function));
+    let mut given: Vec<(Order, Kind)> = orders.iter().map(|&order| (order, Kind::Control)).collect();
+    for &Dependence { earlier, later, latency, distance, .. } in memory.unwrap_or_default() {
+        given.push((Order { earlier, later, latency, distance }, Kind::Memory));
+    }
     let inst_at = |node: Node| &body[node.index() % body.len()];
+    // The last call, barrier or branch, with the cycles for which it holds back what follows.
     let mut barrier: Option<(Node, i32)> = None;
 
     for (node, (position, inst)) in (0..count).map(Node::new).zip(body.iter().enumerate().cycle()) {
         registers.visit(node, inst, places.operands(position, inst), &mut edges);
-        if let Some(addresses) = &mut addresses {
-            let address = addresses.step(position, inst);
-            if function.moves_stack(inst) {
-                accesses.fence(node, &mut edges);
-            } else if let Some(access) = &inst.memory {
-                accesses.visit(node, (access, address), &mut edges);
-            }
+        if let Some(reference) = addresses.as_mut().and_then(|addresses| addresses.step(inst)) {
+            references.visit(node, reference, &mut edges);
         }
-        for order in orders.iter().filter(|order| order.later == position) {
+        for &(order, kind) in given.iter().filter(|(order, _)| order.later == position) {
+            // The earlier end lies `distance` copies back, which may be before the first.
             let from = (node.index() - position + order.earlier).checked_sub(order.distance as usize * body.len());
             if let Some(from) = from.filter(|&from| from < node.index()) {
-                edges.add(Node::new(from), order.latency, Kind::Control);
+                edges.add(Node::new(from), order.latency, kind);
             }
         }
         if let Some((barrier, latency)) = barrier {
             edges.add(barrier, latency, Kind::Control);
         }
         if inst.flow != Flow::Continue {
+            // What came before the last barrier is held back through that one, and needs no edge of its own.
             let first = barrier.map_or(0, |(barrier, _)| barrier.index() + 1);
             for earlier in (first..node.index()).map(Node::new) {
                 edges.add(earlier, latencies.control(inst_at(earlier), inst), Kind::Control);
             }
             barrier = Some((node, latencies.resume(inst)));
-            accesses.clear();
+            references.clear();
         }
         edges.close(node);
     }
@@ -66,7 +69,7 @@ pub(super) fn dependences(
 pub(super) struct Edges {
     /// The edges into the current node.
     open: Vec<(Node, i32, Kind)>,
-    /// Where in `open` the edge from each node would be.
+    /// Where in `open` the edge from each node would be. A stale entry is harmless, since the edge there names its node.
     slots: IndexVec<Node, u32>,
     closed: Adjacency,
     shadows: Vec<Pair>,
@@ -85,6 +88,7 @@ impl Edges {
     /// Makes the current node wait for `from`, which comes before it.
     #[inline]
     pub(super) fn add(&mut self, from: Node, latency: i32, kind: Kind) {
+        debug_assert!(from.index() < self.closed.starts.len() - 1, "an edge leads to a higher node");
         match self.open.get_mut(self.slots[from] as usize) {
             Some(edge) if edge.0 == from => *edge = (from, edge.1.max(latency), edge.2.max(kind)),
             _ => {

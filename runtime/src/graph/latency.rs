@@ -2,7 +2,7 @@
 
 use pipewright_mdl::{ClassId, Machine, PortId, Timing};
 
-use crate::code::{Access, Inst};
+use crate::code::Inst;
 
 /// An operand, as the timing tables know it.
 pub(crate) type Port = (ClassId, PortId);
@@ -59,12 +59,6 @@ impl<'m> Latencies<'m> {
             (true, Mode::Pipelined) => landed + 1 - i32::from(second.first_ready),
             (true, Mode::Sequence | Mode::Block) => landed.max(1),
         }
-    }
-
-    /// Between two accesses that keep their order. A load beside a store sees the old bytes.
-    #[inline]
-    pub(crate) fn memory(self, earlier: &Access, later: &Access) -> i32 {
-        i32::from(earlier.is_store || !later.is_store)
     }
 
     /// Whether a guarded write waits for the old value, as a read does. An exposed pipeline just leaves it there.

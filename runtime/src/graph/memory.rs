@@ -1,15 +1,16 @@
 //! Dependences through memory.
 //!
-//! Each access is compared with those before it, newest first, skipping any that it already follows through another.
-//! That keeps the edges few when everything may overlap. A window keeps the comparisons few when nothing does.
+//! Each reference is compared with those before it, newest first, skipping any that it already follows through
+//! another. That keeps the edges few when everything may overlap. A window keeps the comparisons few when nothing does.
 
-use super::address::{Located, must_order};
 use super::build::Edges;
-use super::latency::Latencies;
 use super::{Kind, Node};
-use crate::code::{Access, Function, Space};
+use crate::analysis::alias::Reference;
+use crate::code::Function;
 
-/// The access that fills the window becomes a fence, which no other access crosses.
+/// The most references that one is compared with. The one that finds the window full becomes a fence, which no other
+/// crosses. Far fewer values than this fit in registers, so a fence costs next to nothing; and a set of positions is
+/// still only 64 bytes.
 const WINDOW: usize = 512;
 
 /// A set of positions in the window.
@@ -26,28 +27,29 @@ impl Positions {
     }
 
     fn extend(&mut self, other: &Self) {
-        self.0.iter_mut().zip(other.0).for_each(|(word, other)| *word |= other);
+        for (word, other) in self.0.iter_mut().zip(other.0) {
+            *word |= other;
+        }
     }
 }
 
-/// The accesses since the last barrier or fence.
-pub(super) struct Accesses<'a> {
+/// The references to memory since the last barrier or fence.
+pub(super) struct References<'a> {
     function: &'a Function<'a>,
-    latencies: Latencies<'a>,
-    window: Vec<(Node, Located<'a>)>,
-    /// For each access, those that it follows.
+    window: Vec<(Node, Reference<'a>)>,
+    /// For each reference, those that it follows, directly or not.
     ancestors: Vec<Positions>,
-    /// The positions of those that a plain load may have to follow.
+    /// The positions of the stores, which are all that a plain load may have to follow.
     stores: Vec<usize>,
     fence: Option<Node>,
 }
 
-impl<'a> Accesses<'a> {
-    pub(super) fn new(function: &'a Function<'a>, latencies: Latencies<'a>) -> Self {
-        Self { function, latencies, window: Vec::new(), ancestors: Vec::new(), stores: Vec::new(), fence: None }
+impl<'a> References<'a> {
+    pub(super) fn new(function: &'a Function<'a>) -> Self {
+        Self { function, window: Vec::new(), ancestors: Vec::new(), stores: Vec::new(), fence: None }
     }
 
-    /// Forgets every access.
+    /// Forgets every reference.
     pub(super) fn clear(&mut self) {
         self.window.clear();
         self.ancestors.clear();
@@ -55,43 +57,32 @@ impl<'a> Accesses<'a> {
         self.fence = None;
     }
 
-    /// Whether `access` can depend on an earlier load.
-    pub(super) fn may_follow_loads(&self, access: &Access) -> bool {
-        access.is_store || access.space == Space::Volatile || self.function.aliasing.is_coherent(access)
-    }
-
-    /// Makes `node` follow every access so far, and every later access follow `node`.
-    pub(super) fn fence(&mut self, node: Node, edges: &mut Edges) {
-        for from in self.window.iter().map(|&(from, _)| from).chain(self.fence) {
-            edges.add(from, 1, Kind::Memory);
-        }
-        self.clear();
-        self.fence = Some(node);
-    }
-
-    /// Adds the edges into `node`.
-    pub(super) fn visit(&mut self, node: Node, later: Located<'a>, edges: &mut Edges) {
-        if self.window.len() == WINDOW {
-            return self.fence(node, edges);
-        }
+    /// Adds the edges into `node`, which makes the reference `later`.
+    pub(super) fn visit(&mut self, node: Node, later: Reference<'a>, edges: &mut Edges) {
         if let Some(fence) = self.fence {
             edges.add(fence, 1, Kind::Memory);
         }
+        // A move of the stack pointer conflicts with every reference, so it is a fence too.
+        let (Reference::Access(access, _), false) = (later, self.window.len() == WINDOW) else {
+            for &(from, _) in &self.window {
+                edges.add(from, 1, Kind::Memory);
+            }
+            self.clear();
+            self.fence = Some(node);
+            return;
+        };
         let mut ancestors = Positions::default();
-        let compare = |position: usize| {
-            if !ancestors.contains(position) && must_order(self.function, self.window[position].1, later) {
-                let (from, earlier) = self.window[position];
-                edges.add(from, self.latencies.memory(earlier.0, later.0), Kind::Memory);
+        let may_follow_loads = later.may_follow_loads(self.function);
+        for index in (0..if may_follow_loads { self.window.len() } else { self.stores.len() }).rev() {
+            let position = if may_follow_loads { index } else { self.stores[index] };
+            let (from, earlier) = self.window[position];
+            if !ancestors.contains(position) && earlier.conflict(self.function, later).is_some() {
+                edges.add(from, earlier.latency(later), Kind::Memory);
                 ancestors.insert(position);
                 ancestors.extend(&self.ancestors[position]);
             }
-        };
-        if self.may_follow_loads(later.0) {
-            (0..self.window.len()).rev().for_each(compare);
-        } else {
-            self.stores.iter().rev().copied().for_each(compare);
         }
-        self.stores.extend(later.0.is_store.then_some(self.window.len()));
+        self.stores.extend(access.is_store.then_some(self.window.len()));
         self.window.push((node, later));
         self.ancestors.push(ancestors);
     }

@@ -4,7 +4,6 @@
 //! exposed pipeline lets `x` issue before `p`, as a branch does before the instructions in its delay slots, `x` gets
 //! a *shadow*: a node that stands for its delayed effect, a fixed distance later, and takes those edges in its place.
 
-pub(crate) mod address;
 mod build;
 pub(crate) mod latency;
 mod memory;
@@ -15,6 +14,7 @@ mod tests;
 
 use index_vec::{IndexVec, index_vec};
 
+use crate::analysis::alias::Dependence;
 use crate::code::{Function, Inst};
 pub(crate) use latency::Mode;
 use places::Places;
@@ -99,20 +99,22 @@ impl<'a> Graph<'a> {
 
     /// The graph of `copies` of `body`, one after another. Instruction `i` of copy `k` is node `k × body.len() + i`.
     pub(crate) fn unrolled(function: &'a Function<'a>, body: &'a [Inst], copies: usize, mode: Mode) -> Self {
-        Self::ordered(function, body, copies, mode, &[])
+        Self::ordered(function, body, copies, mode, &[], None)
     }
 
-    /// The same with `orders` too, but for any that leads backwards within one copy.
+    /// The same with `orders` too, but for any that leads backwards within one copy. If the dependences through
+    /// `memory` are given, they replace those that the addresses would suggest.
     pub(crate) fn ordered(
         function: &'a Function<'a>,
         body: &'a [Inst],
         copies: usize,
         mode: Mode,
         orders: &[Order],
+        memory: Option<&[Dependence]>,
     ) -> Self {
         let latencies = latency::Latencies::new(function.machine, mode);
         let places = Places::of(function, body);
-        let (predecessors, shadows) = build::dependences(function, body, copies, &places, latencies, orders);
+        let (predecessors, shadows) = build::dependences(function, body, copies, &places, latencies, orders, memory);
         let successors = predecessors.reversed();
         let mut graph = Self { function, body, places, predecessors, successors, shadows, priorities: IndexVec::new() };
         graph.priorities = graph.longest_paths(latencies);
@@ -179,6 +181,7 @@ impl<'a> Graph<'a> {
         if node.index() < self.body.len() { node.index() } else { node.index() % self.body.len() }
     }
 
+    /// The priority of every node. Every edge leads to a higher node, so one pass backwards finds them.
     fn longest_paths(&self, latencies: latency::Latencies<'_>) -> IndexVec<Node, u32> {
         let mut priorities = index_vec![0u32; self.node_count()];
         let mut shadows = self.shadows.iter().rev().peekable();
@@ -210,10 +213,13 @@ impl Adjacency {
     /// The same edges from their other ends, by a counting sort.
     fn reversed(&self) -> Self {
         let mut starts = vec![0; self.starts.len()];
-        self.edges.iter().for_each(|edge| starts[edge.node.index()] += 1);
+        for edge in &self.edges {
+            starts[edge.node.index()] += 1;
+        }
         for index in 1..starts.len() {
             starts[index] += starts[index - 1];
         }
+        // Each entry is now where its node's edges end. Filling from the back leaves it where they start.
         let mut edges = self.edges.clone();
         for node in (0..starts.len() - 1).rev().map(Node::new) {
             for edge in self.of(node) {

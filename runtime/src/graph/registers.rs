@@ -10,7 +10,7 @@ use super::{Kind, Node};
 use crate::code::{Flow, Inst, Operand, Role};
 
 /// Each dead write waits for every reader of the last live one. Past this many of either, it counts as live, which
-/// keeps the number of edges linear.
+/// keeps the number of edges linear. Any constant would; few blocks have a longer run of flags that nobody reads.
 const MAX_COMMUTING: u16 = 64;
 
 /// An operand that touched a place, as a link in a list from the newest to the oldest.
@@ -30,8 +30,9 @@ struct List(u32);
 struct History {
     writer: List,
     readers: List,
+    /// The writes since then that nobody reads.
     clobbers: List,
-    /// The length of both lists together.
+    /// The length of the last two lists together.
     length: u16,
 }
 
@@ -55,6 +56,7 @@ impl<'m> Registers<'m> {
         operands: impl Iterator<Item = (&'a Operand, Range<usize>)> + Clone,
         edges: &mut Edges,
     ) {
+        // An instruction reads the old values, so its reads come first.
         let latencies = self.latencies;
         for (operand, places) in operands.clone().filter(|(operand, _)| waits_for(inst, operand, latencies)) {
             let touch = Touch { node, port: (inst.class, operand.port), older: List::default() };
@@ -98,10 +100,14 @@ impl<'m> Registers<'m> {
             let latency = if is_dead { 0 } else { self.latencies.output(earlier.port, writer.port) };
             edges.add(earlier.node, latency, Kind::Output);
         }
+        // A dead write joins the history without ending it, so that the next dead one need not follow it.
         if is_dead && history.length < MAX_COMMUTING {
             return History { clobbers: self.push(writer, history.clobbers), length: history.length + 1, ..history };
         }
-        self.others(history.clobbers, writer).for_each(|clobber| edges.add(clobber.node, 0, Kind::Output));
+        // A live write ends the history: whatever comes later follows all of it through this one.
+        for clobber in self.others(history.clobbers, writer) {
+            edges.add(clobber.node, 0, Kind::Output);
+        }
         History { writer: self.push(writer, List::default()), ..History::default() }
     }
 
@@ -111,11 +117,12 @@ impl<'m> Registers<'m> {
         List(self.touches.len() as u32)
     }
 
-    /// The members of `list` that belong to another instruction than `own`.
+    /// The members of `list` that belong to another instruction than `current`.
     #[inline]
-    fn others(&self, list: List, own: Touch) -> impl Iterator<Item = &Touch> {
+    fn others(&self, list: List, current: Touch) -> impl Iterator<Item = &Touch> {
         let head = |list: List| self.touches.get((list.0 as usize).wrapping_sub(1));
-        std::iter::successors(head(list), move |touch| head(touch.older)).filter(move |touch| touch.node != own.node)
+        std::iter::successors(head(list), move |touch| head(touch.older))
+            .filter(move |touch| touch.node != current.node)
     }
 }
 

@@ -2,8 +2,8 @@
 
 use pipewright_mdl::{Formula, Operator, RegClassId, wrap};
 
-use super::affine::Affine;
 use crate::Lowering;
+use crate::analysis::affine::Affine;
 use crate::code::{Function, Inst, Origin, Part, Reason};
 
 /// An operand of the code that is being written.

@@ -5,8 +5,8 @@
 
 use pipewright_mdl::Operator;
 
-use super::affine::{Affine, Comparison, Trace};
 use super::builder::{Builder, Word};
+use crate::analysis::affine::{Affine, Comparison, Evaluator};
 use crate::code::{Inst, Part};
 
 /// The greatest step. A counter that takes larger ones may well be meant to wrap round.
@@ -27,12 +27,12 @@ pub(super) struct Counter {
 
 impl Counter {
     /// The counter of the loop that runs `body` and then `branch`. `start` knows the constants that it does not change.
-    pub fn of(start: &Trace<'_>, body: &[Inst], branch: &Inst) -> Option<Self> {
-        let run = |mut trace: Trace<'_>| {
-            body.iter().for_each(|inst| trace.step(inst));
-            let tests = trace.conditions(branch)?;
-            trace.step(branch);
-            let mut stride = |sum: &Affine| trace.stride(sum)?.as_number();
+    pub fn of(start: &Evaluator<'_>, body: &[Inst], branch: &Inst) -> Option<Self> {
+        let run = |mut evaluator: Evaluator<'_>| {
+            body.iter().for_each(|inst| evaluator.step(inst));
+            let tests = evaluator.conditions(branch)?;
+            evaluator.step(branch);
+            let mut stride = |sum: &Affine| evaluator.stride(sum)?.as_number();
             let strides = |test: Comparison| Some((stride(&test.left)?, stride(&test.right)?, test));
             tests.into_iter().map(strides).collect::<Option<Vec<_>>>()
         };
@@ -40,10 +40,10 @@ impl Counter {
             return Some(counter);
         }
         // A predicated counter: its guard can be taken to hold, if the loop ends as soon as it does not.
-        let mut trace = start.clone();
+        let mut evaluator = start.clone();
         body.iter().find_map(|inst| {
-            let guard = trace.guard(inst).filter(|_| !inst.results.is_empty());
-            trace.step(inst);
+            let guard = evaluator.guard(inst).filter(|_| !inst.results.is_empty());
+            evaluator.step(inst);
             let guard = guard?;
             let stopped = run(start.clone().assuming(guard.clone().negated()))?;
             let tests = run(start.clone().assuming(guard.clone()))?;
@@ -90,7 +90,7 @@ impl Counter {
         let settle = |sum: &Affine| {
             sum.terms.iter().fold(Affine::number(sum.constant), |total, &(part, factor)| {
                 let number = known.iter().find(|constant| constant.0 == part);
-                total.plus(factor, &number.map_or(Affine::part(part), |constant| Affine::number(constant.1)), bits)
+                total.plus(factor, &number.map_or(Affine::symbol(part), |constant| Affine::number(constant.1)), bits)
             })
         };
         let (left, right) = (settle(&self.test.left), settle(&self.test.right));

@@ -2,15 +2,12 @@
 
 use pipewright_mdl::RegSet;
 
-use super::affine::{Place, Trace};
 use super::counter::Counter;
 use super::{Obstacle, Refusal};
+use crate::analysis::Place;
+use crate::analysis::affine::{Affine, Evaluator};
 use crate::analysis::{Cfg, Liveness, Loop};
 use crate::code::{BlockId, Flow, Function, Inst, Part, Trips, Value};
-
-/// The greatest constant that is folded into a trip count. The checker runs a loop that a larger one counts with
-/// smaller numbers in its place, so the count has to be computed from the register.
-const MAX_FOLDED: u64 = crate::check::SMALL;
 
 /// How many blocks before a loop are searched for constants.
 const LOOK_BACK: usize = 4;
@@ -67,10 +64,10 @@ impl LoopInfo {
             written.iter().copied().filter(is_live).collect()
         };
         let known = constants(function, cfg, head);
-        let mut start = Trace::new(function);
+        let mut start = Evaluator::new(function);
         for &(part, number) in &known {
             if !written.iter().any(|&value| Place::is_shared(function, function.whole(value), part)) {
-                start.set(part, Some(number));
+                start.set(part, Some(Affine::number(number)));
             }
         }
         let is_open = |&before: &BlockId| {
@@ -115,16 +112,16 @@ fn only_entry(cfg: &Cfg, block: BlockId, head: BlockId) -> Option<BlockId> {
 fn constants(function: &Function<'_>, cfg: &Cfg, head: BlockId) -> Vec<(Part, i64)> {
     let chain: Vec<BlockId> =
         std::iter::successors(Some(head), |&block| only_entry(cfg, block, head)).take(LOOK_BACK + 1).collect();
-    let mut trace = Trace::new(function);
+    let mut evaluator = Evaluator::<Part>::new(function);
     for inst in chain[1..].iter().rev().flat_map(|&block| &function[block].insts) {
-        trace.step(inst);
+        evaluator.step(inst);
         for part in inst.outputs().map(|output| output.part) {
-            let is_large = |number: i64| number.unsigned_abs() > MAX_FOLDED;
-            if inst.is_terminator() || trace.sum(part).and_then(|sum| sum.as_number()).is_some_and(is_large) {
-                trace.set(part, None);
+            let is_large = |number: i64| number.unsigned_abs() > Trips::MAX_FOLDED;
+            if inst.is_terminator() || evaluator.sum(part).and_then(|sum| sum.as_number()).is_some_and(is_large) {
+                evaluator.set(part, None);
             }
         }
     }
     let read = function[head].insts.iter().flat_map(Inst::inputs);
-    read.filter_map(|input| Some((input.part, trace.sum(input.part)?.as_number()?))).collect()
+    read.filter_map(|input| Some((input.part, evaluator.sum(input.part)?.as_number()?))).collect()
 }

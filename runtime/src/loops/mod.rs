@@ -9,7 +9,6 @@
 //! 5. `emit` writes the blocks: the count, the kernel, a prologue and an epilogue, and a plain loop for what is left.
 //! 6. `overlap` overlaps the ends of the loop with their neighbours, once those are scheduled.
 
-mod affine;
 mod body;
 mod builder;
 mod counter;

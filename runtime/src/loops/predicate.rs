@@ -3,39 +3,8 @@
 use pipewright_mdl::Operator;
 
 use super::builder::{Builder, Word};
-use crate::code::{BlockId, Guard, Inst, Part, Role, Test};
-
-/// That a register is not zero, or that it is.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct Predicate {
-    pub part: Part,
-    pub negated: bool,
-}
-
-impl Predicate {
-    pub fn non_zero(part: Part) -> Self {
-        Self { part, negated: false }
-    }
-
-    /// The guard of `inst`, if it has one of this kind.
-    pub fn of(inst: &Inst) -> Option<Self> {
-        let guard = inst.guard.filter(|guard| guard.test == Test::NonZero)?;
-        let operand = inst.operands.iter().find(|operand| operand.role == Role::Guard)?;
-        Some(Self { part: operand.part, negated: guard.negated })
-    }
-
-    fn guard(self) -> Guard {
-        Guard { test: Test::NonZero, negated: self.negated }
-    }
-}
-
-impl std::ops::Not for Predicate {
-    type Output = Self;
-
-    fn not(self) -> Self {
-        Self { negated: !self.negated, ..self }
-    }
-}
+use crate::analysis::affine::Predicate;
+use crate::code::{BlockId, Inst, Part, Role};
 
 impl Builder<'_, '_> {
     /// Adds `inst`, to run only if `predicate` and its own guard both allow. A result that it used to overwrite keeps

@@ -2,7 +2,7 @@
 
 use super::Pipeline;
 use crate::code::{BlockId, Inst, InstId, Origin, Trips};
-use crate::modulo;
+use crate::modulo::{self, Conflict};
 
 /// What became of one innermost loop.
 #[derive(Clone, Debug)]
@@ -115,7 +115,7 @@ pub enum Obstacle {
     /// Its body has more instructions than this.
     #[error("it has more than {0} instructions")]
     TooLarge(usize),
-    /// Iterations wait for each other through this access.
+    /// Iterations wait for each other through this access, and a promise that it overlaps no other would part them.
     #[error("an access may depend on the iteration before, so overlapping them gains nothing")]
     Memory,
     /// Iterations wait for each other through this instruction.
@@ -136,6 +136,9 @@ pub enum Obstacle {
     /// It had a kernel, but the rest of the function could not be allocated or proved right with it.
     #[error("the function round its kernel could not be completed")]
     Abandoned,
+    /// Iterations wait for each other through this access, for a reason that no such promise removes.
+    #[error("each iteration waits for the one before through memory, where {0}")]
+    Ordered(Conflict),
 }
 
 impl Obstacle {
@@ -155,7 +158,8 @@ impl Obstacle {
             Self::Control => "give the description `provides` lines for a copy, arithmetic and a branch",
             Self::Encoding => "name variables in place of machine registers",
             Self::TooLarge(_) | Self::Registers => "split it into smaller loops",
-            Self::Memory => "if the accesses never overlap, say so",
+            Self::Memory => Conflict::MayAlias.remedy(),
+            Self::Ordered(conflict) => conflict.remedy(),
             Self::Recurrence => "shorten that chain, or interleave independent ones",
         })
     }

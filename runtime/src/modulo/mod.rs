@@ -20,6 +20,7 @@ pub use kernel::{Kernel, Move};
 pub use report::{Attempt, Bounds, Failure, Ratio, Refusal, Report};
 pub use request::{Algorithm, Limits, Loop, Pin};
 
+pub use crate::analysis::alias::Conflict;
 pub use crate::graph::Order;
 
 use self::body::{Body, Copies};

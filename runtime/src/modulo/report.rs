@@ -2,6 +2,8 @@
 
 use pipewright_mdl::{RegClassId, UnitId};
 
+use super::Conflict;
+
 /// What a search found out, whether or not it found a kernel.
 #[derive(Clone, Debug, Default, PartialEq)]
 #[non_exhaustive]
@@ -35,8 +37,10 @@ pub struct Bounds {
     pub recurrence: Ratio,
     /// The positions in the body of that cycle's instructions, each feeding the next.
     pub cycle: Vec<usize>,
-    /// Whether that cycle passes through memory, so that a promise about aliasing might break it.
+    /// Whether that cycle passes through memory.
     pub through_memory: bool,
+    /// If it does, the reason for one of its dependences there: the one that is easiest to remove.
+    pub conflict: Option<Conflict>,
 }
 
 impl Bounds {

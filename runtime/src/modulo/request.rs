@@ -2,6 +2,7 @@
 
 use pipewright_mdl::RegSet;
 
+use crate::analysis::alias::Dependence;
 use crate::code::{Inst, Value};
 use crate::graph::Order;
 
@@ -21,6 +22,8 @@ pub struct Loop<'a> {
     pub limits: Limits,
     /// How to search.
     pub algorithm: Algorithm,
+    /// The dependences through memory, if they can no longer be told from the addresses in the body.
+    pub(crate) memory: Option<&'a [Dependence]>,
 }
 
 impl<'a> Loop<'a> {
@@ -33,6 +36,7 @@ impl<'a> Loop<'a> {
             orders: Vec::new(),
             limits: Limits::default(),
             algorithm: Algorithm::default(),
+            memory: None,
         }
     }
 }

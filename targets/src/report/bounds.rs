@@ -4,7 +4,7 @@ use pipewright::analysis::Liveness;
 use pipewright::code::{BlockId, Inst, Origin};
 use pipewright::graph::{Graph, Kind, Node};
 use pipewright::loops::Search;
-use pipewright::modulo::{self, Ratio};
+use pipewright::modulo::{self, Conflict, Ratio};
 
 use super::{Bounds, Subject};
 
@@ -31,7 +31,10 @@ fn translate(subject: &Subject<'_>, bounds: &modulo::Bounds, body: &[Origin], it
         dependence: per_iteration(bounds.recurrence),
         chain: bounds.cycle.iter().filter_map(|&position| subject.line_of(*body.get(position)?)).collect(),
         through_memory: bounds.through_memory,
-        help: None,
+        help: bounds.conflict.and_then(|conflict| match conflict {
+            Conflict::MayAlias => subject.aliasing_help(),
+            _ => Some(format!("{conflict}: {}", conflict.remedy())),
+        }),
     }
 }
 
@@ -56,5 +59,6 @@ fn with_critical_path(subject: &Subject<'_>, body: &[Inst], bounds: Bounds) -> B
         steps.clone().filter_map(|(node, _)| subject.line_of(graph.inst(node).origin)).collect();
     chain.reverse();
     let through_memory = steps.into_iter().any(|(_, kind)| kind == Kind::Memory);
-    Bounds { dependence: f64::from(earliest[last.index()].0 + 1), chain, through_memory, ..bounds }
+    let help = subject.aliasing_help().filter(|_| through_memory);
+    Bounds { dependence: f64::from(earliest[last.index()].0 + 1), chain, through_memory, help, ..bounds }
 }

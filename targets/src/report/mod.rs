@@ -70,9 +70,9 @@ pub struct Bounds {
     pub dependence: f64,
     /// The lines on that chain, each feeding the next.
     pub chain: Vec<usize>,
-    /// Whether the chain passes through memory, so that a promise about aliasing might break it.
+    /// Whether the chain passes through memory.
     pub through_memory: bool,
-    /// That promise, if the chain is what limits the region.
+    /// What would break it there, such as a promise about aliasing, if the chain is what limits the region.
     pub help: Option<String>,
 }
 

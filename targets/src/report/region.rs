@@ -81,7 +81,7 @@ impl Survey<'_> {
         });
         let bounds = bounds.map(|bounds| {
             let is_limit = bounds.through_memory && bounds.dependence > bounds.resource;
-            super::Bounds { help: subject.aliasing_help().filter(|_| is_limit), ..bounds }
+            super::Bounds { help: bounds.help.filter(|_| is_limit), ..bounds }
         });
         let least = |bounds: &super::Bounds| (bounds.resource.max(bounds.dependence) * f64::from(iterations)).ceil();
         let attempts = search.iter().flat_map(|search| &search.report.attempts);

@@ -3,9 +3,9 @@
 use pipewright_mdl::Operator;
 
 use super::Body;
+use crate::analysis::affine::Predicate;
 use crate::code::{BlockId, Function, Part};
 use crate::loops::builder::{Builder, Word};
-use crate::loops::predicate::Predicate;
 
 impl Body {
     /// This body, closed by a counter of its own that is like `like`. Its branch has no target yet.

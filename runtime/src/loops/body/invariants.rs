@@ -1,8 +1,8 @@
 //! Computes before the loop what is the same in every iteration, such as a constant that was written in the body.
 
 use super::Body;
+use crate::analysis::Place;
 use crate::code::{Function, Inst, Value};
-use crate::loops::affine::Place;
 use crate::loops::info::LoopInfo;
 
 impl Body {

@@ -9,11 +9,11 @@ pub(super) use control::{can_guard, count_down, test};
 use rustc_hash::FxHashSet;
 pub(super) use speculate::optional;
 
-use super::affine::Place;
 use super::builder::Builder;
 use super::info::LoopInfo;
+use crate::analysis::Place;
+use crate::analysis::alias::Dependence;
 use crate::code::{Function, Inst, Origin, Part, Value};
-use crate::modulo::Order;
 
 /// The instructions that a kernel repeats, and those that they need before and after the loop.
 #[derive(Clone, Debug, Default)]
@@ -26,7 +26,7 @@ pub(super) struct Body {
     /// The iterations of the input that `insts` make.
     pub iterations: u32,
     /// All dependences through memory, if they can no longer be told from the addresses.
-    pub memory: Option<Vec<Order>>,
+    pub memory: Option<Vec<Dependence>>,
     /// The register that counts the repeats, if the last of `insts` is a branch that closes the loop by it.
     pub countdown: Option<Part>,
 }
@@ -77,14 +77,6 @@ impl Body {
         let wanted = self.live_out.iter().map(|&value| function.whole(value));
         prune(function, &mut self.insts, wanted, Inst::is_pure);
     }
-}
-
-/// Whether both are the same access of the input, in different iterations.
-pub(super) fn are_twins(first: &Inst, second: &Inst) -> bool {
-    matches!(first.origin, Origin::Source(_))
-        && first.origin == second.origin
-        && first.memory.is_some()
-        && second.memory.is_some()
 }
 
 /// Removes from the loop `insts` those that `may_go`, and on which neither the others nor the `wanted` parts depend.

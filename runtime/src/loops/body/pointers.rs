@@ -6,16 +6,12 @@
 
 use pipewright_mdl::Operator;
 
-use super::{Body, are_twins};
-use crate::code::{Access, Function, Inst, Part, Reason, Space};
-use crate::graph::Mode;
-use crate::graph::latency::Latencies;
-use crate::loops::affine::{Affine, Trace};
+use super::Body;
+use crate::analysis::affine::{Affine, Evaluator};
+use crate::analysis::alias::{Dependence, are_same_access, loop_dependences};
+use crate::code::{Function, Inst, Part, Reason};
 use crate::loops::builder::{Builder, Word};
 use crate::modulo::Order;
-
-/// Accesses that do not meet within this many iterations are taken to meet then, which holds nothing back.
-const FAR: u32 = 64;
 
 /// The addresses of an access that moves steadily.
 #[derive(Clone)]
@@ -42,9 +38,14 @@ impl Body {
             builder.insts.clear();
         }
         body.prune(builder.function);
-        // Only pure instructions have come or gone, so the accesses are still in step with their walks.
-        let walks = self.insts.iter().zip(&walks).filter(|(inst, _)| inst.memory.is_some()).map(|(_, walk)| walk);
-        body.memory = Some(dependences(builder.function, &body.insts, walks));
+        // The new pointers hide how the addresses are related, so the dependences are those of the old body. Only pure
+        // instructions have come or gone, so its accesses are those of the new one, in the same order.
+        let accesses = |insts: &[Inst]| (0..insts.len()).filter(|&at| insts[at].memory.is_some()).collect::<Vec<_>>();
+        let (old, new) = (accesses(&self.insts), accesses(&body.insts));
+        debug_assert_eq!(old.len(), new.len());
+        let moved = |position: usize| new[old.partition_point(|&other| other < position)];
+        let renumbered = |old: Dependence| Dependence { earlier: moved(old.earlier), later: moved(old.later), ..old };
+        body.memory = Some(loop_dependences(builder.function, &self.insts).into_iter().map(renumbered).collect());
         has_changed.then_some(body)
     }
 
@@ -53,12 +54,12 @@ impl Body {
     /// The checker tells the runs of one access at one address apart by their order. So where iterations are taken
     /// together, the twins of an access stay in order unless it is known to move on.
     pub fn orders(&self, function: &Function<'_>) -> Vec<Order> {
-        let mut orders = self.memory.clone().unwrap_or_default();
+        let mut orders = Vec::new();
         let walks = if self.iterations > 1 { walks(function, &self.insts) } else { Vec::new() };
         for (earlier, (inst, walk)) in self.insts.iter().zip(walks).enumerate() {
             if inst.memory.is_some() && walk.is_none_or(|walk| walk.stride.as_number() == Some(0)) {
                 let mut onward = (earlier + 1..self.insts.len()).chain(0..earlier);
-                let twin = onward.find(|&other| are_twins(&self.insts[other], inst));
+                let twin = onward.find(|&other| are_same_access(&self.insts[other], inst));
                 orders.extend(twin.map(|later| Order {
                     earlier,
                     later,
@@ -111,9 +112,9 @@ impl Body {
 fn update_pointers(builder: &mut Builder<'_, '_>, access: &Inst) -> Option<()> {
     for &(position, _) in &access.results {
         let pointer = access.operands.get(usize::from(position))?.part;
-        let mut trace = Trace::new(builder.function);
-        trace.step(access);
-        let mut growth = trace.growth(pointer)?;
+        let mut evaluator = Evaluator::new(builder.function);
+        evaluator.step(access);
+        let mut growth = evaluator.growth(pointer)?;
         // A load that overwrites its own step has come first.
         let is_lost = |part: Part| access.outputs().any(|output| output.part.overlaps(part));
         let mut operator = Operator::Add;
@@ -141,58 +142,15 @@ fn has_own_pointer(access: &Inst, insts: &[Inst]) -> bool {
 
 /// For each of the loop `insts`, its walk if it has one.
 fn walks(function: &Function<'_>, insts: &[Inst]) -> Vec<Option<StridedAddress>> {
-    let mut trace = Trace::new(function);
+    let mut evaluator = Evaluator::new(function);
     let address = |inst| {
-        let address = trace.address(inst);
-        trace.step(inst);
+        let address = evaluator.address(inst);
+        evaluator.step(inst);
         address
     };
     let addresses: Vec<Option<Affine>> = insts.iter().map(address).collect();
     addresses
         .into_iter()
-        .map(|first| Some(StridedAddress { stride: trace.stride(first.as_ref()?)?, first: first? }))
+        .map(|first| Some(StridedAddress { stride: evaluator.stride(first.as_ref()?)?, first: first? }))
         .collect()
-}
-
-/// The dependences between the accesses of the loop `insts`, whose addresses follow `walks`.
-fn dependences<'a>(
-    function: &Function<'_>,
-    insts: &[Inst],
-    walks: impl Iterator<Item = &'a Option<StridedAddress>>,
-) -> Vec<Order> {
-    let latencies = Latencies::new(function.machine, Mode::Pipelined);
-    let accesses = insts.iter().enumerate().filter_map(|(position, inst)| Some((position, inst.memory.as_ref()?)));
-    let accesses: Vec<_> = accesses.zip(walks).collect();
-    let mut orders = Vec::new();
-    for &((earlier, first), from) in &accesses {
-        for &((later, second), to) in accesses.iter().filter(|((later, _), _)| *later != earlier) {
-            let walks = from.as_ref().zip(to.as_ref());
-            let distance = nearest_dependence(function, (first, second), walks, u32::from(later < earlier));
-            orders.extend(distance.map(|distance| Order {
-                earlier,
-                later,
-                latency: latencies.memory(first, second),
-                distance,
-            }));
-        }
-    }
-    orders
-}
-
-/// The fewest iterations, from `nearest` on, after which `second` must follow `first`.
-fn nearest_dependence(
-    function: &Function<'_>,
-    (first, second): (&Access, &Access),
-    walks: Option<(&StridedAddress, &StridedAddress)>,
-    nearest: u32,
-) -> Option<u32> {
-    let (bits, is_ordered) = (function.machine.word_bits, function.aliasing.orders(first, second));
-    let is_ordinary = |access: &Access| !matches!(access.space, Space::Volatile | Space::Frame);
-    let is_comparable = is_ordinary(first) && is_ordinary(second) && (first.is_store || second.is_store);
-    let Some((from, to)) = walks.filter(|_| is_comparable) else { return is_ordered.then_some(nearest) };
-    let start = to.first.clone().plus(-1, &from.first, bits);
-    let apart = |distance: u32| start.clone().plus(distance.into(), &to.stride, bits).as_number();
-    let overlaps = |apart: i64| -i64::from(second.bytes) < apart && apart < first.bytes.into();
-    let meets = |&distance: &u32| apart(distance).map_or(is_ordered, overlaps);
-    (nearest..FAR).find(meets).or(apart(FAR).map(|_| FAR))
 }

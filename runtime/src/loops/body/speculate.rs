@@ -5,11 +5,11 @@
 //! read that the source does not read, and every write to a value that lives on. An iteration too many is then harmless.
 
 use super::Body;
+use crate::analysis::Place;
+use crate::analysis::affine::Predicate;
 use crate::code::{Flow, Function, Inst, Part};
-use crate::loops::affine::Place;
 use crate::loops::builder::{Builder, Word};
 use crate::loops::info::LoopInfo;
-use crate::loops::predicate::Predicate;
 use crate::loops::{Obstacle, Refusal};
 
 impl Body {

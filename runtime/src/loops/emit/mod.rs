@@ -23,8 +23,8 @@ use super::body::{can_guard, count_down, optional, test};
 use super::builder::{Builder, Word};
 use super::info::LoopInfo;
 use super::plan::{Choice, Counting, Form, Geometry, Plan};
-use super::predicate::Predicate;
 use super::{Overlap, Pipeline};
+use crate::analysis::affine::Predicate;
 use crate::code::{Block, BlockId, Inst, Part, Pipelined, Reason, Role, Trips, Value};
 use crate::modulo::{Algorithm, Kernel, Move};
 

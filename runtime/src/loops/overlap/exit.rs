@@ -2,11 +2,8 @@
 
 use super::table::Table;
 use super::{MAX_INSTS, register_gap, span};
-use crate::code::{Access, BlockId, Flow, Function, Inst, Replay, Space};
-use crate::graph::Mode;
-use crate::graph::address::{addresses, must_order};
-use crate::graph::latency::Latencies;
-use crate::loops::body::are_twins;
+use crate::analysis::alias::{Addresses, Reference, are_same_access};
+use crate::code::{BlockId, Flow, Function, Inst, Replay};
 
 /// What a loop still does after some point.
 struct InFlight<'a> {
@@ -99,23 +96,23 @@ fn in_flight_in_epilogue<'a>(function: &'a Function<'a>, epilogue: BlockId, star
 
 /// `insts`, each in the first cycle that `in_flight` and those before it allow, and the cycles until all is over.
 fn place(function: &Function<'_>, mut in_flight: InFlight<'_>, insts: &[Inst]) -> Option<(Vec<Inst>, u32)> {
-    let latencies = Latencies::new(function.machine, Mode::Block);
-    let addresses = addresses(function, insts.iter());
+    let mut addresses = Addresses::new(function);
+    let references: Vec<_> = insts.iter().map(|inst| addresses.step(inst)).collect();
     let mut placed: Vec<Inst> = Vec::new();
     let mut end = in_flight.end.max(0);
-    for (inst, &address) in insts.iter().zip(&addresses) {
-        let ready = |earlier: &Inst, cycle: i32, meets: &dyn Fn(&Access, &Access) -> bool| {
-            let accesses =
-                earlier.memory.as_ref().zip(inst.memory.as_ref()).filter(|(first, second)| meets(first, second));
-            let memory = accesses.map(|(first, second)| latencies.memory(first, second));
-            let twin = are_twins(earlier, inst).then_some(1);
+    for (inst, &later) in insts.iter().zip(&references) {
+        let ready = |earlier: &Inst, cycle: i32, memory: Option<i32>| {
+            let twin = are_same_access(earlier, inst).then_some(1);
             Some(cycle + register_gap(function, earlier, inst).max(memory).max(twin)?)
         };
-        let after_loop = in_flight.insts.iter().filter_map(|&(earlier, cycle)| ready(earlier, cycle, &may_meet));
-        let after_own = placed.iter().zip(&addresses).filter_map(|(earlier, &from)| {
-            ready(earlier, earlier.cycle as i32, &|first, second| {
-                must_order(function, (first, from), (second, address))
-            })
+        let after_loop = in_flight.insts.iter().filter_map(|&(earlier, cycle)| {
+            let pair = Reference::of(function, earlier, None).zip(later);
+            let pair = pair.filter(|&(first, second)| first.conflicts_if_overlapping(function, second));
+            ready(earlier, cycle, pair.map(|(first, second)| first.latency(second)))
+        });
+        let after_own = placed.iter().zip(&references).filter_map(|(earlier, &first)| {
+            let pair = first.zip(later).filter(|&(first, second)| first.conflict(function, second).is_some());
+            ready(earlier, earlier.cycle as i32, pair.map(|(first, second)| first.latency(second)))
         });
         let lands_last = inst.is_terminator().then(|| end - span(function, inst));
         let earliest = after_loop.chain(after_own).chain(lands_last).fold(0, i32::max);
@@ -128,12 +125,4 @@ fn place(function: &Function<'_>, mut in_flight: InFlight<'_>, insts: &[Inst]) -
     }
     placed.sort_by_key(|inst| inst.cycle);
     Some((placed, end as u32))
-}
-
-/// Whether an access of the loop and a later one keep their order. Their addresses cannot be compared, and a promise
-/// does not part accesses that plainly overlap, so none is relied on.
-fn may_meet(first: &Access, second: &Access) -> bool {
-    let [first_is, second_is] = [first.space, second.space];
-    (first_is == Space::Frame) == (second_is == Space::Frame)
-        && (first.is_store || second.is_store || (first_is, second_is) == (Space::Volatile, Space::Volatile))
 }

@@ -59,7 +59,7 @@ fn register_gap(function: &Function<'_>, earlier: &Inst, later: &Inst) -> Option
     let mut gap = None;
     for first in &earlier.operands {
         for second in
-            later.operands.iter().filter(|second| super::affine::Place::is_shared(function, first.part, second.part))
+            later.operands.iter().filter(|second| crate::analysis::Place::is_shared(function, first.part, second.part))
         {
             let (from, to) = ((earlier.class, first.port), (later.class, second.port));
             let [first_reads, second_reads] =

@@ -13,9 +13,9 @@ use super::body::Body;
 use super::builder::{Builder, Word};
 use super::info::LoopInfo;
 use super::{Obstacle, Pipeline, Refusal, Search, Settings};
-use crate::code::{Function, Inst, Origin, Space, Trips};
+use crate::code::{Function, Inst, Origin, Trips};
 use crate::cost::Cost;
-use crate::modulo::{self, Algorithm, Bounds, Failure, Kernel};
+use crate::modulo::{self, Algorithm, Bounds, Conflict, Failure, Kernel};
 use cost::Model;
 
 /// How many iterations of the input may be taken together. Powers of two keep the division cheap.
@@ -29,9 +29,6 @@ const MIN_EFFORT: u16 = 5;
 
 /// The most by which searches in vain divide the effort of later ones.
 const MAX_EFFORT_DIVISOR: u16 = 8;
-
-/// Accesses of this space depend on each other only where the request says so.
-const TOLD_APART: Space = Space::Independent(u32::MAX);
 
 /// All that is needed to write a pipelined loop.
 pub(super) struct Plan {
@@ -160,8 +157,7 @@ impl<'a, 'm> Planner<'a, 'm> {
     }
 
     fn bounds(&self, body: &Body) -> Result<Bounds, modulo::Refusal> {
-        let insts = disguised(body);
-        modulo::bounds(self.builder.function, &request(self.builder.function, body, &insts))
+        modulo::bounds(self.builder.function, &request(self.builder.function, body))
     }
 
     /// Schedules `body` in `form`, if that could beat the best so far.
@@ -171,8 +167,7 @@ impl<'a, 'm> Planner<'a, 'm> {
         self.builder.insts.clear();
         let Some(body) = closed.unwrap_or_else(|| Some(body.clone())) else { return };
 
-        let insts = disguised(&body);
-        let mut request = request(self.builder.function, &body, &insts);
+        let mut request = request(self.builder.function, &body);
         request.algorithm = algorithm;
         request.limits.effort = (self.settings.effort / self.effort_divisor).max(MIN_EFFORT).into();
         request.limits.registers = Some(self.info.registers);
@@ -201,8 +196,7 @@ impl<'a, 'm> Planner<'a, 'm> {
             kernel.and_then(|kernel| does_work(&kernel, &body).then_some(kernel).ok_or(modulo::Refusal::Empty));
         let priced = kernel.map(|kernel| (self.model.cost(&self.builder, &body, form, &kernel), kernel));
         match priced {
-            Ok((cost, mut kernel)) if cost < rival => {
-                restore_spaces(&mut kernel, &body);
+            Ok((cost, kernel)) if cost < rival => {
                 self.best = Some(Choice { body, kernel, form, algorithm, search, cost });
             }
             _ if body.iterations > 1 => {}
@@ -256,10 +250,19 @@ impl<'a, 'm> Planner<'a, 'm> {
             _ if search.report.attempts.last().is_some_and(lacks_registers) => Obstacle::Registers.into(),
             _ if self.settings.algorithm != Pipeline::Best => Obstacle::NotFound.into(),
             _ if !bounds.recurrence.exceeds(bounds.resource) => Obstacle::Busy.into(),
-            _ if bounds.through_memory => {
-                at(Obstacle::Memory, cycle.find(|inst| inst.memory.as_ref().is_some_and(|access| access.is_store)))
-            }
-            _ => at(Obstacle::Recurrence, cycle.find(|inst| matches!(inst.origin, Origin::Source(_)))),
+            _ => match bounds.conflict {
+                Some(conflict) => {
+                    let obstacle =
+                        if conflict == Conflict::MayAlias { Obstacle::Memory } else { Obstacle::Ordered(conflict) };
+                    at(
+                        obstacle,
+                        cycle
+                            .filter(|inst| inst.memory.is_some())
+                            .min_by_key(|inst| inst.memory.as_ref().is_some_and(|access| !access.is_store)),
+                    )
+                }
+                None => at(Obstacle::Recurrence, cycle.find(|inst| matches!(inst.origin, Origin::Source(_)))),
+            },
         }
     }
 }
@@ -271,25 +274,8 @@ fn does_work(kernel: &Kernel, body: &Body) -> bool {
     sources().any(|id| sources().filter(|&other| other == id).count() >= body.iterations as usize)
 }
 
-fn request<'a>(function: &Function<'_>, body: &Body, insts: &'a [Inst]) -> modulo::Loop<'a> {
-    let mut request = modulo::Loop::new(insts, body.live_out.iter().copied());
-    request.orders = body.orders(function);
+fn request<'a>(function: &Function<'_>, body: &'a Body) -> modulo::Loop<'a> {
+    let mut request = modulo::Loop::new(&body.insts, body.live_out.iter().copied());
+    (request.orders, request.memory) = (body.orders(function), body.memory.as_deref());
     request
-}
-
-/// The instructions of `body`, with no dependences through memory but those that it lists, if it has a list.
-fn disguised(body: &Body) -> Vec<Inst> {
-    let mut insts = body.insts.clone();
-    let accesses = insts.iter_mut().filter_map(|inst| inst.memory.as_mut()).filter(|_| body.memory.is_some());
-    accesses.for_each(|access| access.space = TOLD_APART);
-    insts
-}
-
-/// Undoes [`disguised`].
-fn restore_spaces(kernel: &mut Kernel, body: &Body) {
-    for (inst, position) in kernel.iterations.iter_mut().flat_map(|insts| insts.iter_mut().zip(&kernel.positions)) {
-        if let Some((access, old)) = inst.memory.as_mut().zip(position.and_then(|at| body.insts[at].memory.as_ref())) {
-            access.space = old.space;
-        }
-    }
 }

@@ -2,11 +2,11 @@
 
 use super::paths::{Paths, Set};
 use crate::analysis::Liveness;
+use crate::analysis::Place;
+use crate::analysis::affine::Predicate;
 use crate::code::{BlockId, Flow, Inst, Origin, Part, Role};
-use crate::loops::affine::Place;
 use crate::loops::body::prune;
 use crate::loops::builder::Builder;
-use crate::loops::predicate::Predicate;
 
 /// The most instructions that an iteration may skip. Once they have predicates, every iteration pays for them.
 const MAX_CONDITIONAL: usize = 48;

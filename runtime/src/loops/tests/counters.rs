@@ -3,7 +3,7 @@
 use pipewright_mdl::Operator::{Equal, Less, LessUnsigned};
 
 use super::*;
-use crate::loops::affine::Trace;
+use crate::analysis::affine::{Affine, Evaluator};
 use crate::loops::builder::Builder;
 
 /// Checks that the dot product runs from the loop buffer when `close` ends it, whether or not its counter lives on.
@@ -106,11 +106,11 @@ fn division_by_a_step_is_exact_for_every_word() {
         let multiples =
             (0..=u32::MAX / divisor).rev().step_by((u32::MAX / divisor / 100) as usize).map(|times| times * divisor);
         for number in multiples.flat_map(|multiple| [multiple, multiple.wrapping_sub(1)]).chain([0, 1, u32::MAX]) {
-            let mut trace = Trace::new(&function);
-            trace.set(dividend, Some(number.cast_signed().into()));
-            insts.iter().for_each(|inst| trace.step(inst));
+            let mut evaluator = Evaluator::<Part>::new(&function);
+            evaluator.set(dividend, Some(Affine::number(number.cast_signed().into())));
+            insts.iter().for_each(|inst| evaluator.step(inst));
             assert_eq!(
-                trace.sum(quotient).unwrap().as_number(),
+                evaluator.sum(quotient).unwrap().as_number(),
                 Some((number / divisor).into()),
                 "{number} / {divisor}"
             );

@@ -62,7 +62,8 @@ fn attempt(body: &Body<'_>, request: &Loop<'_>, interval: u32) -> Result<Draft, 
 pub(super) fn schedule_copies(period: &Period<'_>, request: &Loop<'_>) -> Result<Timetable, Failure> {
     let (body, interval) = (period.body, period.interval as u32);
     let (function, insts) = renamed(body);
-    let once = Scheduler::new(&Graph::unrolled(&function, &insts, 1, body.mode)).complete(&mut CriticalPath);
+    let single = Graph::ordered(&function, &insts, 1, body.mode, &[], request.memory);
+    let once = Scheduler::new(&single).complete(&mut CriticalPath);
     let length = once.cycles.iter().fold(period.least_length() as u32, |length, &cycle| length.max(cycle + 1));
     let stages = length / interval + 2;
     let copies = stages as usize + 1;
@@ -73,7 +74,7 @@ pub(super) fn schedule_copies(period: &Period<'_>, request: &Loop<'_>) -> Result
     let is_sound = |order: &&Order| order.earlier < insts.len() && order.distance as usize <= copies;
     let clamped = |order: &Order| Order { latency: order.latency.clamp(-1 << 10, 1 << 10), ..*order };
     let orders: Vec<_> = request.orders.iter().filter(is_sound).map(clamped).collect();
-    let graph = Graph::ordered(&function, &insts, copies, body.mode, &orders);
+    let graph = Graph::ordered(&function, &insts, copies, body.mode, &orders, request.memory);
     let limits = list::Limits { misses: request.limits.misses, last_cycle: stages * interval - 1 };
     let mut scheduler = Scheduler::new(&graph).limit(limits);
     for follower in graph.nodes().skip(insts.len()) {
@@ -92,6 +93,7 @@ pub(super) fn schedule_copies(period: &Period<'_>, request: &Loop<'_>) -> Result
 fn renamed<'a>(body: &Body<'a>) -> (Function<'a>, Vec<Inst>) {
     let mut function = Function::new(body.machine);
     (function.values, function.aliasing) = (body.function.values.clone(), body.function.aliasing.clone());
+    function.stack = body.function.stack;
     let mut insts: IndexVec<OpId, Inst> = body.ops.iter().map(Op::straight).collect();
     for (inst, op) in insts.iter_mut().zip(&body.ops) {
         inst.select(op.encodings[0].variant);

@@ -1,13 +1,10 @@
 //! The dependences that no copy can loosen: through memory, within a web, and those that the caller asks for.
 
 use super::{Body, End, Op, OpId, Overwriter, Port, Storage, WebId};
+use crate::analysis::alias::{Conflict, Dependence, loop_dependences};
 use crate::code::Role;
-use crate::graph::address::{addresses, must_order};
 use crate::graph::latency::Latencies;
 use crate::modulo::Order;
-
-/// How many iterations apart accesses are compared. Beyond that, those that walk through one array keep their order.
-const HORIZON: usize = 48;
 
 /// The greatest latency or distance that is told apart from a greater one, so that no sum of them overflows.
 const FAR: i32 = 1 << 10;
@@ -30,46 +27,33 @@ pub(in crate::modulo) enum Rule {
     Flow,
     Anti,
     Output,
-    Memory(i32),
+    Memory(i32, Conflict),
     Order(i32),
 }
 
 impl Body<'_> {
-    /// For each pair of accesses, the nearest iteration in which they may touch the same bytes.
-    pub(super) fn memory_dependences(&self) -> Vec<Order> {
+    /// The dependences through memory, by position in the request.
+    pub(super) fn memory_dependences(&self) -> Vec<Dependence> {
         let insts: Vec<_> = self.ops.iter().map(Op::straight).collect();
-        let located = addresses(self.function, insts.iter().cycle().take(insts.len() * (HORIZON + 1)));
-        let accesses = || {
-            self.ops.iter().enumerate().filter_map(|(index, op)| Some((index, op.position?, op.inst.memory.as_ref()?)))
+        let position = |index: usize| self.ops[OpId::new(index)].position;
+        let in_request = |found: Dependence| {
+            Some(Dependence { earlier: position(found.earlier)?, later: position(found.later)?, ..found })
         };
-        let rules = Latencies::new(self.machine, self.mode);
-        let mut orders = Vec::new();
-        for (from, earlier, first) in accesses() {
-            for (to, later, second) in accesses() {
-                let address = |distance: usize| located[to + distance * insts.len()];
-                let overlaps =
-                    |&distance: &usize| must_order(self.function, (first, located[from]), (second, address(distance)));
-                let is_related =
-                    located[from].zip(address(HORIZON)).is_some_and(|(from, to)| to.distance_from(from).is_some());
-                let beyond = (is_related && (first.is_store || second.is_store)).then_some(HORIZON + 1);
-                let distance = (usize::from(to <= from)..=HORIZON).find(overlaps).or(beyond);
-                let latency = rules.memory(first, second);
-                orders.extend(distance.map(|distance| Order { earlier, later, latency, distance: distance as u32 }));
-            }
-        }
-        orders
+        loop_dependences(self.function, &insts).into_iter().filter_map(in_request).collect()
     }
 
-    pub(super) fn add_edges(&mut self, accesses: &[Order], orders: &[Order]) {
+    pub(super) fn add_edges(&mut self, memory: &[Dependence], orders: &[Order]) {
         let mut edges = Vec::new();
-        let ordered = |order: &Order, rule: fn(i32) -> Rule| {
-            let [from, to] =
-                [order.earlier, order.later].map(|position| Some(End { op: self.op_at(position)?, operand: 0 }));
-            let (rule, distance) = (rule(order.latency.clamp(-FAR, FAR)), order.distance.min(FAR as u32) as i32);
-            Some(Edge { from: from?, to: to?, rule, distance, wraps: None })
+        let edge = |ends: [usize; 2], rule: Rule, distance: u32| {
+            let [from, to] = ends.map(|position| Some(End { op: self.op_at(position)?, operand: 0 }));
+            Some(Edge { from: from?, to: to?, rule, distance: distance.min(FAR as u32) as i32, wraps: None })
         };
-        edges.extend(accesses.iter().filter_map(|order| ordered(order, Rule::Memory)));
-        edges.extend(orders.iter().filter_map(|order| ordered(order, Rule::Order)));
+        for &Dependence { earlier, later, latency, distance, conflict } in memory {
+            edges.extend(edge([earlier, later], Rule::Memory(latency, conflict), distance));
+        }
+        for &Order { earlier, later, latency, distance } in orders {
+            edges.extend(edge([earlier, later], Rule::Order(latency.clamp(-FAR, FAR)), distance));
+        }
 
         let overwrite = |from: End, next: Overwriter, web: WebId, rule: Rule, distance: i32| Edge {
             from,
@@ -134,7 +118,7 @@ impl Body<'_> {
         let port = |end: End, encoding: usize| self.ops[end.op].encodings[encoding].ports[end.operand];
         let ports = || (port(edge.from, encodings.0), port(edge.to, encodings.1));
         match edge.rule {
-            Rule::Memory(latency) | Rule::Order(latency) => latency,
+            Rule::Memory(latency, _) | Rule::Order(latency) => latency,
             Rule::Flow => self.ports.flow(ports().0, ports().1),
             Rule::Output => self.ports.output(ports().0, ports().1),
             Rule::Anti => self.anti((edge.from.op, ports().0), (edge.to.op, ports().1), self.distance(edge, unroll)),
@@ -144,7 +128,7 @@ impl Body<'_> {
     /// The least latency that any encodings give `edge`.
     pub fn least_latency(&self, edge: &Edge, unroll: i32) -> i32 {
         let count = |end: End| {
-            if let Rule::Memory(_) | Rule::Order(_) = edge.rule { 1 } else { self.ops[end.op].encodings.len() }
+            if let Rule::Memory(..) | Rule::Order(_) = edge.rule { 1 } else { self.ops[end.op].encodings.len() }
         };
         let pairs = (0..count(edge.from)).flat_map(|from| (0..count(edge.to)).map(move |to| (from, to)));
         pairs.map(|encodings| self.latency(edge, unroll, encodings)).min().unwrap_or(0)

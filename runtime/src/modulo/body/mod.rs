@@ -265,7 +265,7 @@ impl<'a> Body<'a> {
         };
         body.find_choices(matches!(copies, Copies::Routed(_)));
         body.trace_values(&request.live_out);
-        let accesses = body.memory_dependences();
+        let memory = request.memory.map_or_else(|| body.memory_dependences(), <[_]>::to_vec);
         if let Copies::Routed(lowering) = copies {
             body.forward_copies(lowering, &request.orders);
         }
@@ -278,7 +278,7 @@ impl<'a> Body<'a> {
         }
         body.list_encodings()?;
         body.ports.tabulate(body.machine, body.mode);
-        body.add_edges(&accesses, &request.orders);
+        body.add_edges(&memory, &request.orders);
         Ok(body)
     }
 

@@ -4,8 +4,8 @@ pub(super) mod recurrence;
 pub(super) mod resource;
 
 use self::recurrence::Arc;
+use super::Bounds;
 use super::body::{Body, Rule};
-use super::{Bounds, Ratio};
 
 /// The bounds of `body`, with registers renamed at will and unguarded copies free.
 pub(super) fn of(body: &Body<'_>) -> Bounds {
@@ -26,21 +26,23 @@ pub(super) fn of(body: &Body<'_>) -> Bounds {
                     earliest - body.ports_of(read.at).map(ready).max().unwrap_or(0)
                 }
             };
-            arcs.push(Arc { from: source.write.op, to: read.at.op, latency, distance: source.distance, label: false });
+            arcs.push(Arc { from: source.write.op, to: read.at.op, latency, distance: source.distance, label: None });
         }
     }
     for edge in &body.edges {
-        if let Rule::Memory(latency) | Rule::Order(latency) = edge.rule {
-            let label = matches!(edge.rule, Rule::Memory(_));
+        if let Rule::Memory(latency, _) | Rule::Order(latency) = edge.rule {
+            let label = if let Rule::Memory(_, conflict) = edge.rule { Some(conflict) } else { None };
             arcs.push(Arc { from: edge.from.op, to: edge.to.op, latency, distance: edge.distance, label });
         }
     }
-    let (recurrence, cycle): (Ratio, Vec<Arc<bool>>) = recurrence::slowest(body.ops.len(), &arcs);
+    let (recurrence, cycle) = recurrence::slowest(body.ops.len(), &arcs);
+    let conflict = cycle.iter().filter_map(|arc| arc.label).min();
     Bounds {
         resource,
         units,
         recurrence,
-        through_memory: cycle.iter().any(|arc| arc.label),
+        through_memory: conflict.is_some(),
+        conflict,
         cycle: cycle.iter().filter_map(|arc| body.ops[arc.from].position).collect(),
     }
 }
