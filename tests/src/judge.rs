@@ -89,12 +89,12 @@ pub fn assemble_arm(code: &[u8]) -> Result<(), String> {
     })
 }
 
-/// Runs each program against its scheduled text under qemu, all in one executable. An error names those at fault.
+/// Runs each program against its scheduled text under qemu, all in one executable, with interrupts. An error names those at fault.
 pub fn compare_generated_arm(pairs: &[(crate::arm::Program, String)]) -> Result<(), String> {
     let (mut code, mut table) = (String::new(), String::from(".data\n.align 2\n.global twins\ntwins:\n"));
     for (program, scheduled) in pairs {
         let (before, after) = (&program.name, program.name.replace("_in", "_out"));
-        let scheduled = scheduled.replace(before, &after).replace(".Lpw", &format!(".L{after}_"));
+        let scheduled = interrupted(scheduled).replace(before, &after).replace(".Lpw", &format!(".L{after}_"));
         code += &format!("# 1 \"{before}\"\n{}# 1 \"{after}\"\n{scheduled}", program.source);
         code += &format!(".section .rodata\n{before}_name: .asciz \"{before}\"\n");
         table += &format!(".word {before}_name, {before}, {after}, {}\n", u8::from(program.is_apart));
@@ -106,6 +106,20 @@ pub fn compare_generated_arm(pairs: &[(crate::arm::Program, String)]) -> Result<
         run(gcc.arg(file).arg("-o").arg(file.with_extension("")))?;
         run(Command::new("qemu-arm").arg(file.with_extension(""))).map(drop)
     })
+}
+
+/// Scheduled ARM code in which the stack below sp is overwritten, as by an interrupt, just after sp has gone up and
+/// just before it goes down. Conditional moves of sp are passed over, since nothing can be added to an `it` block.
+fn interrupted(code: &str) -> String {
+    const INTERRUPT: &str = "\tpush {r0-r12, lr}; push {r0-r12, lr}; add sp, sp, #112\n";
+    let interrupt = |line: &str| match line.trim_start().split_once('\t').unwrap_or_default() {
+        ("push" | "vpush", _) => format!("{INTERRUPT}{line}\n"),
+        ("sub", operands) if operands.starts_with("sp,") => format!("{INTERRUPT}{line}\n"),
+        ("pop" | "vpop", _) => format!("{line}\n{INTERRUPT}"),
+        ("add", operands) if operands.starts_with("sp,") => format!("{line}\n{INTERRUPT}"),
+        _ => format!("{line}\n"),
+    };
+    code.lines().map(interrupt).collect()
 }
 
 /// The `cycles` and `spills` of the hot loop of `scheduled`, which came from `source`.

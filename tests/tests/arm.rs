@@ -9,37 +9,37 @@ use pipewright_tests::{corpus, judge};
 
 const HEAD: &str = ".syntax unified; .fpu neon; .global f; .type f, %function\n";
 
-fn settings(pressure: Pressure, no_alias: bool) -> Settings {
+pub fn settings(pressure: Pressure, no_alias: bool) -> Settings {
     let mut settings = Settings::default();
     (settings.options.effort, settings.options.pressure, settings.no_alias) = (0, pressure, no_alias);
     settings
 }
 
 /// The output and the messages, of which none may be worse than a warning.
-fn schedule_for(cpu: &str, source: &[u8], settings: &Settings) -> (String, Vec<Message>) {
+pub fn schedule_for(cpu: &str, source: &[u8], settings: &Settings) -> (String, Vec<Message>) {
     let machine = pipewright_targets::named(cpu).unwrap();
     let output = pipewright_targets::schedule(machine, source, settings).unwrap_or_else(|errors| panic!("{errors:#?}"));
     assert!(output.messages.iter().all(|message| message.severity < Severity::Error), "{:#?}", output.messages);
     (String::from_utf8_lossy(&output.text).into_owned(), output.messages)
 }
 
-fn schedule(source: &str) -> (String, Vec<Message>) {
+pub fn schedule(source: &str) -> (String, Vec<Message>) {
     schedule_for("cortex-a8", source.as_bytes(), &settings(Pressure::Model, false))
 }
 
 /// A function `f`, whose `body` starts on line 3. A `/` between spaces starts a new line.
-fn function(body: &str) -> String {
+pub fn function(body: &str) -> String {
     format!("{HEAD}f:\n{}\n", body.replace(" / ", "\n"))
 }
 
 /// The lines of `text` with single spaces, without our own comments.
-fn lines(text: &str) -> Vec<String> {
+pub fn lines(text: &str) -> Vec<String> {
     let lines = text.lines().map(|line| line.split_whitespace().collect::<Vec<_>>().join(" "));
     lines.filter(|line| !line.starts_with("@ pipewright")).collect()
 }
 
 /// What becomes of `body`, which must give no warning.
-fn code(body: &str) -> Vec<String> {
+pub fn code(body: &str) -> Vec<String> {
     code_by(Pressure::Model, body)
 }
 
@@ -53,13 +53,13 @@ fn code_by(pressure: Pressure, body: &str) -> Vec<String> {
     lines(&text).split_off(2)
 }
 
-fn position(code: &[String], text: &str) -> usize {
+pub fn position(code: &[String], text: &str) -> usize {
     let found: Vec<usize> = (0..code.len()).filter(|&at| code[at].contains(text)).collect();
     assert_eq!(found.len(), 1, "`{text}` in {code:#?}");
     found[0]
 }
 
-fn has(code: &[String], text: &str) -> bool {
+pub fn has(code: &[String], text: &str) -> bool {
     code.iter().any(|line| line.contains(text))
 }
 
@@ -226,7 +226,8 @@ fn a_frame_that_nothing_takes_down_is_no_private_convention() {
 #[test]
 fn flags_from_an_address_in_the_frame_are_no_result() {
     let body = ".thumb / push {r7} / sub sp, #12 / add r7, sp, #0 / str r0, [r7] / ldr r0, [r7] / adds r7, #12 / mov sp, r7 / pop {r7} / bx lr";
-    assert_eq!(code(&format!("{body} / .word f")), [".thumb", "bx lr", ".word f"]);
+    let expected = [".thumb", "push {r7}", "add r7, sp, #0", "pop {r7}", "bx lr", ".word f"];
+    assert_eq!(code(&format!("{body} / .word f")), expected);
 }
 
 #[test]

@@ -101,6 +101,18 @@ fn the_judge_tells_a_wrong_output_from_its_source() {
 }
 
 #[test]
+#[ignore = "needs GCC for ARM and qemu"]
+fn the_judge_sees_a_read_of_a_frame_that_is_gone() {
+    let function =
+        |body: &str| format!("{HEAD}.global p0_in\np0_in:\n\tsub\tsp, sp, #8\n\tstr\tr2, [sp]\n{body}\tbx\tlr\n");
+    let source = function("\tldr\tr0, [sp]\n\tadd\tsp, sp, #8\n");
+    let program = Program { name: "p0_in".into(), source: source.clone(), is_apart: true };
+    let late = function("\tadd\tsp, sp, #8\n\tldr\tr0, [sp, #-8]\n");
+    assert_eq!(judge::compare_generated_arm(&[(program.clone(), source)]), Ok(()));
+    assert!(judge::compare_generated_arm(&[(program, late)]).unwrap_err().contains("p0_in: registers differ"));
+}
+
+#[test]
 #[ignore = "needs ARM binutils"]
 fn the_assembler_takes_every_form() {
     let [shapes, others] = cores().map(Shape::all);

@@ -2,6 +2,7 @@
 
 mod arm;
 mod arm_generated;
+mod arm_safety;
 mod builder;
 mod c6x;
 mod c6x_generated;

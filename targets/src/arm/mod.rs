@@ -11,6 +11,7 @@ mod decode;
 mod lift;
 mod lower;
 mod registers;
+mod restrictions;
 mod routine;
 mod sanity;
 mod source;
@@ -21,6 +22,7 @@ use pipewright::{Machine, Pipeline};
 use self::analysis::conventions::{self, Reading};
 use self::body::Trouble;
 use self::registers::Arm;
+use self::restrictions::Restrictions;
 use self::source::Source;
 use crate::dialect::in_parallel;
 use crate::{Message, Output, Settings, Severity};
@@ -46,12 +48,13 @@ pub(crate) fn schedule(machine: &Machine, text: &str, settings: &Settings) -> Re
     conventions::join_neighbours(&source, &mut readings);
     conventions::distrust_callers(&source, &mut readings);
 
+    let restrictions = Restrictions::of_file(&arm, &source, &readings, settings).map_err(|message| vec![message])?;
     let labels = write::Labels::new(&source);
     let context = Context { arm: &arm, source: &source, labels: &labels };
     let jobs: Vec<_> = source.routines.iter().zip(&readings).collect();
     let outcomes = in_parallel(&jobs, settings, |&(routine, reading)| {
         let mut messages = Vec::new();
-        (routine::schedule(context, routine, reading, settings, &mut messages).unzip(), messages)
+        (routine::schedule(context, routine, reading, restrictions, settings, &mut messages).unzip(), messages)
     });
     let (mut rewritten, mut reports, mut messages) = (Vec::new(), Vec::new(), Vec::new());
     for ((pieces, report), said) in outcomes {

@@ -86,6 +86,11 @@ impl<'m> Arm<'m> {
         self.machine.registers.name(register).unwrap_or("?")
     }
 
+    /// The name of the core register or the D register that `unit` belongs to.
+    pub fn name_of_unit(&self, unit: RegUnit) -> &'m str {
+        self.name(self.vector_lane(unit).map_or(Register { first: unit, lanes: 1 }, |lane| self.d(lane / 2)))
+    }
+
     pub fn r(&self, number: u8) -> Register {
         Register { first: self.r0.plus(number), lanes: 1 }
     }

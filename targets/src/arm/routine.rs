@@ -8,6 +8,8 @@ use super::analysis::pointers;
 use super::body::{self, Body, Control, Trouble};
 use super::lift::{self, Freedom, Lifted};
 use super::lower::ArmLowering;
+use super::registers::meet;
+use super::restrictions::Restrictions;
 use super::source::{Kind, Routine, Source};
 use super::write::{self, Piece, Writer};
 use crate::report::{Report, Subject};
@@ -18,6 +20,7 @@ pub(super) fn schedule(
     context: Context<'_>,
     routine: &Routine,
     reading: &Reading,
+    restrictions: Restrictions,
     settings: &Settings,
     messages: &mut Vec<Message>,
 ) -> Option<(Vec<Piece>, Report)> {
@@ -25,6 +28,8 @@ pub(super) fn schedule(
     let body = reading.body.as_ref().map_err(|trouble| messages.push(left_as_it_is(source, routine, trouble)));
     let mut body = body.ok()?.clone();
     messages.extend(cautions(source, routine, &body));
+    let restrictions = restrictions.apply(context.arm, source, &mut body, &reading.stack);
+    messages.extend(reserved_write(context, routine, &body, &restrictions));
     if body.caution.is_none() {
         pointers::separate(context.arm, &mut body, &reading.stack, settings.no_alias);
     }
@@ -32,7 +37,7 @@ pub(super) fn schedule(
     let line = source[routine.entry.unwrap_or(routine.code.start)].line;
     let mut options = settings.options;
     options.pipeline = Pipeline::Off;
-    let mut attempts = Attempts { context, routine, body, line, options, messages };
+    let mut attempts = Attempts { context, routine, body, restrictions, line, options, messages };
     let freest = attempts.freest(reading)?;
     let Attempt { lifted, schedule } = attempts.against_the_source(freest, settings.explain);
 
@@ -77,6 +82,7 @@ struct Attempts<'a, 'm> {
     context: Context<'a>,
     routine: &'m Routine,
     body: Body,
+    restrictions: Restrictions,
     line: usize,
     options: Options,
     messages: &'m mut Vec<Message>,
@@ -88,7 +94,11 @@ impl<'a> Attempts<'a, '_> {
         let (source, routine, stack) = (self.context.source, self.routine, &reading.stack);
         let ladder: &[Freedom] = if self.body.caution.is_some() {
             &[Freedom::Order]
-        } else if stack.escapes || stack.is_irregular || !write::can_be_rewritten(source, routine, &self.body) {
+        } else if stack.escapes
+            || stack.is_irregular
+            || self.restrictions.keeps_frame
+            || !write::can_be_rewritten(source, routine, &self.body)
+        {
             &[Freedom::Registers, Freedom::Order]
         } else {
             &[Freedom::Full, Freedom::Registers, Freedom::Order]
@@ -135,7 +145,7 @@ impl<'a> Attempts<'a, '_> {
 
     fn make(&mut self, freedom: Freedom) -> Result<Attempt<'a>, Error> {
         let Context { arm, source, .. } = self.context;
-        let lifted = lift::lift(arm, source, self.routine, self.body.clone(), freedom);
+        let lifted = lift::lift(arm, source, self.routine, self.body.clone(), self.restrictions, freedom);
         let lifted = lifted.ok_or(Error::NotProvided("a copy"))?;
         let schedule = schedule_with(&lifted.function, &self.options, &ArmLowering { arm, lifted: &lifted });
         match &schedule {
@@ -175,4 +185,18 @@ fn cautions(source: &Source<'_>, routine: &Routine, body: &Body) -> Vec<Message>
     let others =
         unknown.filter(|item| item.line != caution.line).map(|item| Message::warning(item.line, body::unknown(item)));
     std::iter::once(keeps_its_registers(source, routine, caution)).chain(others).collect()
+}
+
+/// A warning if the source itself writes a reserved register. It may mean to, so that stays.
+fn reserved_write(
+    context: Context<'_>,
+    routine: &Routine,
+    body: &Body,
+    restrictions: &Restrictions,
+) -> Option<Message> {
+    let op = body.ops().find(|op| meet(op.written(), restrictions.reserved))?;
+    let register = context.arm.name_of_unit((op.written() & restrictions.reserved).iter().next()?);
+    let trouble = Trouble::new(context.source[op.item].line, "its source does, and those writes stay");
+    let message = warning(context.source, routine, &format!("writes {register}, which is reserved"), &trouble);
+    Some(message.with_help(format!("if it should not, compile it with `-ffixed-{register}`")))
 }

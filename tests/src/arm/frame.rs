@@ -138,6 +138,12 @@ impl Generator<'_> {
     /// Computes the result, and returns it or hands it to another function.
     pub fn leave(&mut self) {
         self.fold();
+        if self.frame.is_exposed && self.frame.has_slots() {
+            // A last read of the frame that is slow to start, and that does not go through sp.
+            let (base, offset) = self.frame.place(0);
+            self.line(format!("add r2, {base}, #{offset}\n\tmul r3, r0, r0\n\tand r3, r3, #4\n\tldr r2, [r2, r3]"));
+            self.line("eor r0, r0, r2");
+        }
         if self.one_in(4) {
             self.unwind(None, false);
             self.line("b judge_mix");

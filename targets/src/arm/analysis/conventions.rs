@@ -26,13 +26,10 @@ impl Reading {
             Ok(body) if body.caution.is_none() => body,
             body => return Self { body, stack: Stack::default(), is_private: is_hidden },
         };
-        let stack = stack::analyse(arm, &mut body);
+        let stack = stack::analyse(arm, source, &mut body);
         if let Some((item, unit)) = stack.broken_promise {
-            let register = arm
-                .vector_lane(unit)
-                .map_or(pipewright_mdl::Register { first: unit, lanes: 1 }, |lane| arm.d(lane / 2));
             let reason =
-                format!("it returns with {} changed, so its calling convention is private", arm.name(register));
+                format!("it leaves with {} changed, so its calling convention is private", arm.name_of_unit(unit));
             body.distrust(source[item].line, reason);
         }
         find_unread(arm, source, &mut body);
@@ -40,7 +37,11 @@ impl Reading {
             let read = liveness::annotate(arm, &mut body, &Interface { ignores_saves: true, ..Interface::default() });
             !(read - arm.arguments() - arm.cores([SP, LR, PC])).is_empty()
         };
-        Self { is_private: reads_more || body.caution.is_some(), body: Ok(body), stack }
+        Self {
+            is_private: reads_more || body.caution.is_some() || (is_hidden && stack.may_break_promise),
+            body: Ok(body),
+            stack,
+        }
     }
 }
 
@@ -57,7 +58,7 @@ fn find_unread(arm: &Arm<'_>, source: &Source<'_>, body: &mut Body) {
     liveness::annotate(arm, body, &interface);
     let (mut is_for_caller, mut for_callee) = (false, None);
     let entry = Unread { registers: RegSet::EMPTY, frame: arm.cores([SP, body.frame_pointer()]) };
-    super::forward(body, entry, |unread, op| match op.control {
+    super::forward(arm, body, entry, |unread, op| match op.control {
         Control::Return => is_for_caller |= !(unread.registers | (op.written() & arm.cores([IP]))).is_empty(),
         Control::Call(_) | Control::TailCall(_) if !(unread.registers - arm.flags() - arm.cores([LR])).is_empty() => {
             for_callee.get_or_insert(op.item);

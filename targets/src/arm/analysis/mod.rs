@@ -1,15 +1,21 @@
 //! What a routine does with its registers, its stack and its pointers, and what it shares with other routines.
 
 pub(super) mod conventions;
+mod frame_record;
+pub(super) mod hardening;
 pub(super) mod liveness;
 pub(super) mod pointers;
+mod saves;
 pub(super) mod stack;
 
 use std::collections::BTreeSet;
 
 use index_vec::{IndexVec, index_vec};
 
-use super::body::{Body, Op};
+pub(super) use self::frame_record::FrameRecord;
+use super::body::{Body, Control, Op};
+use super::condition::Condition;
+use super::registers::{Arm, meet};
 
 /// What a forward analysis knows at a point.
 trait State: Clone + PartialEq {
@@ -18,28 +24,20 @@ trait State: Clone + PartialEq {
 
     /// Runs `op`, taking its condition to hold.
     fn run(&mut self, op: &Op);
-
-    /// Goes on to the instruction after `op`.
-    fn step(&mut self, op: &Op) {
-        let skipped = op.inst.guard.map(|_| self.clone());
-        if op.leaves() {
-            return;
-        }
-        self.run(op);
-        skipped.iter().for_each(|skipped| self.join(skipped));
-    }
 }
 
-/// Shows `visit` each instruction that can be reached from the entry, with what is known before it.
-fn forward<S: State>(body: &mut Body, entry: S, mut visit: impl FnMut(&S, &mut Op)) {
+/// Shows `visit` each instruction that can be reached from the entry, with what is known before it if it runs.
+fn forward<S: State>(arm: &Arm<'_>, body: &mut Body, entry: S, mut visit: impl FnMut(&S, &mut Op)) {
     let mut states: IndexVec<_, Option<S>> = index_vec![None; body.stretches.len()];
     states[Body::ENTRY] = Some(entry);
     let mut pending = BTreeSet::from([Body::ENTRY]);
-    while let Some((id, mut state)) = pending.pop_first().and_then(|id| Some((id, states[id].clone()?))) {
-        body.stretches[id].ops.iter().for_each(|op| state.step(op));
+    while let Some((id, state)) = pending.pop_first().and_then(|id| Some((id, states[id].clone()?))) {
+        let state = run_block(arm, &mut body.stretches[id].ops, state, |_, _| {});
         for next in body.successors(id) {
             let mut joined = state.clone();
-            states[next].iter().for_each(|known| joined.join(known));
+            if let Some(known) = &states[next] {
+                joined.join(known);
+            }
             if states[next].as_ref() != Some(&joined) {
                 states[next] = Some(joined);
                 pending.insert(next);
@@ -47,10 +45,36 @@ fn forward<S: State>(body: &mut Body, entry: S, mut visit: impl FnMut(&S, &mut O
         }
     }
     for (stretch, state) in body.stretches.iter_mut().zip(states) {
-        let Some(mut state) = state else { continue };
-        for op in &mut stretch.ops {
-            visit(&state, op);
-            state.step(op);
+        if let Some(state) = state {
+            run_block(arm, &mut stretch.ops, state, &mut visit);
         }
     }
+}
+
+/// What is known after `ops` if control stays in the routine, given the `state` before them.
+///
+/// Neighbours under one condition run together or not at all. That is how `addeq sp, #8` and `popeq {r4, pc}` are seen
+/// to return properly, and to leave sp alone otherwise.
+fn run_block<S: State>(arm: &Arm<'_>, ops: &mut [Op], mut state: S, mut visit: impl FnMut(&S, &mut Op)) -> S {
+    // The condition of the instructions just run, and the state if it failed.
+    let mut skipped: Option<(Condition, S)> = None;
+    for op in ops {
+        if let Some((_, other)) = skipped.take_if(|(condition, _)| Some(*condition) != op.condition()) {
+            state.join(&other);
+        }
+        skipped = skipped.or_else(|| Some((op.condition()?, state.clone())));
+        visit(&state, op);
+        if op.leaves() {
+            return skipped.map_or(state, |(_, other)| other);
+        }
+        state.run(op);
+        let may_set_flags = meet(op.written(), arm.flags()) || op.control != Control::Continue;
+        if let Some((_, other)) = skipped.take_if(|_| may_set_flags) {
+            state.join(&other);
+        }
+    }
+    if let Some((_, other)) = skipped {
+        state.join(&other);
+    }
+    state
 }

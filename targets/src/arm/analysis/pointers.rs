@@ -23,9 +23,11 @@ pub(in crate::arm) fn separate(arm: &Arm<'_>, body: &mut Body, stack: &Stack, no
     let mut registers = [Pedigree::FOREIGN; 16];
     (0..4).for_each(|argument| registers[argument] = Pedigree::root(argument as u32));
     registers[usize::from(SP)] = Pedigree::root(STACK);
-    let entry = Contents { arm, escapes: stack.escapes, registers, words: BTreeMap::new() };
+    // A fragment that the compiler has outlined works on its caller's frame.
+    let calls_neighbour = body.ops().any(|op| matches!(op.control, Control::Call(Some(_))));
+    let entry = Contents { arm, escapes: stack.escapes || calls_neighbour, registers, words: BTreeMap::new() };
     let mut addresses = Vec::new();
-    super::forward(body, entry, |before, op| {
+    super::forward(arm, body, entry, |before, op| {
         let address = op
             .inst
             .memory

@@ -5,14 +5,15 @@
 
 use std::collections::BTreeMap;
 
-use pipewright::code::{Inst, Operand, Role};
+use pipewright::code::{Flow, Inst, Operand, Role};
 use pipewright_mdl::{Formula, RegUnit};
 
-use super::State;
+use super::saves::Saves;
+use super::{FrameRecord, State, frame_record};
 use crate::arm::body::{Body, Control, Op, StackUse};
 use crate::arm::decode;
 use crate::arm::registers::{self, Arm, LR, PC, SP};
-use crate::arm::source::ItemId;
+use crate::arm::source::{ItemId, Source};
 
 #[derive(Clone, Copy, Debug, Default)]
 pub(in crate::arm) struct Stack {
@@ -20,40 +21,62 @@ pub(in crate::arm) struct Stack {
     pub escapes: bool,
     /// Whether something else keeps it from being dissolved.
     pub is_irregular: bool,
-    /// A return that plainly leaves sp or a callee-saved register changed.
+    /// A return or a tail call that plainly leaves sp or a callee-saved register changed.
     pub broken_promise: Option<(ItemId, RegUnit)>,
+    /// Whether some way out is not shown to leave them unchanged.
+    pub may_break_promise: bool,
+    /// Set if the routine keeps a frame pointer.
+    pub record: Option<FrameRecord>,
 }
 
+/// The profiler's hook, which pops the word that was pushed for it into lr.
+const MCOUNT: &str = "__gnu_mcount_nc";
+
 /// Sets [`Op::stack`].
-pub(in crate::arm) fn analyse(arm: &Arm<'_>, body: &mut Body) -> Stack {
-    let mut stack = Stack::default();
+pub(in crate::arm) fn analyse(arm: &Arm<'_>, source: &Source<'_>, body: &mut Body) -> Stack {
     let mut registers = [Word::Unknown; 32];
     for unit in (arm.callee_saved() | arm.cores([LR])).iter() {
-        place(arm, unit).into_iter().for_each(|place| registers[place] = Word::Entry(unit));
+        if let Some(place) = place(arm, unit) {
+            registers[place] = Word::Entry(unit);
+        }
     }
     registers[usize::from(SP)] = Word::Address(0);
-    super::forward(body, Contents { arm, registers, words: BTreeMap::new() }, |before, op| {
+    let entry = Contents { arm, source, registers, words: BTreeMap::new() };
+
+    let (mut stack, mut saves, mut record) = (Stack::default(), Saves::default(), frame_record::Finder::new(body));
+    super::forward(arm, body, entry, |before, op| {
         op.stack = before.stack_use(&op.inst);
         stack.escapes |= before.lets_escape(op);
         stack.is_irregular |= !before.is_regular(op);
+        saves.visit(before, op);
+        record.visit(before, op);
         if matches!(op.control, Control::Return | Control::TailCall(_)) {
-            let mut after = before.clone();
-            after.run(op);
-            let changed = after.changed();
-            let link = after.register(arm.r(if op.written().contains(arm.r(PC).first) { PC } else { LR }).first);
-            let jumps_through_pc = matches!(op.control, Control::TailCall(_)) && op.inst.outputs().next().is_some();
-            stack.is_irregular |= changed.is_some() || link != Word::Entry(arm.r(LR).first) || jumps_through_pc;
-            if after.sp().is_some() && op.control == Control::Return || after.sp().is_some_and(|sp| sp != 0) {
-                stack.broken_promise = stack.broken_promise.or(changed.map(|unit| (op.item, unit)));
-            }
+            stack.leave(before, op);
         }
     });
-    stack
+    Stack { is_irregular: stack.is_irregular || saves.may_be_arguments(), record: record.finish(), ..stack }
+}
+
+impl Stack {
+    /// Notes what the return or the tail call `op` leaves for the caller.
+    fn leave(&mut self, before: &Contents<'_>, op: &Op) {
+        let (arm, mut after) = (before.arm, before.clone());
+        after.run(op);
+        let changed = after.changed();
+        let link = after.register(arm.r(if op.written().contains(arm.r(PC).first) { PC } else { LR }).first);
+        let jumps_through_pc = matches!(op.control, Control::TailCall(_)) && op.inst.outputs().next().is_some();
+        self.is_irregular |= changed.is_some() || link != Word::Entry(arm.r(LR).first) || jumps_through_pc;
+        self.may_break_promise |= changed.is_some();
+        // Where sp is unknown, so is all that was popped.
+        if after.sp().is_some() {
+            self.broken_promise = self.broken_promise.or(changed.map(|unit| (op.item, unit)));
+        }
+    }
 }
 
 /// What a register or a word of the stack holds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Word {
+pub(super) enum Word {
     /// What this unit held on entry.
     Entry(RegUnit),
     /// sp on entry, plus this.
@@ -90,9 +113,11 @@ struct Shape {
     lane: u8,
 }
 
+/// What the registers and the stack hold at a point.
 #[derive(Clone)]
-struct Contents<'a> {
-    arm: &'a Arm<'a>,
+pub(super) struct Contents<'a> {
+    pub arm: &'a Arm<'a>,
+    source: &'a Source<'a>,
     /// The core registers, and then the units of d8 to d15.
     registers: [Word; 32],
     /// The words that may have been stored, each with its shape if that is certain.
@@ -143,14 +168,17 @@ impl State for Contents<'_> {
                 if access.is_store {
                     self.words.insert(offset, (self.register(unit).kept(), Some(shape)));
                 } else {
-                    writes.push((unit, self.words.get(&offset).map_or(Word::Unknown, |word| word.0)));
+                    writes.push((unit, self.word(offset)));
                 }
             }
         }
+        let sp = self.sp();
         if matches!(op.control, Control::Call(_)) {
             writes.extend(arm.cores([0, 1, 2, 3, registers::IP, LR]).iter().map(|unit| (unit, Word::Unknown)));
+            if let Some(sp) = sp.filter(|_| self.source[op.item].operands.contains(MCOUNT)) {
+                writes.extend([(arm.r(LR).first, self.word(sp)), (arm.r(SP).first, Word::Address(sp + 4))]);
+            }
         }
-        let sp = self.sp();
         for (unit, word) in writes {
             // What sp holds is an address in some stack.
             let word = if unit == arm.r(SP).first && !word.is_address() { Word::Suspect } else { word };
@@ -172,7 +200,24 @@ fn moved<'a>(arm: &'a Arm<'_>, inst: &'a Inst, offset: i32) -> impl Iterator<Ite
 }
 
 impl Contents<'_> {
-    fn register(&self, unit: RegUnit) -> Word {
+    /// What the stack holds at `offset`.
+    pub fn word(&self, offset: i32) -> Word {
+        self.words.get(&offset).map_or(Word::Unknown, |word| word.0)
+    }
+
+    /// The words below sp on entry that may have been stored, from the lowest up, each with its offset.
+    pub fn frame(&self) -> impl Iterator<Item = (i32, Word)> + '_ {
+        self.words.range(..0).map(|(&offset, word)| (offset, word.0))
+    }
+
+    /// Each unit that `op` loads from a known place in the stack, with the offset of that place.
+    pub fn loaded<'o>(&'o self, op: &'o Op) -> impl Iterator<Item = (RegUnit, i32)> + 'o {
+        let is_load = op.inst.memory.as_ref().is_some_and(|access| !access.is_store);
+        let offset = self.offset(&op.inst).filter(|&offset| is_load && self.is_verbatim(&op.inst, offset));
+        offset.into_iter().flat_map(|offset| moved(self.arm, &op.inst, offset)).map(|(unit, _, offset)| (unit, offset))
+    }
+
+    pub fn register(&self, unit: RegUnit) -> Word {
         place(self.arm, unit).map_or(Word::Unknown, |place| self.registers[place])
     }
 
@@ -180,7 +225,7 @@ impl Contents<'_> {
         self.register(registers::first(inst.operands[usize::from(position)].part))
     }
 
-    fn sp(&self) -> Option<i32> {
+    pub fn sp(&self) -> Option<i32> {
         if let Word::Address(offset) = self.registers[usize::from(SP)] { Some(offset) } else { None }
     }
 
@@ -191,7 +236,7 @@ impl Contents<'_> {
         read.map(|(_, position)| position).filter(|&position| self.operand(inst, position).is_address())
     }
 
-    fn evaluate(&self, inst: &Inst, formula: &Formula) -> Word {
+    pub fn evaluate(&self, inst: &Inst, formula: &Formula) -> Word {
         if let Some(position) = formula.as_operand() {
             return self.operand(inst, position);
         } else if !formula.operands().any(|position| self.operand(inst, position).is_address()) {
@@ -257,15 +302,20 @@ impl Contents<'_> {
         let (arm, inst) = (self.arm, &op.inst);
         let Some(sp) = self.sp() else { return false };
         match (op.stack, op.control) {
-            (StackUse::Access { offset, .. }, _) if self.is_verbatim(inst, offset) => {
+            (StackUse::Access { offset, .. }, _) if self.is_verbatim(inst, offset) && inst.flow == Flow::Continue => {
                 let is_store = inst.memory.as_ref().is_some_and(|access| access.is_store);
                 let fits = |(_, shape, at)| at >= 0 || self.words.get(&at).is_none_or(|word| word.1 == Some(shape));
                 let floor = if op.written().contains(arm.r(SP).first) { offset } else { sp };
                 offset >= floor && (is_store || moved(arm, inst, offset).all(fits))
             }
-            (StackUse::Access { offset, .. }, _) => offset >= 0 && matches!(decode::insn(arm, inst), "load" | "store"),
-            // Any word but a saved register may be an argument.
-            (_, Control::Call(_)) => sp < 0 && self.words.range(..0).all(|(_, word)| matches!(word.0, Word::Entry(_))),
+            (StackUse::Access { offset, .. }, _) => {
+                // A byte or a halfword of an argument can be reached anew, if an ordinary instruction moves it.
+                let mut data = decode::data(inst).map(|operand| arm.core_of(operand.part));
+                offset >= 0
+                    && inst.flow == Flow::Continue
+                    && matches!((data.next(), data.next()), (Some(Some(_)), None))
+            }
+            (_, Control::Call(_)) => !self.source[op.item].operands.contains(MCOUNT),
             (StackUse::None, _) => !op.written().contains(arm.r(SP).first) && !decode::has_tag(arm, inst, "exclusive"),
             (StackUse::Address, _) => true,
         }

@@ -4,12 +4,12 @@
 //! that only debug information names starts none.
 
 use index_vec::index_vec;
-use pipewright::code::Role;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::classify::Instructions;
 use super::tables::COMPUTED;
 use super::{Body, Control, Op, Stretch, StretchId, Text, Trouble};
+use crate::arm::decode;
 use crate::arm::registers::Arm;
 use crate::arm::source::{ItemId, Kind, Routine, Source, ids};
 
@@ -101,8 +101,7 @@ impl Labels {
         let (targets, side_entries) = Default::default();
         let mut labels = Self { last_entry: None, targets, side_entries, marks };
         let control = |item| ops.binary_search_by_key(&item, |op| op.item).ok().map(|position| ops[position].control);
-        let has_target_register = |op: &Op| op.inst.operands.first().is_some_and(|first| first.role != Role::Guard);
-        let is_indirect = |op: &&Op| op.control == Control::TailCall(None) && has_target_register(op);
+        let is_indirect = |op: &&Op| op.control == Control::TailCall(None) && op.has_operands();
         let computed = ops.iter().find(|op| op.control == Control::Computed);
         let indirect = computed.or_else(|| ops.iter().find(is_indirect)).map(|jump| source[jump.item].line);
         if let Some(jump) = computed {
@@ -283,7 +282,7 @@ impl Cutter<'_> {
             let Control::TailCall(label) = op.control else { continue };
             if let Some(&target) = label.and_then(|label| starts.get(&label)) {
                 (op.control, op.is_pinned) = (Control::Jump(target), false);
-            } else if matches!(op.operation(), Some("cbz" | "cbnz")) {
+            } else if op.has_operands() && decode::expressions(&op.inst).next().is_some() && op.inst.memory.is_none() {
                 return Err(Trouble::new(source[op.item].line, "a short branch leaves it"));
             }
         }

@@ -3,13 +3,12 @@
 use std::collections::VecDeque;
 
 use pipewright::code::{Flow, Inst, Role, Space};
-use pipewright_mdl::RegSet;
+use pipewright_mdl::{FieldKind, RegSet};
 
-use super::tables::COMPUTED;
 use super::{Control, Op, Text, Trouble};
 use crate::arm::condition::Condition;
 use crate::arm::decode::{self, Lexicon, Spelling};
-use crate::arm::registers::{self, Arm, FP, LR, PC, SP, meet};
+use crate::arm::registers::{self, Arm, PC, SP, meet};
 use crate::arm::source::{Item, ItemId, Kind, Mode, Routine, Source, ids, mentions, word};
 
 pub(super) struct Instructions {
@@ -81,7 +80,7 @@ fn unknown(lexicon: &Lexicon<'_>, item: &Item<'_>, condition: Option<Condition>)
 
 fn known(lexicon: &Lexicon<'_>, source: &Source<'_>, mut inst: Inst, spelling: Spelling) -> Result<Op, &'static str> {
     let (arm, at) = (lexicon.arm, lexicon.at);
-    let (insn, pc) = (decode::insn(arm, &inst), arm.cores([PC]));
+    let pc = arm.cores([PC]);
     if is_unpredictable(arm, &inst) {
         return Err("an instruction has one register in two roles, which ARM makes unpredictable");
     }
@@ -95,7 +94,7 @@ fn known(lexicon: &Lexicon<'_>, source: &Source<'_>, mut inst: Inst, spelling: S
             is_local |= is_local_name;
         }
     }
-    let control = control(lexicon, &inst, &spelling)?;
+    let control = super::control::of(lexicon, &inst, &spelling)?;
     let reads_pc = inst.inputs().any(|operand| operand.role != Role::Merge && meet(registers::units(operand.part), pc));
     let label = reads_pc.then(|| own_label(source, at, &inst)).flatten();
     if reads_pc && label.is_none() && control != Control::Computed {
@@ -108,12 +107,7 @@ fn known(lexicon: &Lexicon<'_>, source: &Source<'_>, mut inst: Inst, spelling: S
     if let Some(access) = inst.memory.as_mut().filter(|_| is_constant) {
         access.space = Space::Constant;
     }
-    // What these ask of their registers is more than a class can say.
-    let is_thumb = source[at].mode.is_thumb;
-    let read = || inst.operands.iter().filter(|operand| operand.role == Role::Read);
-    let adds_to_sp = inst.memory.is_none() && read().count() > 1 && meet(super::union(read()), arm.cores([SP]));
-    let is_rigid = matches!(insn, "load_many" | "store_many" | "pop" | "push" | "fp_pop" | "fp_push")
-        || if is_thumb { spelling.operation == "muls" || reads_pc || adds_to_sp } else { insn.ends_with("_pair") };
+    let is_rigid = is_rigid(arm, &inst, &spelling, source[at].mode.is_thumb);
     let mut op = Op::new(at, inst, Text::Spelled(spelling), control);
     // An instruction with fixed registers is never repeated elsewhere.
     op.is_pinned |= is_rigid || is_local;
@@ -121,10 +115,31 @@ fn known(lexicon: &Lexicon<'_>, source: &Source<'_>, mut inst: Inst, spelling: S
     Ok(op)
 }
 
+/// Whether `inst` asks more of its registers than a class can say, so that it has to keep them.
+fn is_rigid(arm: &Arm<'_>, inst: &Inst, spelling: &Spelling, is_thumb: bool) -> bool {
+    let fields = decode::form(arm, inst).map_or(&[][..], |form| &form.fields);
+    // A list of core registers is moved in the order of their numbers, and an unwinder is told what a push holds.
+    let is_list = fields.iter().any(|field| match field.kind {
+        FieldKind::List { class, .. } => meet(arm.machine[class].starts, arm.cores(0..=PC)),
+        FieldKind::Implied(register, _) => register == arm.r(SP),
+        _ => false,
+    });
+    let read = super::union(decode::read(inst));
+    if is_thumb {
+        let adds_to_sp = inst.memory.is_none() && decode::read(inst).count() > 1 && meet(read, arm.cores([SP]));
+        is_list || adds_to_sp || meet(read, arm.cores([PC])) || spelling.operation == "muls"
+    } else {
+        // A doubleword is an even register and the next one.
+        let cores = decode::data(inst).filter(|operand| inst.memory.is_some() && arm.core_of(operand.part).is_some());
+        let is_exclusive_pair =
+            decode::has_tag(arm, inst, "exclusive") && (inst.outputs().count() > 1 || decode::read(inst).count() > 2);
+        is_list || cores.count() > 1 || is_exclusive_pair
+    }
+}
+
 /// Whether two results share a register, or an [early](decode::is_early) one shares a register with an input.
 fn is_unpredictable(arm: &Arm<'_>, inst: &Inst) -> bool {
-    let inputs = inst.operands.iter().filter(|operand| operand.role == Role::Read);
-    let mut taken = if decode::is_early(arm, inst) { super::union(inputs) } else { RegSet::EMPTY };
+    let mut taken = if decode::is_early(arm, inst) { super::union(decode::read(inst)) } else { RegSet::EMPTY };
     let mut results = inst.operands.iter().filter(|operand| operand.role.writes());
     results.any(|result| {
         let (before, own) = (taken, registers::units(result.part));
@@ -133,44 +148,12 @@ fn is_unpredictable(arm: &Arm<'_>, inst: &Inst) -> bool {
     })
 }
 
-fn control(lexicon: &Lexicon<'_>, inst: &Inst, spelling: &Spelling) -> Result<Control, &'static str> {
-    let arm = lexicon.arm;
-    let label = || {
-        let text = decode::expressions(inst).next().map_or("", |expression| &expression.text);
-        let (name, rest) = word(text);
-        let label = lexicon.symbols.label(name, lexicon.at);
-        let is_exact = label.is_none() || rest.is_empty() || rest.starts_with('(');
-        is_exact.then_some(label).ok_or("it branches to a distance from a label")
-    };
-    let mut read = inst.operands.iter().filter(|operand| matches!(operand.role, Role::Read | Role::Modify));
-    let (from, index) = (read.next().and_then(|operand| arm.core_of(operand.part)), read.next());
-    let writes_pc = meet(super::union(inst.outputs()), arm.cores([PC]));
-    Ok(match (decode::insn(arm, inst), from) {
-        ("jump" | "jump_if_zero", _) => Control::TailCall(label()?),
-        ("subroutine", _) => Control::Call(label()?),
-        ("subroutine_register", _) => Control::Call(None),
-        ("jump_table", _) => Control::Computed,
-        ("jump_register", Some(LR)) => Control::Return,
-        ("jump_register", _) => Control::TailCall(None),
-        _ if !writes_pc => Control::Continue,
-        ("pop" | "load_many" | "load", Some(SP)) | ("load_many", Some(FP)) if index.is_none() => Control::Return,
-        ("load_many" | "load", _) if index.is_none() && from != Some(PC) => Control::TailCall(None),
-        ("move", Some(from))
-            if spelling.operation == "mov" && inst.result(0).is_some_and(|to| to.as_operand().is_some()) =>
-        {
-            if from == LR { Control::Return } else { Control::TailCall(None) }
-        }
-        ("load" | "sum", _) if index.is_some() && matches!(&*spelling.operation, "ldr" | "add") => Control::Computed,
-        _ => return Err(COMPUTED),
-    })
-}
-
 /// The label at the instruction, if the pc that it reads is only added to a register, as in position-independent code.
 fn own_label(source: &Source<'_>, at: ItemId, inst: &Inst) -> Option<ItemId> {
     let before = ids(ItemId::new(0)..at).rev();
     let mut labels = before.take_while(|&id| matches!(source[id].kind, Kind::Label | Kind::Blank | Kind::Location));
     let is_used = |&id: &ItemId| source.symbols.uses(id).iter().any(|used| used.offset != 0);
-    let adds_register = inst.operands.iter().filter(|operand| operand.role == Role::Read).count() == 2;
+    let adds_register = decode::read(inst).count() == 2;
     labels.find(|id| is_used(id) && !source.symbols.is_entry(source[*id].name)).filter(|_| adds_register)
 }
 

@@ -2,6 +2,8 @@
 
 mod blocks;
 mod classify;
+mod control;
+mod fixups;
 mod tables;
 
 use std::ops::Range;
@@ -190,8 +192,13 @@ impl Op {
 
     /// Whether the next instruction of the code can follow it. A branch with an operand tests that.
     pub fn falls_through(&self) -> bool {
-        let is_tested = matches!(self.control, Control::Jump(_)) && !self.inst.operands.is_empty();
+        let is_tested = matches!(self.control, Control::Jump(_)) && self.has_operands();
         !self.is_terminator() || self.inst.guard.is_some() || is_tested
+    }
+
+    /// Whether it has a register other than the flags that its condition tests.
+    pub fn has_operands(&self) -> bool {
+        decode::unguarded(&self.inst).next().is_some()
     }
 
     pub fn written(&self) -> RegSet {
@@ -225,11 +232,19 @@ impl Body {
     pub fn read(arm: &Arm<'_>, source: &Source<'_>, routine: &Routine) -> Result<Self, Trouble> {
         let mut found = classify::instructions(arm, source, routine)?;
         tables::attach(arm, source, &mut found.ops)?;
-        blocks::cut(arm, source, routine, found)
+        let fixup = fixups::pin(source, routine, &mut found.ops)?;
+        let mut body = blocks::cut(arm, source, routine, found)?;
+        body.caution = body.caution.or(fixup);
+        Ok(body)
     }
 
     pub fn ops(&self) -> impl Iterator<Item = &Op> + Clone {
         self.stretches.iter().flat_map(|stretch| &stretch.ops)
+    }
+
+    /// The registers that are in `set` for any instruction.
+    pub fn all(&self, set: fn(&Op) -> RegSet) -> RegSet {
+        self.ops().fold(RegSet::EMPTY, |all, op| all | set(op))
     }
 
     pub fn successors(&self, id: StretchId) -> impl Iterator<Item = StretchId> + use<> {
@@ -263,7 +278,7 @@ impl Body {
 
     /// Whether it has an instruction that only NEON has, and not VFP.
     pub fn uses_neon(&self, arm: &Arm<'_>) -> bool {
-        let families = ["vec_", "perm_", "stream_", "lane_load", "lane_store", "spread_"];
-        self.ops().map(|op| decode::insn(arm, &op.inst)).any(|insn| families.iter().any(|name| insn.starts_with(name)))
+        let names_quad = |op: &Op| op.inst.operands.iter().any(|operand| operand.class == Some(arm.q_class));
+        self.ops().any(|op| names_quad(op) || decode::has_tag(arm, &op.inst, "needs_neon"))
     }
 }

@@ -4,8 +4,6 @@
 //! branches whose length a comparison has just checked. Those places become ways into the routine from outside, so
 //! its registers stay as they are.
 
-use pipewright::code::Role;
-
 use super::{Control, Op, Trouble};
 use crate::arm::condition::Condition;
 use crate::arm::decode;
@@ -22,9 +20,9 @@ pub(super) const COMPUTED: &str = "it has a computed jump";
 pub(super) fn attach(arm: &Arm<'_>, source: &Source<'_>, ops: &mut [Op]) -> Result<(), Trouble> {
     for position in 0..ops.len() {
         let jump = &ops[position];
-        let mut read = jump.inst.operands.iter().filter(|operand| operand.role == Role::Read);
-        if jump.control == Control::Computed && read.any(|operand| arm.core_of(operand.part) == Some(PC)) {
-            let length = row_of_branches(arm, ops, position).or_else(|| table_of_labels(source, &ops[position..]));
+        let reads_pc = decode::read(&jump.inst).any(|operand| arm.core_of(operand.part) == Some(PC));
+        if jump.control == Control::Computed && reads_pc {
+            let length = row_of_branches(ops, position).or_else(|| table_of_labels(source, &ops[position..]));
             let length = length.ok_or_else(|| Trouble::new(source[jump.item].line, COMPUTED))?;
             ops[position..=position + length].iter_mut().for_each(|op| op.holds_next = true);
         }
@@ -33,16 +31,16 @@ pub(super) fn attach(arm: &Arm<'_>, source: &Source<'_>, ops: &mut [Op]) -> Resu
 }
 
 /// The number of branches after `cmp r0, #n` and `addls pc, pc, r0, lsl #2`: one for each case, and the default.
-fn row_of_branches(arm: &Arm<'_>, ops: &[Op], position: usize) -> Option<usize> {
+fn row_of_branches(ops: &[Op], position: usize) -> Option<usize> {
     let (test, jump) = (&ops[position.checked_sub(1)?], &ops[position]);
     let is_checked = test.operation() == Some("cmp")
         && test.condition().is_none()
         && jump.condition().map(Condition::name) == Some("ls")
         && jump.inst.operands.get(2).map(|index| index.part) == Some(test.inst.operands[0].part);
     let constant = |op: &Op| decode::expressions(&op.inst).next()?.value;
-    let has_constant = test.inst.operands.iter().filter(|operand| operand.role == Role::Read).count() == 1;
+    let has_constant = decode::read(&test.inst).count() == 1;
     let length = usize::try_from(constant(test)?).ok()?.checked_add(2)?;
-    let is_branch = |op: &Op| decode::insn(arm, &op.inst) == "jump" && op.condition().is_none();
+    let is_branch = |op: &Op| matches!(op.control, Control::TailCall(_)) && op.inst.operands.is_empty();
     let is_row = ops[position + 1..].get(..length)?.iter().all(is_branch);
     (is_checked && has_constant && jump.operation() == Some("add") && constant(jump) == Some(2) && is_row)
         .then_some(length)

@@ -75,14 +75,19 @@ pub(super) fn form<'m>(arm: &Arm<'m>, inst: &Inst) -> Option<&'m Form> {
     instruction::statement(inst).map(|statement| &arm.machine[statement.form])
 }
 
-/// The name of the `insn` that `inst` is a form of.
-pub(super) fn insn<'m>(arm: &Arm<'m>, inst: &Inst) -> &'m str {
-    form(arm, inst).map_or("", |form| &form.name)
+/// Whether the results of `inst` may not share a register with its inputs, as the status of an exclusive store may not.
+pub(super) fn is_early(arm: &Arm<'_>, inst: &Inst) -> bool {
+    has_tag(arm, inst, "exclusive") && read(inst).count() > 1
 }
 
-/// Whether the results of `inst` may not share a register with its inputs.
-pub(super) fn is_early(arm: &Arm<'_>, inst: &Inst) -> bool {
-    insn(arm, inst) == "store_locked"
+/// The operands that `inst` computes with and leaves unchanged.
+pub(super) fn read(inst: &Inst) -> impl Iterator<Item = &Operand> + Clone {
+    inst.operands.iter().filter(|operand| operand.role == Role::Read)
+}
+
+/// The operands of `inst` other than the flags that its condition tests.
+pub(super) fn unguarded(inst: &Inst) -> impl Iterator<Item = &Operand> + Clone {
+    inst.operands.iter().filter(|operand| operand.role != Role::Guard)
 }
 
 pub(super) fn has_tag(arm: &Arm<'_>, inst: &Inst, tag: &str) -> bool {

@@ -1,18 +1,22 @@
 //! Replaces instructions whose encodings tie their registers down with others that do not.
 
+use pipewright::code::{Flow, Space};
+
 use crate::arm::body::{Body, Control, Op};
 use crate::arm::decode;
 use crate::arm::registers::{Arm, PC, SP, meet};
+use crate::arm::restrictions::Restrictions;
 
 /// The most registers of a transfer that is taken apart. A longer one saves more slots than its freedom is worth.
 const SHORT_LIST: usize = 4;
 
 /// Needs [`Op::live_after`]. Returns whether there are more instructions now.
-pub(super) fn loosen(arm: &Arm<'_>, body: &mut Body) -> bool {
+pub(super) fn loosen(arm: &Arm<'_>, body: &mut Body, restrictions: &Restrictions) -> bool {
     let mut has_grown = false;
     body.rewrite(|op, ops| {
-        let is_free = op.is_pinned && op.control == Control::Continue && !op.is_described;
-        match is_free.then(|| singles(arm, &op).or_else(|| plain_multiply(arm, &op))).flatten() {
+        let is_free =
+            op.is_pinned && op.control == Control::Continue && !op.is_described && op.inst.flow == Flow::Continue;
+        match is_free.then(|| singles(arm, &op, restrictions).or_else(|| plain_multiply(arm, &op))).flatten() {
             Some(parts) => {
                 has_grown |= parts.len() > 1;
                 ops.extend(parts);
@@ -25,8 +29,12 @@ pub(super) fn loosen(arm: &Arm<'_>, body: &mut Body) -> bool {
 }
 
 /// A load or a store for each register of a short `ldm`, `stm`, `ldrd` or `strd` at a constant offset.
-fn singles(arm: &Arm<'_>, op: &Op) -> Option<Vec<Op>> {
+fn singles(arm: &Arm<'_>, op: &Op, restrictions: &Restrictions) -> Option<Vec<Op>> {
     let (inst, access) = (&op.inst, op.inst.memory.as_ref()?);
+    let may_be_atomic = restrictions.keeps_pairs && matches!(op.operation(), Some("ldrd" | "strd"));
+    if may_be_atomic || access.space == Space::Volatile || !decode::has_tag(arm, inst, "verbatim") {
+        return None;
+    }
     let (position, offset) = access.address.as_ref()?.as_sum(32)?.as_offset()?;
     let base = arm.core_of(inst.operands[usize::from(position)].part)?;
     let numbers: Vec<u8> = decode::data(inst).map(|operand| arm.core_of(operand.part)).collect::<Option<_>>()?;

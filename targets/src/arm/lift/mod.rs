@@ -12,6 +12,7 @@ use super::analysis::liveness::{self, Interface};
 use super::body::{Body, Control, Op, StretchId};
 use super::lower::Copies;
 use super::registers::{Arm, LR, PC, SP, meet};
+use super::restrictions::Restrictions;
 use super::source::{Routine, Source};
 
 /// How much of a routine is open to change, beyond the order of its instructions.
@@ -29,6 +30,7 @@ pub(super) struct Lifted<'m> {
     pub function: Function<'m>,
     pub body: Body,
     pub freedom: Freedom,
+    pub restrictions: Restrictions,
     /// The block that each stretch became.
     pub blocks: IndexVec<StretchId, BlockId>,
     /// Where each instruction of the function is in `body`.
@@ -62,20 +64,25 @@ pub(super) fn lift<'m>(
     source: &Source<'_>,
     routine: &Routine,
     mut body: Body,
+    restrictions: Restrictions,
     freedom: Freedom,
 ) -> Option<Lifted<'m>> {
     let uses_neon = body.uses_neon(arm);
     let copies = Copies::new(arm, uses_neon)?;
     let has_d32 = uses_neon || source[routine.code.start].mode.has_d32;
-    let plan = Plan::new(arm, &body, freedom, source.is_hard_float, has_d32);
+    let plan = Plan::new(arm, &body, &restrictions, freedom, has_d32);
     let mut is_reshaped = false;
     if freedom == Freedom::Full {
         dissolve::dissolve(arm, &mut body, &copies, &plan.interface)?;
+        // A new frame sets the frame pointer before anything could read the caller's.
+        if restrictions.record.is_some_and(|record| meet(body.all(Op::named), arm.cores([record.register]))) {
+            return None;
+        }
         is_reshaped = body.ops().flat_map(|op| &op.inst.operands).any(|operand| operand.part.value.index() > 0);
     }
     if freedom != Freedom::Order {
         liveness::annotate(arm, &mut body, &plan.interface);
-        is_reshaped |= loosen::loosen(arm, &mut body);
+        is_reshaped |= loosen::loosen(arm, &mut body, &restrictions);
     }
     let live_in = liveness::annotate(arm, &mut body, &plan.interface);
     let values::Built { mut function, blocks, positions, sp } = values::build(arm, &body, &plan, &copies, live_in)?;
@@ -83,24 +90,28 @@ pub(super) fn lift<'m>(
     if freedom == Freedom::Full {
         function.preserved = (arm.callee_saved() | arm.cores([LR])) & plan.followed;
         function.link = Some(arm.r(LR));
+        // The return restores these although they may not be allocatable, which the checker allows if they are named.
+        for number in restrictions.record.map(|record| record.register).into_iter().chain([LR]) {
+            function.fixed(arm.r_class, arm.r(number).first);
+        }
     }
     function.workload = Workload::Program;
     function.stack = Some(arm.r(SP));
     function.aliasing.keep_loads_coherent();
-    Some(Lifted { function, body, freedom, blocks, positions, sp, copies, is_reshaped })
+    Some(Lifted { function, body, freedom, restrictions, blocks, positions, sp, copies, is_reshaped })
 }
 
 impl Plan {
-    fn new(arm: &Arm<'_>, body: &Body, freedom: Freedom, is_hard_float: bool, has_d32: bool) -> Self {
-        let all = |set: fn(&Op) -> RegSet| body.ops().fold(RegSet::EMPTY, |all, op| all | set(op));
-        let (named, everything) = (all(Op::named), arm.everything());
+    fn new(arm: &Arm<'_>, body: &Body, restrictions: &Restrictions, freedom: Freedom, has_d32: bool) -> Self {
+        let (named, everything) = (body.all(Op::named), arm.everything());
         let followed = if meet(named, arm.vectors()) { everything } else { everything - arm.vectors() };
-        let always_fixed = arm.flags() | arm.cores([SP, PC]);
+        let always_fixed = arm.flags() | arm.cores([SP, PC]) | restrictions.fixed;
         let present = if has_d32 { followed } else { followed - (arm.doubles(16..32) - named) };
-        let results = if body.has_more_results {
+        // Even in a hard-float file, one function may follow the base standard and return a vector in r0 to r3.
+        let results = if body.has_more_results || restrictions.keeps_registers_at_exits {
             arm.caller_saved() - arm.cores([LR])
         } else {
-            arm.cores(if is_hard_float { 0..2 } else { 0..4 }) | arm.doubles(0..8)
+            arm.cores(0..4) | arm.doubles(0..8)
         };
         let interface = |at_call: RegSet, kept: RegSet, link: RegSet, at_end: RegSet| Interface {
             at_call: at_call & followed,
@@ -111,7 +122,7 @@ impl Plan {
         };
         let (none, sp) = (RegSet::EMPTY, arm.cores([SP]));
         let calls = body.ops().any(|op| matches!(op.control, Control::Call(_)));
-        let saved = all(Op::written) | (named & arm.vectors()) | arm.cores(calls.then_some(LR));
+        let saved = body.all(Op::written) | (named & arm.vectors()) | arm.cores(calls.then_some(LR));
         let unsaved = (arm.callee_saved() | arm.cores([LR])) - saved;
         let (interface, fixed) = match freedom {
             // A register that the routine leaves alone may hold a global variable, which a callee then reads.
@@ -119,7 +130,12 @@ impl Plan {
                 (interface(arm.arguments(), sp, none, none), always_fixed | if calls { unsaved } else { none })
             }
             Freedom::Registers => {
-                let interface = interface(arm.arguments() | sp, arm.callee_saved() | sp, arm.cores([LR]), none);
+                let at_call = if restrictions.keeps_registers_at_exits {
+                    everything - arm.cores([LR])
+                } else {
+                    arm.arguments() | sp
+                };
+                let interface = interface(at_call, arm.callee_saved() | sp, arm.cores([LR]), none);
                 (interface, always_fixed | unsaved | frame_pointers(arm, body))
             }
             Freedom::Order => (interface(everything, everything, none, everything), everything | always_fixed),

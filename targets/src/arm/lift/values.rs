@@ -5,7 +5,7 @@
 
 use index_vec::IndexVec;
 use pipewright::code::{BlockId, Flow, Function, Guard, Inst, InstId, Operand, Part, Role, Test, Value};
-use pipewright_mdl::{RegSet, Register};
+use pipewright_mdl::{Formula, RegSet, Register};
 use rustc_hash::FxHashMap;
 
 use super::Plan;
@@ -60,6 +60,11 @@ pub(super) fn build<'m>(
     for (block, target) in branches {
         let branch = builder.function[block].insts.last_mut()?;
         branch.flow = instruction::branch_to(arm.machine, branch, blocks[target]);
+        // A branch with a register tests it in some way, even if its description does not say how.
+        let tested = branch.operands.iter().position(|operand| matches!(operand.role, Role::Read | Role::Modify));
+        if let Flow::Branch { condition: condition @ None, .. } = &mut branch.flow {
+            *condition = tested.map(|position| Formula::operand(position as u8));
+        }
     }
     let sp = builder.fixed(arm.r(SP));
     Some(Built { function: builder.function, blocks, positions, sp })

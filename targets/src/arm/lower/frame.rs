@@ -1,10 +1,11 @@
-//! Builds the frame. From the caller's sp downwards it holds core registers, D registers and the spill area.
+//! Builds the frame. From the caller's sp downwards it holds any frame record, core registers, D registers and the spill area.
 
 use index_vec::{IndexVec, index_vec};
 use pipewright::Frame;
 use pipewright::code::{BlockId, Flow, Function, Inst, Origin, Reason, Role, Space};
 use pipewright_mdl::{RegSet, Register};
 
+use crate::arm::analysis::FrameRecord;
 use crate::arm::body::Control;
 use crate::arm::condition::Condition;
 use crate::arm::decode;
@@ -17,8 +18,16 @@ const EARLY_BLOCKS: usize = 8;
 
 pub(super) fn build(arm: &Arm<'_>, lifted: &Lifted<'_>, function: &mut Function<'_>, frame: &Frame) -> Option<()> {
     let calls = function.insts().any(|inst| matches!(inst.flow, Flow::Call(_)));
-    let builder = Builder { arm, lifted, layout: Layout::of(arm, frame, calls, function.allocatable) };
-    let (start, is_framed) = extent(function, frame.saved);
+    let layout = Layout::of(arm, frame, lifted.restrictions.record, calls, function.allocatable);
+    // One `vpush` saves a whole range, and a reserved register must not even be saved.
+    if meet(arm.doubles(layout.doubles.clone()), lifted.restrictions.reserved) {
+        return None;
+    }
+    let (start, is_framed) = match layout.record {
+        Some(_) => (Function::ENTRY, index_vec![true; function.blocks.len()]),
+        None => extent(function, frame.saved),
+    };
+    let builder = Builder { arm, lifted, layout };
     let blocks: Vec<BlockId> = function.layout().collect();
     // A conditional return that takes several instructions goes here, out of the way.
     let aside = blocks.iter().rev().copied().find(|&block| !function[block].falls_through())?;
@@ -30,13 +39,19 @@ pub(super) fn build(arm: &Arm<'_>, lifted: &Lifted<'_>, function: &mut Function<
             builder.leave(function, block, exit, is_framed[block], aside)?;
         }
     }
-    let prologue = builder.layout.steps(arm, ["push", "vpush", "sub"]);
+    let mut prologue = builder.layout.steps(arm, ["push", "vpush", "sub"]);
+    if let Some(FrameRecord { register, offset, .. }) = builder.layout.record {
+        prologue.insert(1, format!("add r{register}, sp, #{}", offset.unwrap_or(0)));
+    }
     let prologue: Vec<Inst> = prologue.iter().map(|text| builder.assemble(function, text)).collect::<Option<_>>()?;
     function[start].insts.splice(..0, prologue);
     Some(())
 }
 
 struct Layout {
+    record: Option<FrameRecord>,
+    /// The registers of the record, which have a `push` of their own so that they are neighbours.
+    recorded: Vec<u8>,
     cores: Vec<u8>,
     doubles: std::ops::Range<u8>,
     /// A word that neither `push` nor the immediate for the locals has room for.
@@ -45,8 +60,11 @@ struct Layout {
 }
 
 impl Layout {
-    fn of(arm: &Arm<'_>, frame: &Frame, calls: bool, allocatable: RegSet) -> Self {
-        let mut cores: Vec<u8> = frame.saved.iter().filter_map(|unit| arm.core_number(unit)).collect();
+    fn of(arm: &Arm<'_>, frame: &Frame, record: Option<FrameRecord>, calls: bool, allocatable: RegSet) -> Self {
+        let recorded = record
+            .map_or(Vec::new(), |record| [record.register].into_iter().chain(record.has_link.then_some(LR)).collect());
+        let others = frame.saved - arm.cores(recorded.iter().copied());
+        let mut cores: Vec<u8> = others.iter().filter_map(|unit| arm.core_number(unit)).collect();
         let mut doubles = frame.saved.iter().filter_map(|unit| arm.vector_lane(unit)).map(|lane| lane / 2);
         let doubles = doubles.next().map_or(0..0, |first| first..doubles.last().unwrap_or(first) + 1);
         // An immediate is 8 bits at an even position.
@@ -54,8 +72,10 @@ impl Layout {
         let mut locals = frame.spill_bytes.next_multiple_of(unit.max(8));
         // A callee, and any D register in memory, wants sp at a multiple of 8.
         let mut padding = 0;
-        if cores.len() % 2 == 1 && (calls || locals > 0 || !doubles.is_empty()) {
-            let is_spare = |&number: &u8| !cores.contains(&number) && allocatable.contains(arm.r(number).first);
+        if (recorded.len() + cores.len()) % 2 == 1 && (calls || locals > 0 || !doubles.is_empty()) {
+            let is_spare = |&number: &u8| {
+                !cores.contains(&number) && !recorded.contains(&number) && allocatable.contains(arm.r(number).first)
+            };
             match [LR].into_iter().chain(4..=FP).find(is_spare) {
                 _ if (1..1016).contains(&locals) => locals += 4,
                 Some(spare) => cores.push(spare),
@@ -63,23 +83,35 @@ impl Layout {
             }
         }
         cores.sort_unstable();
-        Self { cores, doubles, padding, locals }
+        Self { record, recorded, cores, doubles, padding, locals }
+    }
+
+    /// The core registers of the epilogue's last `pop`.
+    fn last_popped(&self) -> &[u8] {
+        if self.recorded.is_empty() { &self.cores } else { &self.recorded }
     }
 
     fn bytes(&self) -> i64 {
-        (4 * self.cores.len() + 8 * self.doubles.len()) as i64 + i64::from(self.padding + self.locals)
+        (4 * (self.recorded.len() + self.cores.len()) + 8 * self.doubles.len()) as i64
+            + i64::from(self.padding + self.locals)
     }
 
     /// The instructions of the prologue, or those that undo them, in the prologue's order.
     fn steps(&self, arm: &Arm<'_>, [core, vector, adjust]: [&str; 3]) -> Vec<String> {
-        let cores: Vec<&str> = self.cores.iter().map(|&number| arm.name(arm.r(number))).collect();
+        let names = |cores: &[u8]| cores.iter().map(|&number| arm.name(arm.r(number))).collect();
         let doubles: Vec<&str> = self.doubles.clone().map(|number| arm.name(arm.d(number))).collect();
         let list = |verb, names: Vec<&str>| (!names.is_empty()).then(|| format!("{verb} {{{}}}", names.join(", ")));
         let room = |bytes: u32| (bytes > 0).then(|| format!("{adjust} sp, sp, #{bytes}"));
-        [list(core, cores), list(vector, doubles), room(self.padding), room(self.locals)]
-            .into_iter()
-            .flatten()
-            .collect()
+        [
+            list(core, names(&self.recorded)),
+            list(core, names(&self.cores)),
+            list(vector, doubles),
+            room(self.padding),
+            room(self.locals),
+        ]
+        .into_iter()
+        .flatten()
+        .collect()
     }
 }
 
@@ -177,7 +209,7 @@ impl Builder<'_> {
         let (guard, Origin::Source(id)) = (exit.guard, exit.origin) else { return None };
         if self.lifted.op(id).control == Control::Return {
             // This one is printed with pc for lr.
-            let pop = epilogue.pop_if(|_| self.layout.cores.contains(&LR));
+            let pop = epilogue.pop_if(|_| self.layout.last_popped().contains(&LR));
             let mut real = pop.or_else(|| self.assemble(function, "bx lr"))?;
             if let Some(guard) = guard.filter(|_| epilogue.is_empty()) {
                 real = real.guarded(guard);

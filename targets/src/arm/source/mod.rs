@@ -25,12 +25,17 @@ pub(super) fn ids(range: std::ops::Range<ItemId>) -> impl DoubleEndedIterator<It
     (range.start.index()..range.end.index()).map(ItemId::new)
 }
 
+#[derive(Default)]
 pub(super) struct Source<'s> {
     pub items: IndexVec<ItemId, Item<'s>>,
     pub symbols: Symbols<'s>,
     pub routines: Vec<Routine>,
-    /// Whether it declares that floating-point and vector values are passed in VFP registers.
-    pub is_hard_float: bool,
+    /// Whether it declares that r9 is the static base, the thread pointer, or not to be used.
+    pub reserves_r9: bool,
+    /// Whether it is for an architecture on which `ldrd` and `strd` may be atomic.
+    pub has_atomic_pairs: bool,
+    /// Whether it was compiled with the stack protector.
+    pub has_stack_protector: bool,
 }
 
 /// A label, a statement or a line without code.

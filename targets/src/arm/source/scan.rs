@@ -1,22 +1,26 @@
 //! Follows the directives from the top of the file to its end.
 
-use index_vec::IndexVec;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::symbols::Meaning;
-use super::{Item, ItemId, Kind, Mode, Opacity, Source, Symbols, word};
+use super::{Item, ItemId, Kind, Mode, Opacity, Source, word};
 use crate::Message;
 use crate::arm::decode::Lexicon;
 use crate::arm::registers::Arm;
 use crate::gnu::{cuts, is_data, is_for_preprocessor};
 
 const EHABI: &[&str] = &[".save", ".vsave", ".pad", ".setfp", ".movsp", ".unwind_raw"];
+/// Directives that define the symbol which they name first, as their second operand says.
+const DEFINITIONS: &[&str] = &[".set", ".equ", ".equiv", ".eqv", ".thumb_set", ".weakref"];
+/// Directives that define it as the address of new storage.
+const COMMONS: &[&str] = &[".comm", ".common", ".lcomm", ".tls_common"];
+/// The value of the attribute `Tag_CPU_arch` for ARMv8-A. Those of later architectures are greater.
+const ARMV8: u32 = 14;
 /// Directives that only TI's tools have.
 const TI: &[&str] = &[".cproc", ".proc", ".endproc", ".reg", ".trip", ".sect"];
 
 pub(super) fn scan<'s>(arm: &Arm<'_>, text: &'s str, code: &'s str) -> Result<Source<'s>, Message> {
-    let source =
-        Source { items: IndexVec::new(), symbols: Symbols::default(), routines: Vec::new(), is_hard_float: false };
+    let source = Source { has_stack_protector: code.contains("__stack_chk_"), ..Source::default() };
     let mut scanner = Scanner { arm, source, state: State::default() };
     scanner.state.sections.insert((".text", "0"), 0);
     let mut line = 1;
@@ -133,14 +137,17 @@ impl<'s> Scanner<'_, 's> {
         } else {
             let (name, value) = match item.operands.strip_prefix('=') {
                 Some(value) => (item.name, value.trim_start_matches('=')),
-                None if [".set", ".equ", ".equiv", ".eqv"].iter().any(|name| item.is(name)) => {
+                None if COMMONS.iter().any(|name| item.is(name)) => (second, ""),
+                None if DEFINITIONS.iter().any(|name| item.is(name)) => {
                     (second, rest.trim_ascii_start().strip_prefix(',').unwrap_or(rest))
                 }
                 None => return None,
             };
             let names_here = super::mentions(value).any(|(name, _)| name == ".");
             let kind = if names_here { Kind::Opaque(Opacity::NamesAddress) } else { Kind::Directive };
-            (name, lexicon.value(value).map_or(Meaning::Unknown, Meaning::Number), kind)
+            let meaning = lexicon.value(value).map_or(Meaning::Unknown, Meaning::Number);
+            self.source.symbols.equate(name, value.trim_ascii());
+            (name, meaning, kind)
         };
         if self.state.open.is_empty() {
             self.source.symbols.define(name, id, meaning, kind == Kind::Alias);
@@ -200,10 +207,20 @@ impl<'s> Scanner<'_, 's> {
             ".code" => state.mode.is_thumb = first == "16",
             ".thumb_func" => (state.mode.is_thumb, state.is_function_next) = (true, true),
             ".syntax" => state.mode.is_unified = lower() == "unified",
-            ".arch" | ".cpu" => state.mode.lacks_thumb2 = lacks_thumb2(&lower()),
+            ".arch" | ".cpu" => {
+                state.mode.lacks_thumb2 = lacks_thumb2(&lower());
+                self.source.has_atomic_pairs |= !lacks_large_addresses(&lower());
+            }
+            ".arch_extension" => self.source.has_atomic_pairs |= lower() == "virt",
             ".fpu" => state.mode.has_d32 = lower().contains("neon") || ["vfpv3", "vfpv4"].contains(&&*lower()),
-            ".eabi_attribute" if ["28", "Tag_ABI_VFP_args"].contains(&first) => {
-                self.source.is_hard_float = arguments.next() == Some("1");
+            ".eabi_attribute" if ["68", "Tag_Virtualization_use"].contains(&first) => {
+                self.source.has_atomic_pairs |= matches!(arguments.next(), Some("2" | "3"));
+            }
+            ".eabi_attribute" if ["6", "Tag_CPU_arch"].contains(&first) => {
+                self.source.has_atomic_pairs |= arguments.next().and_then(|number| number.parse().ok()) >= Some(ARMV8);
+            }
+            ".eabi_attribute" if ["14", "Tag_ABI_PCS_R9_use"].contains(&first) => {
+                self.source.reserves_r9 = arguments.next() != Some("0");
             }
 
             ".global" | ".globl" | ".weak" => {
@@ -246,4 +263,11 @@ fn lacks_thumb2(name: &str) -> bool {
     let is_small = ["cortex-m0", "cortex-m1", "cortex-m23", "armv8-m.base"].iter().any(|small| name.starts_with(small));
     let is_recent = ["armv7", "armv8", "armv9", "cortex", "generic"].iter().any(|recent| name.starts_with(recent));
     is_small || !(is_recent || name.contains("t2"))
+}
+
+/// Whether the architecture or the core of this name is known to lack LPAE, which makes `ldrd` and `strd` atomic.
+fn lacks_large_addresses(name: &str) -> bool {
+    let name = name.split('+').next().unwrap_or(name);
+    let is_old = name.starts_with("arm") && !["armv7ve", "armv8", "armv9"].iter().any(|new| name.starts_with(new));
+    is_old || ["cortex-a5", "cortex-a8", "cortex-a9", "generic"].contains(&name) || name.starts_with("cortex-m")
 }

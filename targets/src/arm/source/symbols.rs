@@ -33,6 +33,8 @@ pub(in crate::arm) struct Symbols<'s> {
     /// What `.req` and `.set` made of each name, in order.
     aliases: FxHashMap<String, Vec<(ItemId, Meaning)>>,
     numbers: FxHashMap<String, Vec<(ItemId, Meaning)>>,
+    /// The expression that each name was last set to.
+    equated: FxHashMap<&'s str, &'s str>,
     /// Names that a macro or a conditional defines, in lower case.
     obscure: FxHashSet<String>,
     functions: FxHashSet<&'s str>,
@@ -56,6 +58,10 @@ impl<'s> Symbols<'s> {
                 history.push((at, meaning));
             }
         }
+    }
+
+    pub(super) fn equate(&mut self, name: &'s str, expression: &'s str) {
+        self.equated.insert(name, expression);
     }
 
     pub(super) fn obscure(&mut self, name: &str) {
@@ -115,6 +121,12 @@ impl<'s> Symbols<'s> {
     /// The label that `name` refers to at `at`.
     pub fn label(&self, name: &str, at: ItemId) -> Option<ItemId> {
         self.labels.resolve(name, at)
+    }
+
+    /// The label that a branch to `name` at `at` comes to, also if `name` is set to another symbol.
+    pub fn target(&self, name: &str, at: ItemId) -> Option<ItemId> {
+        let chain = std::iter::successors(Some(name), |name| self.equated.get(name).copied());
+        chain.take(self.equated.len() + 1).find_map(|name| self.label(name, at))
     }
 
     pub fn uses(&self, label: ItemId) -> &[Use] {

@@ -317,10 +317,13 @@ impl<'a> Writer<'a> {
         let operands = match (&inst.flow, op) {
             (Flow::Branch { target, .. }, None) => self.exit(*target),
             (Flow::Return, _) => printed.replace("lr}", "pc}"),
-            _ if decode::insn(arm, inst) == "fp_fixed" => format!("{}, {printed}", word(&printed).0),
+            // A conversion to or from fixed point names its one register twice.
+            _ if spelling.operation == "vcvt" && decode::unguarded(inst).count() == 1 => {
+                format!("{}, {printed}", word(&printed).0)
+            }
             _ => printed,
         };
-        let is_near = decode::has_tag(arm, inst, "literal") || decode::insn(arm, inst) == "jump_if_zero";
+        let is_near = decode::has_tag(arm, inst, "literal") || matches!(&*spelling.operation, "cbz" | "cbnz");
         let reference =
             op.filter(|_| is_near).zip(decode::expressions(inst).last()).map(|(op, expression)| Reference {
                 item: op.item,

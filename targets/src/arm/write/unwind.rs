@@ -84,10 +84,12 @@ impl<'a> Unwinder<'a> {
     pub fn step(&mut self, inst: &Inst) -> (String, String) {
         let Some(rules) = self.after(&self.stated, inst) else { return Default::default() };
         let names: Vec<&str> = self.moved(inst).map(|register| self.arm.name(register)).collect();
-        let before = match (rules.depth - self.stated.depth, decode::insn(self.arm, inst)) {
+        let before = match (rules.depth - self.stated.depth, self.moved(inst).next()) {
             (bytes, _) if bytes <= 0 || !self.mode.has_ehabi => String::new(),
-            (_, "push") => format!("\t.save {{{}}}\n", names.join(", ")),
-            (_, "fp_push") => format!("\t.vsave {{{}}}\n", names.join(", ")),
+            (_, Some(first)) if self.arm.core_number(first.first).is_some() => {
+                format!("\t.save {{{}}}\n", names.join(", "))
+            }
+            (_, Some(_)) => format!("\t.vsave {{{}}}\n", names.join(", ")),
             (bytes, _) => format!("\t.pad #{bytes}\n"),
         };
         (before, self.state(rules))

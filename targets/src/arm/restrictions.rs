@@ -1,0 +1,105 @@
+//! What the options, the description and the file forbid in a routine, beyond changing its results.
+
+use pipewright::code::Space;
+use pipewright_mdl::{RegSet, Register};
+
+use super::analysis::conventions::Reading;
+use super::analysis::stack::Stack;
+use super::analysis::{FrameRecord, hardening};
+use super::body::{Body, Op, StackUse};
+use super::registers::{Arm, LR, PC, SP, meet};
+use super::source::Source;
+use crate::{Memory, Message, Settings};
+
+/// The static base, or the thread pointer, on the platforms that have one.
+const PLATFORM_REGISTER: u8 = 9;
+
+/// The restrictions on a whole file, or on one of its routines.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Restrictions {
+    /// The registers that only the source's own instructions may write.
+    pub reserved: RegSet,
+    /// The registers that hold just what they hold in the source. They include the reserved ones.
+    pub fixed: RegSet,
+    /// The frame pointers that the file's routines chain together. A routine that leaves one alone goes on doing so.
+    chained: RegSet,
+    /// The record that a new frame has to start with.
+    pub record: Option<FrameRecord>,
+    /// Whether the frame has to stay as it is.
+    pub keeps_frame: bool,
+    /// Whether an `ldrd` or an `strd` has to stay one access.
+    pub keeps_pairs: bool,
+    /// Whether all accesses keep their order and their width.
+    pub is_ordered: bool,
+    /// Whether every register has to hold at each call and return what it does in the source. Then a register that the
+    /// source clears is clear, and no other has a secret left in it.
+    pub keeps_registers_at_exits: bool,
+}
+
+impl Restrictions {
+    /// # Errors
+    ///
+    /// If `settings` reserve a register that the machine does not have.
+    pub fn of_file(
+        arm: &Arm<'_>,
+        source: &Source<'_>,
+        readings: &[Reading],
+        settings: &Settings,
+    ) -> Result<Self, Message> {
+        let declared = arm.machine.registers.reserved | arm.cores(source.reserves_r9.then_some(PLATFORM_REGISTER));
+        let reserved = (declared | settings.reserved_units(arm.machine)?) - arm.cores([SP, PC]) - arm.flags();
+        let chains =
+            readings.iter().filter_map(|reading| reading.stack.record).filter(|record| record.offset.is_some());
+        Ok(Self {
+            reserved,
+            fixed: reserved,
+            chained: arm.cores(chains.map(|record| record.register)),
+            record: None,
+            keeps_frame: settings.secrets,
+            keeps_pairs: source.has_atomic_pairs,
+            is_ordered: settings.memory == Memory::Ordered,
+            keeps_registers_at_exits: settings.secrets,
+        })
+    }
+
+    /// The restrictions on `body`, given these on its file. Its accesses that keep their order become volatile.
+    pub fn apply(self, arm: &Arm<'_>, source: &Source<'_>, body: &mut Body, stack: &Stack) -> Self {
+        hardening::order_probes(arm, body);
+        if self.is_ordered {
+            order_accesses(body, stack);
+        }
+        let (named, written) = (body.all(Op::named), body.all(Op::written));
+        let guards = if source.has_stack_protector { hardening::guard_registers(arm, body) } else { RegSet::EMPTY };
+        // Where a record has no return address, whoever walks the stack finds that in lr.
+        let recorded = stack.record.map_or(RegSet::EMPTY, |record| {
+            arm.cores([record.register]) | (arm.cores((!record.has_link).then_some(LR)) - written)
+        });
+        let fixed = self.reserved | guards | recorded | (self.chained - written);
+        Self {
+            fixed: fixed | overlapping_vectors(arm, fixed, named),
+            record: stack.record,
+            keeps_frame: self.keeps_frame || !guards.is_empty() || meet(self.reserved, written),
+            ..self
+        }
+    }
+}
+
+/// Makes every access volatile but those to constants, and to slots that no one else can see.
+fn order_accesses(body: &mut Body, stack: &Stack) {
+    for op in body.stretches.iter_mut().flat_map(|stretch| &mut stretch.ops) {
+        let is_private = !stack.escapes && matches!(op.stack, StackUse::Access { .. });
+        if let Some(access) = op.inst.memory.as_mut().filter(|access| access.space == Space::Any && !is_private) {
+            access.space = Space::Volatile;
+        }
+    }
+}
+
+/// The vector registers that have to be fixed along with `fixed`: an operand is either all fixed or all free.
+///
+/// That is the Q registers that `fixed` has a part of. If one of those is `named`, a list may run on from it into any
+/// other, so then it is all of them.
+fn overlapping_vectors(arm: &Arm<'_>, fixed: RegSet, named: RegSet) -> RegSet {
+    let quads = fixed.iter().filter_map(|unit| arm.vector_lane(unit)).map(|lane| arm.vector(lane / 4 * 4, 4));
+    let quads: RegSet = quads.flat_map(Register::units).collect();
+    if meet(quads, named) { arm.vectors() } else { quads }
+}
