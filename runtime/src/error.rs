@@ -33,6 +33,9 @@ pub enum Error {
     /// The schedule needs an instruction that the [`Lowering`](crate::Lowering) does not provide.
     #[error("the schedule needs {0}, which the target does not provide")]
     NotProvided(&'static str),
+    /// No choice of units was found for a schedule that the automata accepted. This is a fault in Pipewright.
+    #[error("no units were found for {0} in the cycle that it was given")]
+    NoUnits(Origin),
     /// The checker refused every candidate. This is a fault in Pipewright or in a `Lowering`.
     #[error(transparent)]
     Refused(#[from] Violation),
@@ -41,6 +44,6 @@ pub enum Error {
 impl Error {
     /// Whether the fault lies with the scheduler, and not with its input.
     pub fn is_internal(&self) -> bool {
-        matches!(self, Self::Refused(_))
+        matches!(self, Self::Refused(_) | Self::NoUnits(_))
     }
 }

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use pipewright_mdl::{Formula, Machine};
 
-use crate::anneal::Random;
 use crate::code::{Function, Inst, Role, Space, Value};
+use crate::random::Random;
 
 /// The machine that `text` describes.
 pub(crate) fn machine(text: &str) -> Machine {

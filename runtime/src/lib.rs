@@ -62,6 +62,7 @@ mod allocate;
 pub mod analysis;
 mod anneal;
 pub mod check;
+mod cluster;
 pub mod code;
 #[doc(hidden)]
 pub mod cost;
@@ -74,9 +75,10 @@ pub mod graph;
 pub mod list;
 pub mod loops;
 mod lowering;
+mod machine;
 pub mod modulo;
 pub mod pressure;
-mod sides;
+mod random;
 mod target;
 
 pub use driver::{BlockReport, Options, Pressure, RegisterReport, Schedule, Strategy, schedule, schedule_with};

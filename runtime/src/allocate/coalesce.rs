@@ -12,10 +12,11 @@ use index_vec::{IndexVec, index_vec};
 use pipewright_mdl::RegSet;
 use rustc_hash::FxHashMap;
 
-use super::constraints::{is_early, operand_starts};
+use super::constraints::is_early;
 use super::timeline::{Phase, Point, Timeline};
 use crate::analysis::{Cfg, Liveness};
 use crate::code::{Function, Inst, Part, Value};
+use crate::machine::variants::operand_starts;
 
 /// Merges the ends of every copy that can do without a register of its own, and removes that copy.
 pub(crate) fn coalesce(function: &mut Function<'_>) {

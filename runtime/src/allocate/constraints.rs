@@ -52,10 +52,3 @@ pub(super) fn is_early(machine: &Machine, inst: &Inst, output: &Operand) -> bool
         || (machine.is_exposed()
             && inst.inputs().any(|input| timing(input).last_read >= timing(output).first_ready.max(1)))
 }
-
-/// Where the operand of `inst` at `position` can start in some variant; `None` for anywhere.
-pub(crate) fn operand_starts(machine: &Machine, inst: &Inst, position: usize) -> Option<RegSet> {
-    let own = inst.operands[position].class;
-    let classes = inst.variants().iter().map(|variant| variant.operands.get(position).map_or(own, |operand| operand.1));
-    classes.chain([own]).try_fold(RegSet::EMPTY, |all, class| Some(all | machine[class?].starts))
-}

@@ -21,22 +21,19 @@ mod rewrite;
 mod spill;
 mod stores;
 mod timeline;
-mod transfer;
 
 pub(crate) use coalesce::coalesce;
-pub(crate) use constraints::operand_starts;
-pub(crate) use transfer::copy;
 
 use crate::analysis::Liveness;
-use crate::code::Function;
+use crate::code::{Function, Phase};
 use crate::{Error, Frame, Lowering};
 use ranges::Ranges;
 
 /// Gives a register to every value that `function` names, within the constraints of the variants now selected, and
 /// returns what the code then needs of the stack frame.
 ///
-/// Values may be split, so operands, inputs and outputs can name new ones afterwards. If no instruction has a cycle
-/// yet and the hints are a valid allocation, they are followed. After an error the function is of no use.
+/// Values may be split, so operands, inputs and outputs can name new ones afterwards. If no pass has ordered the
+/// function yet and the hints are a valid allocation, they are followed. After an error the function is of no use.
 pub(crate) fn allocate(function: &mut Function<'_>, lowering: &dyn Lowering) -> Result<Frame, Error> {
     handover::tighten(function);
     let (cfg, landings) = landings::add(function);
@@ -45,6 +42,7 @@ pub(crate) fn allocate(function: &mut Function<'_>, lowering: &dyn Lowering) -> 
     let assignment = assign::assign(function, &ranges, &residence)?;
     let frame = rewrite::rewrite(function, &ranges, &assignment, lowering)?;
     landings::remove_empty(function, &landings);
+    function.phase = Phase::Allocated;
     Ok(frame)
 }
 

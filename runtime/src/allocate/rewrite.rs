@@ -7,10 +7,11 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::assign::{Assignment, Passage};
 use super::ranges::{AtomId, Ranges, StopId};
 use super::recipes::written_units;
+use super::stores;
 use super::timeline::{Phase, Point, Position};
-use super::{stores, transfer};
 use crate::code::{BlockId, Function, Inst, Origin, Part, Reason, Value, ValueInfo};
-use crate::{Error, Frame, Lowering, sides};
+use crate::machine::{copies, variants};
+use crate::{Error, Frame, Lowering};
 
 pub(super) fn rewrite(
     function: &mut Function<'_>,
@@ -83,7 +84,7 @@ impl Writer<'_, '_> {
 
     fn store(&mut self, stop: StopId) -> Result<(), Error> {
         let (from, slot) = (self.named(stop), self.slots[self.ranges[stop].atom]);
-        let insts = transfer::in_pieces(self.function, from, &|part, offset| {
+        let insts = copies::in_pieces(self.function, from, &|part, offset| {
             self.lowering.spill(self.function, part, slot + offset)
         });
         self.add(insts.ok_or_else(|| self.too_few(from))?, self.ranges[stop].points.end - 1, Reason::Spill)
@@ -99,11 +100,11 @@ impl Writer<'_, '_> {
             let mut inst = self.function[block].insts[index as usize].clone();
             inst.operands.iter_mut().filter(|operand| operand.role.writes()).for_each(|operand| operand.part = to);
             inst.cycle = self.ranges.timeline.cycle(point);
-            sides::select_fitting(self.function, &mut inst)?;
+            variants::select_fitting(self.function, &mut inst)?;
             self.added.push((point, inst));
         }
         if recipe.is_empty() {
-            let insts = transfer::in_pieces(self.function, to, &|part, offset| {
+            let insts = copies::in_pieces(self.function, to, &|part, offset| {
                 self.lowering.reload(self.function, part, self.slots[atom] + offset)
             });
             self.add(insts.ok_or_else(|| self.too_few(to))?, point, Reason::Reload)?;
@@ -115,7 +116,7 @@ impl Writer<'_, '_> {
         if let (Passage::Bridged(Some(position)), Some(before)) = (self.assignment.gaps[gap], self.ranges[gap].previous)
         {
             let (to, from) = (self.named(gap), self.named(before));
-            let insts = transfer::copy(self.function, self.lowering, to, from)?;
+            let insts = copies::copy(self.function, self.lowering, to, from)?;
             self.add(insts, position.at(Phase::Move), Reason::Copy)?;
         }
         Ok(())
@@ -124,7 +125,7 @@ impl Writer<'_, '_> {
     fn add(&mut self, insts: Vec<Inst>, point: Point, reason: Reason) -> Result<(), Error> {
         for mut inst in insts {
             (inst.origin, inst.cycle) = (Origin::Added(reason), self.ranges.timeline.cycle(point));
-            sides::select_fitting(self.function, &mut inst)?;
+            variants::select_fitting(self.function, &mut inst)?;
             self.added.push((point, inst));
         }
         Ok(())

@@ -5,7 +5,7 @@ use std::ops::Range;
 use index_vec::{IndexVec, index_vec};
 
 use crate::analysis::Cfg;
-use crate::code::{Block, BlockId, Function};
+use crate::code::{self, Block, BlockId, Function};
 
 /// An instruction, or the head or the foot of a block. A pipelined block counts as one instruction.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -80,7 +80,7 @@ pub(super) struct Timeline {
 impl Timeline {
     pub fn of(function: &Function<'_>, cfg: &Cfg) -> Self {
         let extents = index_vec![Extent::default(); function.blocks.len()];
-        let mut timeline = Self { extents, moments: Vec::new(), is_timed: false };
+        let mut timeline = Self { extents, moments: Vec::new(), is_timed: function.phase == code::Phase::Ordered };
         function.layout().for_each(|id| timeline.add(id, &function[id], cfg.frequency(id)));
         timeline
     }
@@ -92,10 +92,8 @@ impl Timeline {
         if block.pipelined.is_some() {
             self.moments.push((id, cycle));
         } else {
-            let is_timed = block.insts.iter().any(|inst| inst.cycle > 0);
-            self.is_timed |= is_timed;
             for inst in &block.insts {
-                cycle = if is_timed { cycle.max(inst.cycle) } else { cycle + 1 };
+                cycle = if self.is_timed { cycle.max(inst.cycle) } else { cycle + 1 };
                 self.moments.push((id, cycle));
             }
         }

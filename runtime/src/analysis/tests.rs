@@ -1,7 +1,7 @@
 use super::*;
-use crate::anneal::Random;
 use crate::code::{BlockId, Flow, Function, Inst, Workload};
 use crate::fixtures::superscalar;
+use crate::random::Random;
 
 /// A function with a block for each word of `text`.
 ///

@@ -9,7 +9,6 @@ mod budget;
 mod moves;
 mod order;
 mod pressure_cost;
-pub(crate) mod random;
 #[cfg(test)]
 mod tests;
 
@@ -19,7 +18,6 @@ use crate::list;
 use crate::pressure::Planner;
 use pressure_cost::PressureCost;
 pub(crate) use pressure_cost::SpillWeight;
-pub(crate) use random::Random;
 
 /// How long to search.
 #[derive(Clone, Copy, Debug)]
@@ -44,16 +42,18 @@ pub(crate) fn improve_order(function: &mut Function<'_>, weight: SpillWeight, ef
         (region, simulator.cycles_of(&order), order)
     };
     let orders: Vec<_> = budget::funded(function, effort).into_iter().map(search).collect();
+    function.mark_ordered();
     orders.into_iter().for_each(|(region, cycles, order)| region.arrange(function, &order, &cycles));
 }
 
 /// Improves the schedule of `function`, which has its registers and its cycles, on a machine that takes any order.
-pub(crate) fn improve_schedule(function: &mut Function<'_>, effort: Effort) {
+pub(crate) fn improve_schedule(function: &mut Function<'_>, effort: Effort) -> Result<(), crate::Error> {
     for (region, steps) in budget::funded(function, effort) {
         let body = region.body(function);
         let mut simulator = InOrderSimulator::new(function, &body, region.is_loop);
         let order = order::anneal(&region, &region.graph(function, &body), &mut simulator, None, steps, effort.seed);
         region.arrange(function, &order, &simulator.cycles_of(&order));
-        region.blocks.iter().for_each(|&block| list::time_block(function, block));
+        region.blocks.iter().try_for_each(|&block| list::time_block(function, block))?;
     }
+    Ok(())
 }

@@ -7,8 +7,8 @@ use std::ops::Range;
 
 use index_vec::{IndexVec, index_vec};
 
-use super::random::Random;
 use crate::graph::{Graph, Node};
+use crate::random::Random;
 
 /// The longest moves pass two to this power instructions.
 const MAX_SCALE: usize = 6;

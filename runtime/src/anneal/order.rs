@@ -2,9 +2,9 @@
 
 use super::moves::Mover;
 use super::pressure_cost::PressureCost;
-use super::random::Random;
 use crate::cost::{CYCLE, Cost, InOrderSimulator, Region};
 use crate::graph::{Graph, Node};
+use crate::random::Random;
 
 /// At the start, a move that is worse by this much is kept half of the time. It falls evenly to nothing.
 const HEAT: Cost = CYCLE / 8;

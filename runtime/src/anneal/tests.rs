@@ -6,6 +6,7 @@ use crate::code::BlockId;
 use crate::fixtures::{code, random_block, random_loop, superscalar};
 use crate::graph::Node;
 use crate::pressure::Census;
+use crate::random::Random;
 
 const EFFORT: Effort = Effort { per_inst: 3000, total: u64::MAX, seed: 1 };
 
@@ -17,7 +18,7 @@ fn cycles(function: &Function<'_>) -> Vec<u32> {
 fn a_loop_is_timed_in_its_steady_state() {
     let machine = superscalar(8);
     let mut function = code(&machine, "loop; a = mul a; n = add n; jump ?n; keep a");
-    list::time_function(&mut function);
+    list::time_function(&mut function).unwrap();
     assert_eq!(function.blocks.raw[1].cycles, Some(2));
     assert_eq!(cycles(&function), [0, 4, 0], "each trip waits for the product of the last");
 }
@@ -67,8 +68,8 @@ fn search_starts_a_product_early_for_the_sake_of_the_next_trip() {
     let source =
         code(&machine, "loop; c = add a; b = load [p++]; store b [q++]; a = mul c; n = add n; jump ?n; keep a");
     let mut result = source.clone();
-    list::time_function(&mut result);
-    improve_schedule(&mut result, Effort { per_inst: 30_000, ..EFFORT });
+    list::time_function(&mut result).unwrap();
+    improve_schedule(&mut result, Effort { per_inst: 30_000, ..EFFORT }).unwrap();
     check(&source, &result).unwrap();
     assert_eq!((cycles(&source)[1], cycles(&result)[1]), (7, 5));
 }

@@ -35,6 +35,8 @@ pub struct Function<'m> {
     /// What kind of code it is taken to be when its cost is estimated.
     #[doc(hidden)]
     pub workload: Workload,
+    /// How far the passes have come with it.
+    pub(crate) phase: Phase,
     pushed: usize,
     last: BlockId,
 }
@@ -68,6 +70,21 @@ impl Workload {
     }
 }
 
+/// How far the passes have come with a function, and so what [`Inst::cycle`] means outside its pipelined blocks.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Phase {
+    /// It is in the client's order. Cycles mean nothing.
+    Input,
+    /// A pass has ordered its blocks. Cycles are advice: they say when that pass expects each instruction to issue.
+    Ordered,
+    /// Its values have registers. Cycles are advice, except in the code of the frame, which is made later and has none.
+    Allocated,
+    /// It has been ordered again, with its spills and its frame. Every cycle is advice.
+    Reordered,
+    /// Cycles and units are final.
+    Scheduled,
+}
+
 impl<'m> Function<'m> {
     /// The block at which every function starts.
     pub const ENTRY: BlockId = BlockId::from_raw_unchecked(0);
@@ -87,6 +104,7 @@ impl<'m> Function<'m> {
             link: None,
             stack: None,
             workload: Workload::Kernel,
+            phase: Phase::Input,
             pushed: 0,
             last: Self::ENTRY,
         }
@@ -209,6 +227,22 @@ impl<'m> Function<'m> {
     /// The blocks in the order of the code.
     pub fn layout(&self) -> impl Iterator<Item = BlockId> + '_ {
         std::iter::successors(Some(Self::ENTRY), |&block| self.blocks.get(block)?.next).take(self.blocks.len())
+    }
+
+    /// Enters [`Phase::Ordered`]. Until a pass says better, the client's order is expected to take a cycle an instruction.
+    pub(crate) fn mark_ordered(&mut self) {
+        if std::mem::replace(&mut self.phase, Phase::Ordered) != Phase::Ordered {
+            for block in self.blocks.iter_mut().filter(|block| block.pipelined.is_none()) {
+                for (inst, cycle) in block.insts.iter_mut().zip(1..) {
+                    inst.cycle = cycle;
+                }
+            }
+        }
+    }
+
+    /// The blocks that are no part of a software-pipelined loop, in the order of the code.
+    pub(crate) fn plain_blocks(&self) -> Vec<BlockId> {
+        self.layout().filter(|&block| self[block].pipelined.is_none()).collect()
     }
 
     /// Every instruction, in the order of the code.

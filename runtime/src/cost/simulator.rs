@@ -11,8 +11,8 @@ use index_vec::IndexVec;
 use super::dfa::{LazyDfa, State};
 use super::{CYCLE, Cost};
 use crate::code::{Function, Inst};
-use crate::graph::latency::Latencies;
 use crate::graph::{Graph, Mode, Node};
+use crate::machine::latency::Latencies;
 
 /// The cycles of a loop's second trip that are run, at most. By then it has mostly settled.
 const OVERLAP: u32 = 10;

@@ -26,7 +26,7 @@ impl<'m> Candidate<'m> {
     ) -> Result<Self, Error> {
         pressure::reorder(&mut function, algorithm);
         let strategy = Strategy { algorithm: Some(algorithm), is_searched: false };
-        Ok(Self::allocated(function, strategy, lowering)?.scheduled())
+        Self::allocated(function, strategy, lowering)?.scheduled()
     }
 
     /// `function` in the order that it has, with its registers and its frame.
@@ -43,24 +43,24 @@ impl<'m> Candidate<'m> {
     }
 
     /// Runs the ordinary list scheduler.
-    pub(super) fn scheduled(mut self) -> Self {
-        list::schedule_function(&mut self.function);
+    pub(super) fn scheduled(mut self) -> Result<Self, Error> {
+        list::schedule_function(&mut self.function)?;
         loops::overlap(&mut self.function);
-        self
+        Ok(self)
     }
 
     /// Gives the instructions their cycles without moving any, or where an order is no schedule, as few as it can.
-    pub(super) fn timed(mut self) -> Self {
-        list::time_function(&mut self.function);
+    pub(super) fn timed(mut self) -> Result<Self, Error> {
+        list::time_function(&mut self.function)?;
         loops::overlap(&mut self.function);
-        self
+        Ok(self)
     }
 
     /// Improves the schedule by local search, within the registers that it has.
-    pub(super) fn annealed(mut self, effort: Effort) -> Self {
-        anneal::improve_schedule(&mut self.function, effort);
+    pub(super) fn annealed(mut self, effort: Effort) -> Result<Self, Error> {
+        anneal::improve_schedule(&mut self.function, effort)?;
         self.strategy.is_searched = true;
-        self
+        Ok(self)
     }
 
     pub(super) fn priced(self, lowering: &dyn Lowering) -> Self {

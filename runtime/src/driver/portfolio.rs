@@ -9,7 +9,7 @@ use super::{Options, Pressure, Strategy};
 use crate::anneal::{self, Effort, SpillWeight};
 use crate::code::Function;
 use crate::pressure::{self, Algorithm};
-use crate::{Error, Frame, Lowering, list, sides};
+use crate::{Error, Frame, Lowering, cluster, list};
 
 const ALGORITHMS: [Algorithm; 3] = [Algorithm::Model, Algorithm::Weighted, Algorithm::None];
 
@@ -41,7 +41,7 @@ pub(super) fn candidates<'m>(
     lowering: &dyn Lowering,
 ) -> Result<Vec<Candidate<'m>>, Error> {
     let unsided = (function.machine.sides > 1 && options.pressure == Pressure::Best).then(|| function.clone());
-    sides::assign(&mut function, lowering, sides::Effort::BALANCE)?;
+    cluster::assign(&mut function, lowering, cluster::Effort::BALANCE)?;
     let algorithm = match options.pressure {
         Pressure::Best => return best(&function, as_written, unsided, options, lowering),
         Pressure::None => Algorithm::None,
@@ -60,7 +60,7 @@ fn best<'m>(
 ) -> Result<Vec<Candidate<'m>>, Error> {
     let mut ranking = Ranking { lowering, candidates: Vec::new(), error: None };
     let own = match as_written {
-        Some(mut own) => sides::assign(&mut own, lowering, sides::Effort::BALANCE).map(|()| own),
+        Some(mut own) => cluster::assign(&mut own, lowering, cluster::Effort::BALANCE).map(|()| own),
         None => Ok(function.clone()),
     };
     ranking.enter_both_ways(own.and_then(|own| Candidate::allocated(own, AS_WRITTEN, lowering)));
@@ -82,16 +82,16 @@ fn search_with_sides<'m>(
     percent: u16,
     lowering: &dyn Lowering,
 ) {
-    for effort in sides::Effort::searches(function, percent) {
+    for effort in cluster::Effort::searches(function, percent) {
         let mut planned = function.clone();
-        let outcome = sides::assign(&mut planned, lowering, effort)
+        let outcome = cluster::assign(&mut planned, lowering, effort)
             .and_then(|()| Candidate::allocated(planned, Strategy { is_searched: true, ..AS_WRITTEN }, lowering));
         ranking.enter_both_ways(outcome.clone());
         // The plan had no room for saves and spills.
         if let Ok(mut candidate) = outcome
             && candidate.frame != Frame::default()
         {
-            let refined = sides::refine(&mut candidate.function, lowering, effort.for_refining());
+            let refined = cluster::refine(&mut candidate.function, lowering, effort.for_refining());
             ranking.enter_both_ways(refined.map(|()| candidate));
         }
     }
@@ -114,7 +114,7 @@ fn search<'m>(ranking: &mut Ranking<'_, 'm>, function: &Function<'m>, percent: u
     if list::can_keep_order(function.machine) {
         let finalists: Vec<_> = ranking.candidates.iter().take(FINALISTS.min(rounds)).cloned().collect();
         for finalist in finalists {
-            ranking.enter(Ok(finalist.annealed(effort(STEPS_AFTER_ALLOCATION, 0))));
+            ranking.enter(finalist.annealed(effort(STEPS_AFTER_ALLOCATION, 0)));
         }
     }
 }
@@ -141,12 +141,13 @@ impl<'m> Ranking<'_, 'm> {
 
     /// Enters a function that has its registers, in the order that it has or list-scheduled, whichever is cheaper.
     fn enter_both_ways(&mut self, outcome: Result<Candidate<'m>, Error>) {
-        match outcome {
-            Ok(candidate) => {
-                let (kept, moved) =
-                    (candidate.clone().timed().priced(self.lowering), candidate.scheduled().priced(self.lowering));
-                self.insert(if moved.cost < kept.cost { moved } else { kept });
-            }
+        let cheaper = |candidate: Candidate<'m>| {
+            let (kept, moved) =
+                (candidate.clone().timed()?.priced(self.lowering), candidate.scheduled()?.priced(self.lowering));
+            Ok(if moved.cost < kept.cost { moved } else { kept })
+        };
+        match outcome.and_then(cheaper) {
+            Ok(candidate) => self.insert(candidate),
             failure => self.enter(failure),
         }
     }

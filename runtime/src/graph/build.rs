@@ -2,13 +2,13 @@
 
 use index_vec::{IndexVec, index_vec};
 
-use super::latency::Latencies;
 use super::memory::References;
 use super::places::Places;
 use super::registers::Registers;
 use super::{Adjacency, Edge, Kind, Node, Order, Pair};
 use crate::analysis::alias::{Addresses, Dependence, Reference};
 use crate::code::{Flow, Function, Inst};
+use crate::machine::latency::Latencies;
 
 /// The predecessors of every node of `copies` of `body`, and the shadows among those nodes.
 pub(super) fn dependences(

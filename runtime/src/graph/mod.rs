@@ -5,7 +5,6 @@
 //! a *shadow*: a node that stands for its delayed effect, a fixed distance later, and takes those edges in its place.
 
 mod build;
-pub(crate) mod latency;
 mod memory;
 pub(crate) mod places;
 mod registers;
@@ -16,7 +15,8 @@ use index_vec::{IndexVec, index_vec};
 
 use crate::analysis::alias::Dependence;
 use crate::code::{Function, Inst};
-pub(crate) use latency::Mode;
+use crate::machine::latency::Latencies;
+pub(crate) use crate::machine::latency::Mode;
 use places::Places;
 
 index_vec::define_index_type! {
@@ -112,7 +112,7 @@ impl<'a> Graph<'a> {
         orders: &[Order],
         memory: Option<&[Dependence]>,
     ) -> Self {
-        let latencies = latency::Latencies::new(function.machine, mode);
+        let latencies = Latencies::new(function.machine, mode);
         let places = Places::of(function, body);
         let (predecessors, shadows) = build::dependences(function, body, copies, &places, latencies, orders, memory);
         let successors = predecessors.reversed();
@@ -182,7 +182,7 @@ impl<'a> Graph<'a> {
     }
 
     /// The priority of every node. Every edge leads to a higher node, so one pass backwards finds them.
-    fn longest_paths(&self, latencies: latency::Latencies<'_>) -> IndexVec<Node, u32> {
+    fn longest_paths(&self, latencies: Latencies<'_>) -> IndexVec<Node, u32> {
         let mut priorities = index_vec![0u32; self.node_count()];
         let mut shadows = self.shadows.iter().rev().peekable();
         for node in self.nodes().rev() {

@@ -5,9 +5,9 @@ use std::ops::Range;
 use pipewright_mdl::PortId;
 
 use super::build::Edges;
-use super::latency::{Latencies, Port};
 use super::{Kind, Node};
 use crate::code::{Flow, Inst, Operand, Role};
+use crate::machine::latency::{Latencies, Port};
 
 /// Each dead write waits for every reader of the last live one. Past this many of either, it counts as live, which
 /// keeps the number of edges linear. Any constant would; few blocks have a longer run of flags that nobody reads.

@@ -20,9 +20,11 @@ pub(crate) use scheduler::{Failure, Limits, Scheduler, Timetable};
 
 use pipewright_mdl::Machine;
 
-use crate::code::{BlockId, Function, Inst};
-use crate::graph::latency::Latencies;
+use crate::Error;
+use crate::code::{BlockId, Function, Inst, Phase};
 use crate::graph::{Graph, Mode, Node};
+use crate::machine::latency::Latencies;
+use crate::machine::reservations::Table;
 
 /// Gives every instruction of `function` a cycle and its units, and fills delay slots. It leaves registers as they are,
 /// so it suits a compiler that has allocated them already.
@@ -30,18 +32,19 @@ use crate::graph::{Graph, Mode, Node};
 /// # Errors
 ///
 /// If the function is malformed.
-pub fn schedule(function: &mut Function<'_>) -> Result<(), crate::Error> {
-    crate::code::validate(function).map(|()| schedule_function(function))
+pub fn schedule(function: &mut Function<'_>) -> Result<(), Error> {
+    crate::code::validate(function)?;
+    schedule_function(function)
 }
 
 /// Gives every instruction a cycle and its units, except in blocks that are software-pipelined.
-pub(crate) fn schedule_function(function: &mut Function<'_>) {
-    for block in function.layout().collect::<Vec<_>>() {
-        if function[block].pipelined.is_none() {
-            let timetable = Scheduler::new(&Graph::of(function, &function[block].insts)).complete(&mut CriticalPath);
-            commit(function, block, &timetable);
-        }
+pub(crate) fn schedule_function(function: &mut Function<'_>) -> Result<(), Error> {
+    for block in function.plain_blocks() {
+        let timetable = Scheduler::new(&Graph::of(function, &function[block].insts)).complete(&mut CriticalPath);
+        commit(function, block, &timetable)?;
     }
+    function.phase = Phase::Scheduled;
+    Ok(())
 }
 
 /// Whether an order is all that a schedule is on `machine`: it waits for operands, and has no delay slots.
@@ -51,16 +54,16 @@ pub(crate) fn can_keep_order(machine: &Machine) -> bool {
 
 /// Like [`schedule_function`], but moves nothing if the machine [allows that](can_keep_order). Otherwise it follows the
 /// cycles that the instructions were planned for.
-pub(crate) fn time_function(function: &mut Function<'_>) {
-    for block in function.layout().collect::<Vec<_>>() {
-        if function[block].pipelined.is_none() {
-            time_block(function, block);
-        }
+pub(crate) fn time_function(function: &mut Function<'_>) -> Result<(), Error> {
+    for block in function.plain_blocks() {
+        time_block(function, block)?;
     }
+    function.phase = Phase::Scheduled;
+    Ok(())
 }
 
 /// Gives the instructions of `block` their cycles and units, in the order that they have.
-pub(crate) fn time_block(function: &mut Function<'_>, block: BlockId) {
+pub(crate) fn time_block(function: &mut Function<'_>, block: BlockId) -> Result<(), Error> {
     let graph = Graph::of(function, &function[block].insts);
     let scheduler = Scheduler::new(&graph);
     let timetable = if can_keep_order(function.machine) {
@@ -68,25 +71,28 @@ pub(crate) fn time_block(function: &mut Function<'_>, block: BlockId) {
     } else {
         scheduler.complete(&mut rank::Planned::of(&graph))
     };
-    commit(function, block, &timetable);
+    commit(function, block, &timetable)
 }
 
 /// Rewrites `block` to follow `timetable`.
-pub(crate) fn commit(function: &mut Function<'_>, block: BlockId, timetable: &Timetable) {
+fn commit(function: &mut Function<'_>, block: BlockId, timetable: &Timetable) -> Result<(), Error> {
     let machine = function.machine;
     let block = &mut function[block];
     for &(node, variant) in &timetable.variants {
-        block.insts[node.index()].select(variant.into());
+        block.insts[node.index()].select(variant);
     }
     arrange(&mut block.insts, &timetable.order, &timetable.cycles.raw);
 
-    let issues: Vec<_> = block.insts.iter().map(|inst| (inst.class, inst.cycle)).collect();
-    // The automata accepted these, so some choice fits. Should they be wrong, the checker says where.
-    let alternatives = units::alternatives(machine, &issues, None).unwrap_or_default();
-    block.insts.iter_mut().zip(alternatives).for_each(|(inst, alternative)| inst.alternative = alternative);
+    let issues: Vec<_> = block.insts.iter().map(|inst| (inst.class, inst.cycle as i32)).collect();
+    let alternatives = units::alternatives(machine, Table::sparse(machine), &issues)
+        .map_err(|position| Error::NoUnits(block.insts[position].origin))?;
+    for (inst, alternative) in block.insts.iter_mut().zip(alternatives) {
+        inst.alternative = alternative;
+    }
 
     let latencies = Latencies::new(machine, Mode::Block);
     block.cycles = Some(block.insts.iter().map(|inst| inst.cycle + latencies.span(inst)).max().unwrap_or(0));
+    Ok(())
 }
 
 /// Gives `insts` their `cycles`, and then puts them in `order`, which names each of them once.

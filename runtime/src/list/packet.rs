@@ -1,17 +1,15 @@
 //! The instructions that issue in the current cycle, and whether one more can join them.
 
 use std::cell::Cell;
-use std::ops::Range;
 
 use index_vec::IndexVec;
 use pipewright_mdl::{Adjustment, ClassId, Machine, Occupancy, RegClassId};
 use smallvec::SmallVec;
 
-use crate::code::{Function, Inst, Operand, Role, Variant};
+use crate::code::{Function, Inst, Operand};
 use crate::graph::{Graph, Node};
-
-/// A variant that an instruction could use instead of its own, with that variant's class.
-type Encoding = (u16, ClassId);
+use crate::machine::reservations::{PortRead, Sparse, Table, last_held, port_cycles};
+use crate::machine::variants::Encoding;
 
 /// What it takes for an instruction to join the packet: other encodings, for itself and for one member.
 #[derive(Clone, Copy, Default)]
@@ -34,8 +32,9 @@ pub(super) struct Packet<'a> {
     occupancy: Occupancy,
     /// The classes last put to the automata in this state, with the answers. Most that are ready share a few.
     answers: [Cell<Option<(ClassId, bool)>>; 8],
-    /// Reads of a place so many cycles from now, on a machine that limits them.
-    reads: Vec<(u16, usize)>,
+    /// The read ports, of which the automata know nothing, and the cycle that the packet has in that table.
+    ports: Table<'a, Sparse>,
+    cycle: i32,
 }
 
 impl<'a> Packet<'a> {
@@ -47,8 +46,19 @@ impl<'a> Packet<'a> {
             encodings.extend(graph.nodes().map(|node| interchangeable(function, graph.inst(node))));
         }
         let (opening, occupancy) = (machine.automata.idle(), machine.automata.idle());
-        let (members, answers, reads) = Default::default();
-        Self { graph, machine, classes, encodings, members, opening, occupancy, answers, reads }
+        let (members, answers, cycle) = Default::default();
+        Self {
+            graph,
+            machine,
+            classes,
+            encodings,
+            members,
+            opening,
+            occupancy,
+            answers,
+            ports: Table::sparse(machine),
+            cycle,
+        }
     }
 
     /// Makes every instruction keep the variant that it has.
@@ -59,7 +69,7 @@ impl<'a> Packet<'a> {
     /// Empties the pipeline.
     pub(super) fn reset(&mut self) {
         self.occupancy = self.machine.automata.idle();
-        self.reads.clear();
+        self.ports = Table::sparse(self.machine);
         self.advance();
     }
 
@@ -71,7 +81,7 @@ impl<'a> Packet<'a> {
         }
         self.answers = Default::default();
         self.members.clear();
-        self.reads.retain_mut(|read| read.0.checked_sub(1).map(|sooner| read.0 = sooner).is_some());
+        self.cycle = self.cycle.wrapping_add(1);
     }
 
     #[inline]
@@ -92,7 +102,7 @@ impl<'a> Packet<'a> {
     /// How `node` can join, if it can.
     #[inline(always)]
     pub(super) fn admit(&self, node: Node) -> Option<Admission> {
-        if self.machine.read_limit.is_some_and(|limit| self.exceeds(limit, node)) {
+        if self.machine.read_limit.is_some() && !self.reads_fit(node) {
             return None;
         }
         let class = self.classes[node];
@@ -113,14 +123,16 @@ impl<'a> Packet<'a> {
     #[inline(never)]
     fn admit_by_encoding(&self, node: Node) -> Option<Admission> {
         let fitting = |occupancy: &Occupancy| {
-            let mut classes = self.encodings[node].iter().map(|encoding| encoding.1).chain([self.classes[node]]);
+            let mut classes = self.encodings[node].iter().map(|encoding| encoding.class).chain([self.classes[node]]);
             classes.find(|&class| self.machine.automata.accepts(occupancy, class))
         };
         if let Some(class) = fitting(&self.occupancy) {
             return Some(Admission { own: Some(class), member: None });
         }
-        let changes =
-            self.members.iter().flat_map(|&member| self.encodings[member].iter().map(move |it| (member, it.1)));
+        let changes = self
+            .members
+            .iter()
+            .flat_map(|&member| self.encodings[member].iter().map(move |encoding| (member, encoding.class)));
         changes
             .filter(|&(member, class)| class != self.classes[member])
             .find_map(|change| Some(Admission { own: Some(fitting(&self.replay(change)?)?), member: Some(change) }))
@@ -144,40 +156,33 @@ impl<'a> Packet<'a> {
         self.members.push(node);
         self.answers = Default::default();
         if self.machine.read_limit.is_some() {
-            self.reads.extend(reads(self.graph, node));
+            self.ports.book_reads(self.cycle, reads(self.graph, node));
         }
     }
 
-    /// Whether `node` would read a register too often, which it would not by itself.
     #[inline(never)]
-    fn exceeds(&self, limit: u8, node: Node) -> bool {
-        let own = reads(self.graph, node);
-        own.clone().any(|read| {
-            let others = self.reads.iter().filter(|&&other| other == read).count();
-            others > 0 && others + own.clone().filter(|&other| other == read).count() > usize::from(limit)
-        })
+    fn reads_fit(&self, node: Node) -> bool {
+        self.ports.reads_fit(self.cycle, reads(self.graph, node))
     }
 
     /// The instructions that changed class, each with its new variant.
-    pub(super) fn changed_variants(&self) -> Vec<(Node, u16)> {
+    pub(super) fn changed_variants(&self) -> Vec<(Node, usize)> {
         let changed = |(node, encodings): (Node, &SmallVec<[Encoding; 4]>)| {
             let class = Some(self.classes[node]).filter(|&class| class != self.graph.inst(node).class)?;
-            Some((node, encodings.iter().find(|encoding| encoding.1 == class)?.0))
+            Some((node, encodings.iter().find(|encoding| encoding.class == class)?.variant))
         };
         self.encodings.iter_enumerated().filter_map(changed).collect()
     }
 }
 
-/// Each place that `node` reads, with the cycles from its issue to that read.
-fn reads<'a>(graph: &'a Graph<'a>, node: Node) -> impl Iterator<Item = (u16, usize)> + Clone {
+/// The reads of `node`, by the graph's places.
+fn reads<'a>(graph: &'a Graph<'a>, node: Node) -> impl Iterator<Item = PortRead> + Clone {
     let inst = graph.inst(node);
     let class = &graph.function().machine[inst.class];
-    let over_time = move |(operand, places): (&Operand, Range<usize>)| {
-        let timing = class.timing(operand.port);
-        (timing.read..=timing.last_read).flat_map(move |cycle| places.clone().map(move |place| (cycle, place)))
-    };
-    let operands = graph.places().operands(graph.position(node), inst);
-    operands.filter(|(operand, _)| matches!(operand.role, Role::Read | Role::Modify)).flat_map(over_time)
+    graph.places().operands(graph.position(node), inst).flat_map(move |(operand, places)| {
+        let cycles = port_cycles(&inst.flow, operand.role, class.timing(operand.port));
+        cycles.flat_map(move |cycle| places.clone().map(move |place| (cycle, place)))
+    })
 }
 
 /// Whether a change of class could lengthen a latency that the hardware does not wait for.
@@ -192,21 +197,18 @@ fn interchangeable(function: &Function<'_>, inst: &Inst) -> SmallVec<[Encoding; 
         Some(register) => machine[class].starts.contains(register.first),
         None => operand.class == Some(class),
     };
-    let is_alike = |variant: &Variant| {
-        let (old, new) = (&machine[inst.class], &machine[variant.class]);
-        let holds = |class: &pipewright_mdl::Class| {
-            class.reservation.alternatives.iter().filter_map(|way| way.uses.last()).map(|slot| slot.cycle).max()
-        };
-        let operands_agree = inst.operands.iter().enumerate().all(|(index, operand)| {
-            let (port, class) = variant.operands.get(index).copied().unwrap_or((operand.port, None));
+    let is_alike = |encoding: Encoding| {
+        let (old, new) = (&machine[inst.class], &machine[encoding.class]);
+        let operands_agree = inst.operands.iter().enumerate().all(|(position, operand)| {
+            let (port, class) = encoding.operand(inst, position);
             class.is_none_or(|class| fits(operand, class)) && old.timing(operand.port) == new.timing(port)
         });
-        operands_agree && old.delay_slots == new.delay_slots && holds(new) <= holds(old)
+        operands_agree && old.delay_slots == new.delay_slots && last_held(new) <= last_held(old)
     };
-    let mut encodings = SmallVec::from_slice(&[(inst.variant, inst.class)]);
-    for (position, variant) in inst.variants().iter().enumerate() {
-        if encodings.iter().all(|encoding: &Encoding| encoding.1 != variant.class) && is_alike(variant) {
-            encodings.push((position as u16, variant.class));
+    let mut encodings: SmallVec<[Encoding; 4]> = smallvec::smallvec![Encoding::of(inst)];
+    for encoding in Encoding::all(inst) {
+        if encodings.iter().all(|known| known.class != encoding.class) && is_alike(encoding) {
+            encodings.push(encoding);
         }
     }
     encodings

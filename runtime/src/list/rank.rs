@@ -2,7 +2,7 @@
 
 use index_vec::{IndexVec, index_vec};
 
-use crate::code::{Origin, Reason};
+use crate::code::{Origin, Phase, Reason};
 use crate::graph::{Graph, Node};
 
 /// What a list scheduler asks of the algorithm that guides it.
@@ -89,8 +89,7 @@ impl Planned {
         let mut due = index_vec![i32::MAX / 2; graph.node_count()];
         for node in graph.nodes().rev() {
             let inst = graph.inst(node);
-            // A frame that was made after the plan has no cycles.
-            let own = if inst.origin == Origin::Added(Reason::Frame) && inst.cycle == 0 {
+            let own = if inst.origin == Origin::Added(Reason::Frame) && graph.function().phase == Phase::Allocated {
                 i32::MAX / 2
             } else {
                 inst.cycle as i32

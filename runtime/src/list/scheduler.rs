@@ -6,8 +6,8 @@ use super::packet::{Admission, Packet};
 use super::pairs::Pairs;
 use super::rank::{Candidate, Heuristic, Key, Rank, SourceOrder};
 use super::ready::{Entry, Ready};
-use crate::graph::latency::Latencies;
 use crate::graph::{Graph, Kind, Mode, Node, Pair};
+use crate::machine::latency::Latencies;
 
 /// The most ready instructions that are candidates at once.
 const MAX_CANDIDATES: usize = 100;
@@ -36,7 +36,7 @@ pub(crate) struct Timetable {
     /// By node, shadows included.
     pub(crate) cycles: IndexVec<Node, u32>,
     /// The instructions that need another variant, each with its position.
-    pub(crate) variants: Vec<(Node, u16)>,
+    pub(crate) variants: Vec<(Node, usize)>,
 }
 
 /// How far one node has come.

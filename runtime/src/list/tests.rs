@@ -100,7 +100,7 @@ fn a_shadow_is_at_its_fixed_distance_or_its_instruction_is_moved() {
 fn keeping_the_order_waits_for_each_instruction_in_turn() {
     let machine = superscalar(8);
     let mut function = code(&machine, "a = load; b = add a; c = load; d = load; keep b c d");
-    time_function(&mut function);
+    time_function(&mut function).unwrap();
     assert_eq!(cycles(&function, Function::ENTRY), [0, 3, 3, 4]);
 }
 

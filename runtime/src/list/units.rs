@@ -4,92 +4,88 @@
 //! It goes back straight to an instruction that is in the way, so the choices of one side of a machine are never
 //! retried for the sake of the other.
 
-use std::cell::Cell;
+use pipewright_mdl::{Choice, ClassId, Machine};
 
-use pipewright_mdl::{Choice, ClassId, Machine, Use};
-use rustc_hash::FxHashMap;
+use crate::machine::reservations::{Cells, Holder, Table};
 
-/// The most tries for each instruction, on average.
+/// The most tries for each instruction, on average. Almost all take one: this only ends a search that has gone wrong.
 const TRIES: usize = 10_000;
 
-/// The instructions before one that are in its way: bit `n` is the one `n + 1` places back.
+/// The instructions before one that are in its way: bit `n` is the one `n + 1` places back. The last bit also stands
+/// for all that are further back.
 type Culprits = u128;
 
-/// The alternative that each of `issues`, a class and a cycle in order of issue, takes. With a `period`, cycles that
-/// are a multiple of it apart share their units.
-pub(crate) fn alternatives(machine: &Machine, issues: &[(ClassId, u32)], period: Option<u32>) -> Option<Vec<u16>> {
-    let mut table = Table { machine, issues, period, owners: FxHashMap::default() };
+/// The alternative that each of `issues`, a class and a cycle in order of issue, takes in `table`, which is empty.
+///
+/// Fails with the position of the last instruction that the search reached.
+pub(crate) fn alternatives<C: Cells>(
+    machine: &Machine,
+    table: Table<'_, C>,
+    issues: &[(ClassId, i32)],
+) -> Result<Vec<u16>, usize> {
+    let mut search = Search { machine, issues, table };
+    // For each instruction so far, its alternative and whoever kept it from the ones before that.
     let mut chosen: Vec<(u16, Culprits)> = Vec::with_capacity(issues.len());
-    let (mut next, mut culprits) = (0, 0);
+    let (mut next, mut culprits, mut furthest) = (0, 0, 0);
     for _ in 0..=TRIES * issues.len() {
-        let index = chosen.len();
-        if index == issues.len() {
-            return Some(chosen.into_iter().map(|choice| choice.0).collect());
+        if chosen.len() == issues.len() {
+            return Ok(chosen.into_iter().map(|(alternative, _)| alternative).collect());
         }
-        if let Some(alternative) = table.claim(index, next, &mut culprits) {
+        furthest = furthest.max(chosen.len());
+        if let Some(alternative) = search.claim(chosen.len(), next, &mut culprits) {
             chosen.push((alternative, culprits));
             (next, culprits) = (0, 0);
             continue;
         }
-        let back = (culprits != 0).then(|| culprits.trailing_zeros() + 1)?;
-        for _ in 1..back {
-            table.free(chosen.len().checked_sub(1)?, chosen.pop()?.0);
+        // Nothing fits, and only another choice by a culprit can change that. Undo everything back to the nearest one.
+        // If there is none, this runs out of choices to undo.
+        let back = if culprits == 0 { u32::MAX } else { culprits.trailing_zeros() + 1 };
+        let mut undone = (0, 0);
+        for _ in 0..back {
+            undone = chosen.pop().ok_or(furthest)?;
+            search.book(chosen.len(), undone.0, -1);
         }
-        let (alternative, own) = chosen.pop()?;
-        table.free(chosen.len(), alternative);
-        (next, culprits) = (alternative + 1, own | culprits.unbounded_shr(back));
+        // It goes on to its next alternative, and inherits the other culprits in case it has none left.
+        (next, culprits) = (undone.0 + 1, undone.1 | culprits.unbounded_shr(back));
     }
-    None
+    Err(furthest)
 }
 
-/// Which instruction holds each unit in each cycle.
-struct Table<'a> {
+struct Search<'a, C> {
     machine: &'a Machine,
-    issues: &'a [(ClassId, u32)],
-    period: Option<u32>,
-    owners: FxHashMap<(u32, u16), usize>,
+    issues: &'a [(ClassId, i32)],
+    /// Its holders are positions in `issues`.
+    table: Table<'a, C>,
 }
 
-impl Table<'_> {
+impl<C: Cells> Search<'_, C> {
     /// Takes the first alternative from `next` on that fits, and adds whoever stood in the way to `culprits`.
     fn claim(&mut self, index: usize, next: u16, culprits: &mut Culprits) -> Option<u16> {
-        let reservation = &self.machine[self.issues[index].0].reservation;
-        let is_forced = reservation.choice == Choice::FirstFit;
-        // A unit may also be refused, or forced on an instruction, because another is free.
-        if !self.machine.constraints.is_empty() || (is_forced && next > 0) {
+        let (class, cycle) = self.issues[index];
+        let reservation = &self.machine[class].reservation;
+        // Where the hardware takes the first alternative that fits, there is no second choice to try.
+        let is_spent = reservation.choice == Choice::FirstFit && next > 0;
+        // A unit may also be refused, or forced on an instruction, because another is free. Anyone can be to blame then.
+        if is_spent || !self.machine.constraints.is_empty() {
             *culprits = Culprits::MAX;
         }
-        if is_forced && next > 0 {
-            return None;
+        for (alternative, units) in (0..).zip(reservation.alternatives.iter()).skip(next.into()).filter(|_| !is_spent) {
+            if let Some(holder) = units.uses.iter().find_map(|&unit| self.table.holder(cycle, unit)) {
+                *culprits |= 1 << (index as u32 - holder - 1).min(Culprits::BITS - 1);
+            } else if self.table.fits_next(cycle, units) {
+                // In a modulo table, an instruction can be in its own way.
+                if self.book(index, alternative, 1) == 0 {
+                    return Some(alternative);
+                }
+                self.book(index, alternative, -1);
+            }
         }
-        let found = Cell::new(*culprits);
-        let taken = |slot: Use| {
-            let owner = self.owners.get(&self.key(index, slot));
-            owner.inspect(|&owner| found.set(found.get() | 1 << (index - owner - 1).min(127))).is_some()
-        };
-        let clashes_with_itself = |uses: &[Use]| {
-            let repeats = |(at, &slot)| uses[..at].iter().any(|&own| self.key(index, own) == self.key(index, slot));
-            self.period.is_some() && uses.iter().enumerate().any(repeats)
-        };
-        let mut untried = (0..).zip(reservation.alternatives.iter()).skip(next.into());
-        let fitting =
-            untried.find(|(_, way)| way.fits(&self.machine.constraints, taken) && !clashes_with_itself(&way.uses));
-        *culprits = found.get();
-        let (alternative, way) = fitting?;
-        for &slot in way.uses.iter() {
-            self.owners.insert(self.key(index, slot), index);
-        }
-        Some(alternative)
+        None
     }
 
-    fn free(&mut self, index: usize, alternative: u16) {
-        for &slot in self.machine[self.issues[index].0].reservation.alternatives[usize::from(alternative)].uses.iter() {
-            self.owners.remove(&self.key(index, slot));
-        }
-    }
-
-    fn key(&self, index: usize, slot: Use) -> (u32, u16) {
-        let cycle = self.issues[index].1 + u32::from(slot.cycle);
-        (self.period.map_or(cycle, |period| cycle % period.max(1)), slot.unit.0)
+    fn book(&mut self, index: usize, alternative: u16, sign: i16) -> i32 {
+        let (class, cycle) = self.issues[index];
+        let units = &self.machine[class].reservation.alternatives[usize::from(alternative)];
+        self.table.book(index as Holder, cycle, &units.uses, sign)
     }
 }

@@ -26,7 +26,7 @@ pub use crate::graph::Order;
 use self::body::{Body, Copies};
 use self::emit::Draft;
 use crate::code::Function;
-use crate::graph::latency::Latencies;
+use crate::machine::latency::Latencies;
 use crate::{Described, Lowering};
 
 /// The greatest interval that is ever tried.

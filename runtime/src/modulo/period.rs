@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use index_vec::{IndexVec, index_vec};
-use pipewright_mdl::{ClassId, UnitId};
+use pipewright_mdl::{ClassId, UnitId, Use};
 use smallvec::SmallVec;
 
 use super::body::{Body, Edge, Mover, Net, Op, OpId, Rule, Storage};
@@ -23,7 +23,7 @@ const PLENTIFUL: i32 = 3;
 pub(super) struct Way {
     pub alternative: u16,
     /// Rows after the row of issue, with the unit taken there.
-    pub cells: SmallVec<[(usize, UnitId); 4]>,
+    pub cells: SmallVec<[Use; 4]>,
     /// How much others would miss these units.
     pub price: i32,
 }
@@ -162,7 +162,7 @@ impl<'a> Period<'a> {
         for &class in &classes {
             for (alternative, own) in (0..).zip(body.machine[class].reservation.alternatives.iter()) {
                 let cells: SmallVec<[_; 4]> =
-                    own.uses.iter().map(|slot| (self.row(slot.cycle.into()), slot.unit)).collect();
+                    own.uses.iter().map(|slot| Use { cycle: self.row(slot.cycle.into()) as u16, ..*slot }).collect();
                 if (0..cells.len()).all(|index| !cells[..index].contains(&cells[index])) {
                     self.ways[class.index()].push(Way { alternative, cells, price: 0 });
                 }
@@ -172,7 +172,7 @@ impl<'a> Period<'a> {
         for class in classes {
             let ways = &mut self.ways[class.index()];
             for way in ways.iter_mut() {
-                way.price = way.cells.iter().map(|cell| prices[cell.1]).max().unwrap_or(0) + way.cells.len() as i32;
+                way.price = way.cells.iter().map(|cell| prices[cell.unit]).max().unwrap_or(0) + way.cells.len() as i32;
             }
             ways.sort_by_key(|way| way.price);
         }
@@ -187,8 +187,8 @@ impl<'a> Period<'a> {
         let mut loads: IndexVec<UnitId, i32> = index_vec![0; self.body.machine.units.len()];
         for op in (0..ROUNDS).flat_map(|_| &self.body.ops) {
             let ways = op.encodings.iter().flat_map(|encoding| self.ways(encoding.class));
-            let fullest = |way: &&Way| (way.cells.iter().map(|cell| loads[cell.1]).max(), way.cells.len());
-            ways.min_by_key(fullest).iter().flat_map(|way| &way.cells).for_each(|cell| loads[cell.1] += 1);
+            let fullest = |way: &&Way| (way.cells.iter().map(|cell| loads[cell.unit]).max(), way.cells.len());
+            ways.min_by_key(fullest).iter().flat_map(|way| &way.cells).for_each(|cell| loads[cell.unit] += 1);
         }
         let percent = |load: i32| (100 * load / (ROUNDS * self.interval)).min(100);
         loads.iter().map(|&load| PLENTIFUL + (SCARCE - PLENTIFUL) * percent(load).pow(2) / 10_000).collect()

@@ -162,6 +162,7 @@ pub(crate) fn reorder(function: &mut Function<'_>, algorithm: Algorithm) {
     let planner = Planner::of_valid(function);
     let blocks = function.layout().filter(|&block| function[block].pipelined.is_none());
     let plans: Vec<_> = blocks.map(|block| (block, planner.plan(block, algorithm))).collect();
+    function.mark_ordered();
     for (block, plan) in plans {
         list::arrange(&mut function[block].insts, &plan.order, &plan.cycles.raw);
     }

@@ -3,8 +3,8 @@
 use super::Writer;
 use crate::code::{BlockId, Inst, Origin, Part, Reason, Replay};
 use crate::graph::Mode;
-use crate::graph::latency::Latencies;
 use crate::loops::builder::Word;
+use crate::machine::latency::Latencies;
 
 impl Writer<'_, '_> {
     /// Writes the start of the buffer, its body, and a block that waits for the last results.

@@ -11,9 +11,9 @@ use pipewright_mdl::Operator;
 use super::Writer;
 use crate::code::{BlockId, Flow, Inst, Origin, Reason};
 use crate::graph::Mode;
-use crate::graph::latency::Latencies;
 use crate::loops::builder::Word;
 use crate::loops::plan::{Form, Geometry};
+use crate::machine::latency::Latencies;
 
 impl Writer<'_, '_> {
     /// Writes the prologue, and each copy of the kernel with its epilogue. A counted kernel runs `rounds` iterations.

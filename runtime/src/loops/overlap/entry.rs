@@ -1,8 +1,8 @@
 //! Starts a loop before the results of the block before it have landed.
 
-use super::table::Table;
 use super::{MAX_INSTS, register_gap, span};
 use crate::code::{BlockId, Flow, Function, Inst};
+use crate::machine::reservations::Table;
 
 /// Shortens `before` as far as the loop whose first block is `first` allows. Its last packet may move into that block.
 pub(super) fn overlap(function: &mut Function<'_>, before: BlockId, first: BlockId) {
@@ -22,8 +22,8 @@ fn earliest_start(function: &Function<'_>, before: BlockId, first: BlockId) -> O
         return None;
     }
     let (opening, horizon) = opening(function, first)?;
-    let mut table = Table::new(function);
-    opening.iter().for_each(|&(inst, cycle)| table.take(inst, cycle));
+    let mut table = Table::sparse(function.machine);
+    opening.iter().for_each(|&(inst, cycle)| table.book_inst(function, inst, cycle));
 
     // Only computations in registers may cross the head of a loop.
     let issued = insts.iter().map(|inst| {
@@ -42,8 +42,8 @@ fn earliest_start(function: &Function<'_>, before: BlockId, first: BlockId) -> O
         let mut table = table.clone();
         insts.iter().all(|inst| {
             let cycle = inst.cycle as i32 - start;
-            let fits = table.fits(inst, inst.alternative, cycle);
-            table.take(inst, cycle);
+            let fits = table.inst_fits(function, inst, inst.alternative, cycle);
+            table.book_inst(function, inst, cycle);
             fits
         })
     };

@@ -1,15 +1,15 @@
 //! Schedules the block after a loop into the loop's epilogue.
 
-use super::table::Table;
 use super::{MAX_INSTS, register_gap, span};
 use crate::analysis::alias::{Addresses, Reference, are_same_access};
 use crate::code::{BlockId, Flow, Function, Inst, Replay};
+use crate::machine::reservations::{Sparse, Table};
 
 /// What a loop still does after some point.
 struct InFlight<'a> {
     /// The last instance of each instruction, with its cycle counted from that point.
     insts: Vec<(&'a Inst, i32)>,
-    table: Table<'a>,
+    table: Table<'a, Sparse>,
     /// When the last of them is over.
     end: i32,
 }
@@ -69,15 +69,15 @@ fn in_flight_from_buffer<'a>(
     let length = function[kernel].cycles?;
     let body = || function[kernel].insts.iter().filter(|inst| inst.flow != Flow::LoopEnd);
     let end = body().map(|inst| inst.cycle as i32 + span(function, inst)).fold(length as i32, i32::max);
-    let mut table = Table::new(function);
+    let mut table = Table::sparse(function.machine);
     for count in 1..=end as u32 / interval + 1 {
         let start =
             (count * interval + resume).max(length.next_multiple_of(interval)).min((count - 1) * interval + length);
-        let mut own = Table::new(function);
+        let mut own = Table::sparse(function.machine);
         for (iteration, inst) in (0..count).flat_map(|iteration| body().map(move |inst| (iteration, inst))) {
             let cycle = (iteration * interval + inst.cycle) as i32 - start as i32;
             if cycle + span(function, inst) > 0 {
-                own.take(inst, cycle);
+                own.book_inst(function, inst, cycle);
             }
         }
         table.allow_for(&own);
@@ -89,8 +89,8 @@ fn in_flight_from_buffer<'a>(
 /// What the `epilogue` does from its cycle `start` on.
 fn in_flight_in_epilogue<'a>(function: &'a Function<'a>, epilogue: BlockId, start: u32) -> Option<InFlight<'a>> {
     let insts: Vec<_> = function[epilogue].insts.iter().map(|inst| (inst, inst.cycle as i32 - start as i32)).collect();
-    let mut table = Table::new(function);
-    insts.iter().for_each(|&(inst, cycle)| table.take(inst, cycle));
+    let mut table = Table::sparse(function.machine);
+    insts.iter().for_each(|&(inst, cycle)| table.book_inst(function, inst, cycle));
     Some(InFlight { insts, table, end: function[epilogue].cycles?.checked_sub(start)? as i32 })
 }
 
@@ -117,9 +117,9 @@ fn place(function: &Function<'_>, mut in_flight: InFlight<'_>, insts: &[Inst]) -
         let lands_last = inst.is_terminator().then(|| end - span(function, inst));
         let earliest = after_loop.chain(after_own).chain(lands_last).fold(0, i32::max);
         let (cycle, alternative) = (earliest..=earliest.max(end))
-            .find_map(|cycle| Some((cycle, in_flight.table.alternative(inst, cycle)?)))?;
+            .find_map(|cycle| Some((cycle, in_flight.table.free_alternative(function, inst, cycle)?)))?;
         let inst = Inst { cycle: cycle as u32, alternative, ..inst.clone() };
-        in_flight.table.take(&inst, cycle);
+        in_flight.table.book_inst(function, &inst, cycle);
         end = end.max(cycle + span(function, &inst));
         placed.push(inst);
     }

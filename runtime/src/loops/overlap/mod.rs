@@ -6,12 +6,11 @@
 
 mod entry;
 mod exit;
-mod table;
 
 use crate::analysis::Cfg;
 use crate::code::{BlockId, Flow, Function, Inst};
 use crate::graph::Mode;
-use crate::graph::latency::Latencies;
+use crate::machine::latency::Latencies;
 
 /// The most instructions in a block that is overlapped. Each is compared with each.
 const MAX_INSTS: usize = 256;
@@ -19,11 +18,7 @@ const MAX_INSTS: usize = 256;
 /// Overlaps the code round pipelined loops with them. It runs last, when every block has its registers and its cycles.
 pub(crate) fn overlap(function: &mut Function<'_>) {
     let machine = function.machine;
-    // Rules between units depend on the order within a cycle, which nothing here keeps.
-    if !machine.is_exposed()
-        || !machine.constraints.is_empty()
-        || function.blocks.iter().all(|block| block.pipelined.is_none())
-    {
+    if !machine.is_exposed() || function.blocks.iter().all(|block| block.pipelined.is_none()) {
         return;
     }
     let cfg = Cfg::of(function);

@@ -8,11 +8,11 @@ use super::{Form, Geometry};
 use crate::code::{Function, Trips};
 use crate::cost::{self, CYCLE, Cost};
 use crate::graph::Graph;
-use crate::graph::latency::Latencies;
 use crate::list::{CriticalPath, Scheduler};
 use crate::loops::body::Body;
 use crate::loops::builder::Builder;
 use crate::loops::info::LoopInfo;
+use crate::machine::latency::Latencies;
 use crate::modulo::Kernel;
 
 /// The cycles in which a kernel without the loop buffer sets its counter, and switches interrupts off and on.

@@ -20,6 +20,7 @@ use super::{Failure, Limits, Loop, Order, Refusal, Report};
 use crate::code::{Function, Inst};
 use crate::graph::{Graph, Node};
 use crate::list::{self, CriticalPath, Scheduler, Timetable};
+use crate::machine::reservations::Table;
 
 /// The most instructions in all copies of the body together.
 const MAX_NODES: usize = 4_000;
@@ -119,8 +120,9 @@ fn first_copy<'a>(period: &'a Period<'a>, limits: &Limits, timetable: &Timetable
     }
     let mut ops: Vec<_> = body.ops.indices().collect();
     ops.sort_by_key(|&op| (period.row(time(op)), std::cmp::Reverse(time(op))));
-    let issues: Vec<_> = ops.iter().map(|&op| (body.ops[op].encodings[0].class, period.row(time(op)) as u32)).collect();
-    let alternatives = list::units::alternatives(body.machine, &issues, Some(period.interval as u32)).ok_or(crowded)?;
+    let issues: Vec<_> = ops.iter().map(|&op| (body.ops[op].encodings[0].class, period.row(time(op)) as i32)).collect();
+    let alternatives = list::units::alternatives(body.machine, Table::modulo(body.machine, period.interval), &issues)
+        .or(Err(crowded))?;
 
     let mut layout = Layout::new(period, u32::MAX);
     for ((&op, (class, _)), alternative) in ops.iter().zip(issues).zip(alternatives) {

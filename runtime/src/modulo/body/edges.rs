@@ -3,7 +3,7 @@
 use super::{Body, End, Op, OpId, Overwriter, Port, Storage, WebId};
 use crate::analysis::alias::{Conflict, Dependence, loop_dependences};
 use crate::code::Role;
-use crate::graph::latency::Latencies;
+use crate::machine::latency::Latencies;
 use crate::modulo::Order;
 
 /// The greatest latency or distance that is told apart from a greater one, so that no sum of them overflows.

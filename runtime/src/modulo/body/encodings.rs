@@ -1,66 +1,15 @@
 //! The ways to encode each operation, and the sides that each way asks of its operands.
 
-use pipewright_mdl::{ClassId, Machine, RegClassId, RegSet};
+use pipewright_mdl::{ClassId, RegClassId, RegSet};
 use smallvec::{SmallVec, smallvec};
 
 use super::{Body, End, OpId, Port, Ports, Storage};
 use crate::code::{Inst, Operand};
+use crate::machine::sides::Sides;
 use crate::modulo::Refusal;
 
 /// The most encodings that come of one variant which leaves the sides of its results open.
 const MAX_SPLITS: usize = 64;
-
-/// A set of sides. A machine without clusters has just side 0.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(in crate::modulo) struct Sides(u8);
-
-impl Sides {
-    pub fn only(side: u8) -> Self {
-        Self(1 << side)
-    }
-
-    pub fn all(machine: &Machine) -> Self {
-        Self(u8::MAX >> (8 - machine.sides.clamp(1, 8)))
-    }
-
-    /// The sides that have one of `units`. A bank without a side belongs to them all.
-    pub fn of(machine: &Machine, units: RegSet) -> Self {
-        let banks = machine.registers.banks.iter().filter(|bank| !(bank.units & units).is_empty());
-        let bits = banks.map(|bank| bank.side.map_or(u8::MAX, |side| 1u8.unbounded_shl(side.0.into())));
-        Self(bits.fold(0, |all, bits| all | bits)).and(Self::all(machine))
-    }
-
-    #[inline]
-    pub fn and(self, other: Self) -> Self {
-        Self(self.0 & other.0)
-    }
-
-    #[inline]
-    pub fn meets(self, other: Self) -> bool {
-        self.0 & other.0 != 0
-    }
-
-    #[inline]
-    pub fn is_empty(self) -> bool {
-        self.0 == 0
-    }
-
-    /// The number of the lowest member.
-    #[inline]
-    pub fn index(self) -> usize {
-        self.0.trailing_zeros() as usize
-    }
-
-    /// Each member, as a set of one.
-    pub fn iter(self) -> impl Iterator<Item = Self> + Clone {
-        (0..8).map(|side| Self(1 << side)).filter(move |&side| self.meets(side))
-    }
-
-    /// The part of `class` on the lowest of these sides.
-    pub fn narrow(self, machine: &Machine, class: RegClassId) -> RegClassId {
-        machine[class].by_side.get(self.index()).copied().unwrap_or(class)
-    }
-}
 
 /// A variant, with a side for each result.
 #[derive(Clone, Debug)]

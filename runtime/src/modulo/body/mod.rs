@@ -18,13 +18,14 @@ use pipewright_mdl::{ClassId, Machine, RegClassId, RegSet};
 use smallvec::SmallVec;
 
 pub(super) use self::edges::{Edge, Rule};
-pub(super) use self::encodings::{Encoding, Sides};
+pub(super) use self::encodings::Encoding;
 pub(super) use self::movers::Mover;
 pub(super) use self::ports::{Port, Ports};
 use super::{Loop, Refusal};
 use crate::Lowering;
 use crate::code::{Flow, Function, Inst, Operand, Origin, Part, Reason};
 use crate::graph::Mode;
+pub(super) use crate::machine::sides::Sides;
 
 /// The most instructions in a body. The table of distances between them takes cubic time.
 const MAX_INSTS: usize = 400;

@@ -5,9 +5,11 @@ use std::ops::Range;
 
 use pipewright_mdl::{ClassId, RegClassId};
 
-use super::{Body, Net, Port, Sides, encodings};
+use super::{Body, Net, Port, Sides};
 use crate::Lowering;
-use crate::code::{Function, Inst, Part};
+use crate::code::{Inst, Part};
+use crate::machine::copies::{CopyTemplate, templates};
+use crate::machine::sides::class_on;
 
 /// The most instructions that one copy may take.
 const MAX_INSTS: usize = 4;
@@ -55,39 +57,16 @@ impl Body<'_> {
         let (machine, first) = (self.machine, self.movers.len());
         let sides = Sides::of(machine, machine[class].starts);
         for (from, to) in sides.iter().flat_map(|from| sides.iter().map(move |to| (from, to))) {
-            let mut probe = Function::new(machine);
-            let [source, destination] = [from, to].map(|side| {
-                let value = probe.value(side.narrow(machine, class));
-                probe[value].lanes = part.lanes;
-                probe.whole(value)
-            });
-            let delayed = lowering.delayed_copy(&probe, destination, source).map(|inst| vec![inst]);
-            for insts in lowering.copy(&probe, destination, source).into_iter().chain(delayed) {
-                self.add_mover(&probe, insts, from, to);
+            let classes = [from, to].map(|side| class_on(machine, class, side.first()));
+            for CopyTemplate { insts, class, read, write } in templates(machine, lowering, classes, part.lanes) {
+                if insts.len() <= MAX_INSTS
+                    && insts.iter().all(|inst| inst.operands.len() == 2 && inst.as_copy().is_some())
+                {
+                    let [read, write] = [read, write].map(|(class, port)| self.ports.intern(class, port));
+                    self.movers.push(Mover { insts, class, from, to, read, write });
+                }
             }
         }
         first..self.movers.len()
-    }
-
-    fn add_mover(&mut self, probe: &Function<'_>, mut insts: Vec<Inst>, from: Sides, to: Sides) {
-        let machine = self.machine;
-        let is_simple = |inst: &Inst| inst.operands.len() == 2 && inst.as_copy().is_some();
-        let Some(model) = insts.first().filter(|_| insts.len() <= MAX_INSTS && insts.iter().all(is_simple)) else {
-            return;
-        };
-        let sides = |position: usize, class: Option<RegClassId>| {
-            let part = model.operands[position].part;
-            let starts = machine[probe[part.value].class].starts;
-            Sides::of(machine, class.map_or(starts, |class| starts & machine[class].starts.shifted_down(part.lane)))
-        };
-        let written = usize::from(model.operands[1].role.writes());
-        let found = encodings::of(model, &mut self.ports, sides);
-        for encoding in found.into_iter().filter(|own| own.sides[written] == to && own.sides[1 - written].meets(from)) {
-            insts.iter_mut().for_each(|inst| inst.select(encoding.variant));
-            if insts.iter().all(|inst| inst.class == encoding.class) {
-                let (read, write) = (encoding.ports[1 - written], encoding.ports[written]);
-                self.movers.push(Mover { insts: insts.clone(), class: encoding.class, from, to, read, write });
-            }
-        }
     }
 }

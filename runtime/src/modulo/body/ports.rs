@@ -4,7 +4,7 @@ use index_vec::IndexVec;
 use pipewright_mdl::{ClassId, Machine, PortId, Timing};
 
 use crate::graph::Mode;
-use crate::graph::latency::Latencies;
+use crate::machine::latency::Latencies;
 
 index_vec::define_index_type! {
     /// An operand of a timing class.

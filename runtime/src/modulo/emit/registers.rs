@@ -10,6 +10,7 @@ use pipewright_mdl::{RegClassId, RegSet, Register};
 
 use crate::code::{Part, Value};
 use crate::graph::Mode;
+use crate::machine::sides::class_on;
 use crate::modulo::Failure;
 use crate::modulo::body::{Body, End, OpId, Port, Sides, Storage, WebId};
 use crate::modulo::layout::{Holder, Layout};
@@ -130,7 +131,7 @@ fn lives(layout: &Layout<'_>) -> BTreeMap<Place, Life> {
         for &write in &web.writes {
             let Some((time, port, side)) = layout.locate(write) else { continue };
             let place = (id, Holder::Home);
-            lives.open(place, web.part, side.narrow(body.machine, web.class), body.turns(id, period.unroll));
+            lives.open(place, web.part, class_on(body.machine, web.class, side.first()), body.turns(id, period.unroll));
             lives.write(place, time, port, Some(write));
         }
     }
@@ -139,7 +140,7 @@ fn lives(layout: &Layout<'_>) -> BTreeMap<Place, Life> {
     };
     for (id, hop, net) in hops() {
         let (place, mover) = ((net.web, Holder::Hop(id)), layout.mover(hop));
-        lives.open(place, net.part, mover.to.narrow(body.machine, net.class), period.unroll);
+        lives.open(place, net.part, class_on(body.machine, net.class, mover.to.first()), period.unroll);
         lives.write(place, hop.time, mover.write, None);
     }
     hops().for_each(|(_, hop, net)| lives.read((net.web, hop.from), hop.time, layout.mover(hop).read));
@@ -150,9 +151,9 @@ fn lives(layout: &Layout<'_>) -> BTreeMap<Place, Life> {
             let sides = if let Holder::Replica(side) = holder {
                 Sides::only(side)
             } else {
-                layout.locate(read.at).map_or(Sides::only(0), |found| found.2)
+                layout.locate(read.at).map_or(Sides::all(body.machine), |found| found.2)
             };
-            lives.open(place, web.part, sides.narrow(body.machine, web.class), 1);
+            lives.open(place, web.part, class_on(body.machine, web.class, sides.first()), 1);
         }
         lives.read(place, time + read.distance() * period.interval, port);
         lives.constrain(place, read.at, read.part);

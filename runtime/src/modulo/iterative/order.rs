@@ -5,9 +5,9 @@
 
 use index_vec::{IndexVec, index_vec};
 
-use crate::anneal::Random;
 use crate::modulo::body::OpId;
 use crate::modulo::period::Period;
+use crate::random::Random;
 
 /// Every operation once. Up to `jitter` cycles are added to the mobility of each at random.
 pub(super) fn swing(period: &Period<'_>, random: &mut Random, jitter: usize) -> Vec<OpId> {

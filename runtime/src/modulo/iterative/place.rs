@@ -7,10 +7,10 @@
 use index_vec::{IndexVec, index_vec};
 use smallvec::SmallVec;
 
-use crate::anneal::Random;
 use crate::modulo::body::{OpId, Read, Storage};
 use crate::modulo::layout::{Evicted, HOP, Holder, Layout, Owner, Spot};
 use crate::modulo::period::{Period, UNRELATED};
+use crate::random::Random;
 
 /// What it costs to evict an operation for the first time, and how much more each time after that.
 const EVICTION: i32 = 100;
@@ -121,7 +121,7 @@ impl<'a> Placer<'a> {
                 self.work += 1;
                 let ways = (0..).zip(period.ways(own.class)).map(|(index, way)| {
                     let mut owners: SmallVec<[Owner; 4]> =
-                        way.cells.iter().filter_map(|&cell| self.layout.table.owner(period.row(time), cell)).collect();
+                        way.cells.iter().filter_map(|&cell| self.layout.owner(period.row(time), cell)).collect();
                     owners.dedup();
                     let loss = |owner: &Owner| if let Owner::Op(other) = *owner { weight(other) } else { HOP };
                     (owners.iter().map(loss).sum::<i32>(), way.price + random.below(NOISE) as i32, index)
@@ -201,7 +201,7 @@ impl<'a> Placer<'a> {
         let is_new = |read: &&Read| {
             let sides = layout.encoding(op, spot).sides[read.at.operand];
             let mut open = body.webs[read.web].reads.iter().filter_map(|&other| layout.taps[other]).peekable();
-            open.peek().is_some() && open.all(|holder| holder != Holder::Replica(sides.index() as u8))
+            open.peek().is_some() && open.all(|holder| holder != Holder::Replica(sides.first()))
         };
         reads.filter(|read| body.webs[read.web].storage == Storage::Invariant).filter(is_new).count() as i32
     }

@@ -5,11 +5,11 @@
 
 use super::order;
 use super::place::Placer;
-use crate::anneal::Random;
 use crate::modulo::Failure;
 use crate::modulo::emit::{self, Draft};
 use crate::modulo::layout::Conflict;
 use crate::modulo::period::Period;
+use crate::random::Random;
 
 /// The placements in a round, for each operation.
 const ROUND: usize = 12;

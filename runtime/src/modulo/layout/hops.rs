@@ -19,7 +19,7 @@ pub(in crate::modulo) enum Holder {
     /// That of its web.
     Home,
     /// That of an invariant, on the side with this number.
-    Replica(u8),
+    Replica(pipewright_mdl::Side),
     Hop(HopId),
 }
 
@@ -52,21 +52,21 @@ impl<'a> Layout<'a> {
             .position(Option::is_none)
             .or_else(|| (self.hops.len() < MAX_HOPS).then(|| self.hops.push(None)))?;
         self.hops[id] = Some(hop);
-        self.reserve(&hop, Some(Owner::Hop(id)));
+        self.reserve(id, &hop, 1);
         Some(id)
     }
 
-    fn reserve(&mut self, hop: &Hop, owner: Option<Owner>) {
+    fn reserve(&mut self, id: HopId, hop: &Hop, sign: i16) {
         let mover = self.mover(hop);
         for &way in &hop.ways[..mover.insts.len()] {
-            self.table.set(self.period.row(hop.time), &self.period.ways(mover.class)[usize::from(way)], owner);
+            self.book(Owner::Hop(id), hop.time, &self.period.ways(mover.class)[usize::from(way)], sign);
         }
     }
 
     /// Removes a hop and those that hang on it. Their readers come loose.
     pub(super) fn drop_hop(&mut self, id: HopId) {
         let Some(hop) = self.hops[id].take() else { return };
-        self.reserve(&hop, None);
+        self.reserve(id, &hop, -1);
         for &read in &self.period.body.nets[hop.net].reads {
             if self.taps[read].take_if(|holder| *holder == Holder::Hop(id)).is_some() {
                 self.loose.push(read);

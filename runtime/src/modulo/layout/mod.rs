@@ -15,9 +15,9 @@ use smallvec::SmallVec;
 
 pub(super) use self::hops::{HOP, Holder, Hop, HopId};
 pub(super) use self::table::Owner;
-use self::table::Table;
 use super::body::{Encoding, End, OpId, Port, ReadId, Rule, Sides, Storage};
 use super::period::{Period, Way};
+use crate::machine::reservations::{Modulo, Table};
 
 /// When and how an operation issues.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -51,7 +51,7 @@ pub(super) struct Layout<'a> {
     /// What each read takes its value from, once both ends are placed.
     pub taps: IndexVec<ReadId, Option<Holder>>,
     pub hops: IndexVec<HopId, Option<Hop>>,
-    pub table: Table,
+    pub table: Table<'a, Modulo>,
     /// The reads that lost their holder during a move.
     loose: Vec<ReadId>,
 }
@@ -64,7 +64,7 @@ impl<'a> Layout<'a> {
             spots: index_vec![None; period.body.ops.len()],
             taps: index_vec![None; period.body.reads.len()],
             hops: IndexVec::new(),
-            table: Table::new(period),
+            table: Table::modulo(period.body.machine, period.interval),
             loose: Vec::new(),
         }
     }
@@ -172,13 +172,13 @@ impl<'a> Layout<'a> {
     fn take_units(&mut self, op: OpId, spot: Spot, weight: &impl Fn(OpId) -> i32, evicted: &mut Evicted) -> Option<()> {
         let (period, row, way) = (self.period, self.period.row(spot.time), self.way(op, spot));
         for &cell in &way.cells {
-            match self.table.owner(row, cell) {
-                Some(Owner::Op(other)) => self.evict(other, Conflict::Resource(Some(cell.1)), evicted),
+            match self.owner(row, cell) {
+                Some(Owner::Op(other)) => self.evict(other, Conflict::Resource(Some(cell.unit)), evicted),
                 Some(Owner::Hop(hop)) => self.drop_hop(hop),
                 None => {}
             }
         }
-        while self.table.issued(row) >= period.width {
+        while self.table.free_slots(row as i32) <= 0 {
             match self.hops.position(|hop| hop.is_some_and(|hop| period.row(hop.time) == row)) {
                 Some(hop) => self.drop_hop(hop),
                 None => {
@@ -191,15 +191,13 @@ impl<'a> Layout<'a> {
                 }
             }
         }
-        self.table
-            .admits(period, row, self.encoding(op, spot).class, way)
-            .then(|| self.table.set(row, way, Some(Owner::Op(op))))
+        self.admits(row, self.encoding(op, spot).class, way).then(|| self.book(Owner::Op(op), spot.time, way, 1))
     }
 
     /// Takes `op` out, if it is placed, with the copies that served only it.
     pub fn evict(&mut self, op: OpId, conflict: Conflict, evicted: &mut Evicted) {
         let Some(spot) = self.spots[op].take() else { return };
-        self.table.set(self.period.row(spot.time), self.way(op, spot), None);
+        self.book(Owner::Op(op), spot.time, self.way(op, spot), -1);
         let own = &self.period.body.ops[op];
         own.reads.iter().for_each(|&read| self.release(read));
         own.nets.iter().for_each(|&net| self.rip_up(net));

@@ -48,7 +48,7 @@ impl Layout<'_> {
         let (read, demand) = (&body.reads[id], self.demand(id)?);
         let holder = match body.webs[read.web].storage {
             Storage::Invariant => {
-                let replica = |side: Sides| Holder::Replica(side.index() as u8);
+                let replica = |side: Sides| Holder::Replica(side.first());
                 let mut open = body.webs[read.web].reads.iter().filter_map(|&other| self.taps[other]);
                 open.find(|&holder| demand.sides.iter().any(|side| replica(side) == holder))
                     .unwrap_or(replica(demand.sides))
@@ -123,12 +123,11 @@ impl Layout<'_> {
         let (mut ways, mut price) = ([0; 4], 0);
         for index in 0..mover.insts.len() {
             let is_ours = |cell| ways[..index].iter().any(|&way| all[usize::from(way)].cells.contains(cell));
-            let found = all.iter().position(|way| {
-                self.table.admits(self.period, row, mover.class, way) && !way.cells.iter().any(is_ours)
-            })?;
+            let found =
+                all.iter().position(|way| self.admits(row, mover.class, way) && !way.cells.iter().any(is_ours))?;
             (ways[index], price) = (found as u16, price + HOP + all[found].price);
         }
-        (self.table.issued(row) + mover.insts.len() <= self.period.width).then_some((ways, price))
+        (self.table.free_slots(row as i32) >= mover.insts.len() as i32).then_some((ways, price))
     }
 
     /// A guess at the cost of connecting `op` where it stands. An end that cannot be reached costs its `weight`.

@@ -1,10 +1,11 @@
 //! The modulo reservation table.
 
-use pipewright_mdl::{ClassId, UnitId, Use};
+use pipewright_mdl::{ClassId, Use};
 
-use super::HopId;
+use super::{HopId, Layout};
+use crate::machine::reservations::Holder;
 use crate::modulo::body::OpId;
-use crate::modulo::period::{Period, Way};
+use crate::modulo::period::Way;
 
 /// Who holds a unit.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -13,62 +14,34 @@ pub(in crate::modulo) enum Owner {
     Hop(HopId),
 }
 
-/// The owner of each unit in each row of the kernel.
-#[derive(Clone)]
-pub(in crate::modulo) struct Table {
-    units: usize,
-    owners: Vec<Option<Owner>>,
-    /// How many instructions issue in each row.
-    issued: Vec<u8>,
+impl Owner {
+    #[inline]
+    fn number(self) -> Holder {
+        match self {
+            Self::Op(op) => Holder::from(op.raw()) << 1,
+            Self::Hop(hop) => Holder::from(hop.raw()) << 1 | 1,
+        }
+    }
 }
 
-impl Table {
-    pub fn new(period: &Period<'_>) -> Self {
-        let (units, rows) = (period.body.machine.units.len(), period.interval as usize);
-        Self { units, owners: vec![None; units * rows], issued: vec![0; rows] }
-    }
-
-    pub fn copy_from(&mut self, other: &Self) {
-        self.owners.copy_from_slice(&other.owners);
-        self.issued.copy_from_slice(&other.issued);
-    }
-
+impl Layout<'_> {
     /// Who holds a cell of a way that starts in `row`.
     #[inline]
-    pub fn owner(&self, row: usize, cell: (usize, UnitId)) -> Option<Owner> {
-        self.owners[self.position(row, cell)]
-    }
-
-    #[inline]
-    pub fn issued(&self, row: usize) -> usize {
-        self.issued[row].into()
+    pub fn owner(&self, row: usize, cell: Use) -> Option<Owner> {
+        let number = self.table.holder(row as i32, cell)?;
+        let index = number as usize >> 1;
+        Some(if number & 1 == 0 { Owner::Op(OpId::new(index)) } else { Owner::Hop(HopId::new(index)) })
     }
 
     /// Whether an instruction of `class` can issue in `row` in this way.
     #[inline]
-    pub fn admits(&self, period: &Period<'_>, row: usize, class: ClassId, way: &Way) -> bool {
-        let machine = period.body.machine;
-        let taken = |slot: Use| self.owner(row, (period.row(slot.cycle.into()), slot.unit)).is_some();
-        self.issued(row) < period.width
-            && way.cells.iter().all(|&cell| self.owner(row, cell).is_none())
-            && (machine.constraints.is_empty()
-                || machine[class].reservation.alternatives[usize::from(way.alternative)]
-                    .fits(&machine.constraints, taken))
-    }
-
-    /// Gives the units of `way` and an issue slot to `owner`, or with `None` takes them back.
-    #[inline]
-    pub fn set(&mut self, row: usize, way: &Way, owner: Option<Owner>) {
-        for &cell in &way.cells {
-            let position = self.position(row, cell);
-            self.owners[position] = owner;
-        }
-        self.issued[row] = if owner.is_some() { self.issued[row] + 1 } else { self.issued[row] - 1 };
+    pub(super) fn admits(&self, row: usize, class: ClassId, way: &Way) -> bool {
+        let alternative = &self.period.body.machine[class].reservation.alternatives[usize::from(way.alternative)];
+        self.table.fits_next(row as i32, alternative)
     }
 
     #[inline]
-    fn position(&self, row: usize, (offset, unit): (usize, UnitId)) -> usize {
-        let row = row + offset;
-        (if row < self.issued.len() { row } else { row - self.issued.len() }) * self.units + unit.index()
+    pub(super) fn book(&mut self, owner: Owner, time: i32, way: &Way, sign: i16) {
+        self.table.book(owner.number(), self.period.row(time) as i32, &way.cells, sign);
     }
 }

@@ -67,5 +67,5 @@ impl Effort {
 
 /// The moves that `sweeps` come to.
 fn moves(function: &Function<'_>, sweeps: &IndexVec<BlockId, u64>) -> u64 {
-    super::plain_blocks(function).into_iter().map(|block| sweeps[block] * function[block].insts.len() as u64).sum()
+    function.plain_blocks().into_iter().map(|block| sweeps[block] * function[block].insts.len() as u64).sum()
 }

@@ -2,11 +2,12 @@
 
 use pipewright_mdl::{Alternative, Machine, RegClassId, RegSet, Register, Side};
 
-use super::encoding::select_fitting;
 use crate::Lowering;
-use crate::allocate::operand_starts;
 use crate::code::{Function, Value};
-use crate::graph::latency::Port;
+use crate::machine::copies;
+use crate::machine::latency::Port;
+use crate::machine::sides::class_on;
+use crate::machine::variants::operand_starts;
 
 /// A register file that every side has.
 pub(super) struct Family<'m> {
@@ -101,22 +102,17 @@ pub(super) fn starts(function: &Function<'_>, value: Value) -> RegSet {
     }
 }
 
-/// The part of `class` on `side`, if it spans the sides.
-pub(super) fn class_on(machine: &Machine, class: RegClassId, side: Side) -> RegClassId {
-    machine[class].by_side.get(side.index()).copied().unwrap_or(class)
-}
-
 /// Keeps `value` on `side`, if it could still be on any.
 pub(super) fn narrow(function: &mut Function<'_>, value: Value, side: Side) {
     function[value].class = class_on(function.machine, function[value].class, side);
 }
 
 fn route<'m>(machine: &'m Machine, lowering: &dyn Lowering, from: RegClassId, to: RegClassId) -> Option<Route<'m>> {
-    let mut probe = Function::new(machine);
-    let (from, to) = (probe.value(from), probe.value(to));
-    let mut copy = lowering.copy(&probe, probe.whole(to), probe.whole(from))?.pop()?;
-    select_fitting(&probe, &mut copy).ok()?;
+    let copy = copies::templates(machine, lowering, [from, to], machine[from].lanes).into_iter().next()?;
     let class = &machine[copy.class];
-    let latency = class.timing(copy.outputs().next()?.port).ready.into();
-    Some(Route { ways: &class.reservation.alternatives, source: (copy.class, copy.inputs().next()?.port), latency })
+    Some(Route {
+        ways: &class.reservation.alternatives,
+        source: copy.read,
+        latency: class.timing(copy.write.1).ready.into(),
+    })
 }

@@ -4,11 +4,13 @@ use pipewright_mdl::{RegClassId, Side};
 use rustc_hash::FxHashMap;
 
 use super::board::Plan;
-use super::encoding::{can_lie_in, select_fitting};
-use super::geography::{class_on, narrow, starts};
+use super::geography::{narrow, starts};
 use super::problem::Problem;
 use crate::code::{Flow, Function, Inst, Operand, Origin, Part, Reason, Value, ValueInfo};
 use crate::graph::{Graph, Mode, Node};
+use crate::machine::copies;
+use crate::machine::sides::class_on;
+use crate::machine::variants::{can_lie_in, select_fitting};
 use crate::{Error, Lowering};
 
 /// The instructions that stand for `window`, in the order of their cycles.
@@ -67,7 +69,7 @@ struct Writer<'a, 'm> {
 impl Writer<'_, '_> {
     fn inst(&mut self, node: Node, mut inst: Inst) -> Result<(), Error> {
         let slot = self.plan.slots[node];
-        inst.select(self.problem.tasks[node].encodings[usize::from(slot.encoding)].variant);
+        inst.select(self.problem.tasks[node].encodings[usize::from(slot.encoding)].base.variant);
         inst.cycle = slot.cycle as u32;
         let (source, mut homeward) = (inst.operands.clone(), Vec::new());
         for (position, operand) in inst.operands.iter_mut().enumerate() {
@@ -122,7 +124,7 @@ impl Writer<'_, '_> {
     }
 
     fn copy(&mut self, to: Part, from: Part, cycle: u32) -> Result<(), Error> {
-        let insts = crate::allocate::copy(self.function, self.lowering, to, from)?;
+        let insts = copies::copy(self.function, self.lowering, to, from)?;
         for mut inst in insts {
             (inst.origin, inst.cycle) = (Origin::Added(Reason::Crossing), cycle);
             select_fitting(self.function, &mut inst)?;

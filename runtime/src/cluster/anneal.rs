@@ -9,7 +9,7 @@ use super::draft::{critical_path, draft, open_cycle, resize};
 use super::moves::Mover;
 use super::problem::Problem;
 use super::{Stage, price};
-use crate::anneal::Random;
+use crate::random::Random;
 
 /// How far the draft reaches back for a free unit. A short reach keeps the source's pressure.
 const HINDSIGHT: i32 = 16;

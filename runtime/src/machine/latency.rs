@@ -2,6 +2,7 @@
 
 use pipewright_mdl::{ClassId, Machine, PortId, Timing};
 
+use super::reservations::last_held;
 use crate::code::Inst;
 
 /// An operand, as the timing tables know it.
@@ -97,9 +98,8 @@ impl<'m> Latencies<'m> {
         if !self.machine.is_exposed() {
             return issue;
         }
-        let held = class.reservation.alternatives.iter().filter_map(|alternative| alternative.uses.last());
         let reads = inst.inputs().map(|input| class.timing(input.port).last_read);
-        let busy = held.map(|slot| slot.cycle).chain(reads).map(|cycle| u32::from(cycle) + 1);
+        let busy = reads.chain(last_held(class)).map(|cycle| u32::from(cycle) + 1);
         busy.chain(self.landings(inst)).fold(issue, u32::max)
     }
 

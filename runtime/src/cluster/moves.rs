@@ -11,8 +11,8 @@ use smallvec::SmallVec;
 use super::board::{Board, Change, Slot, uses};
 use super::price;
 use super::problem::{Encoding, VarId, VersionId};
-use crate::anneal::Random;
 use crate::graph::Node;
+use crate::random::Random;
 
 /// How many cycles an instruction moves at once, at most.
 const REACH: i32 = 3;
@@ -235,7 +235,8 @@ impl<'p> Mover<'p> {
             for way in 0..ways.len().max(1) as u16 {
                 noise = noise.rotate_right(5);
                 best = best.min((
-                    self.board.bookings.clashes(cycle, uses(ways, way)) << 8 | (noise & 0xff) as i32,
+                    uses(ways, way).map_or(0, |uses| self.board.bookings.clashes(cycle, uses)) << 8
+                        | (noise & 0xff) as i32,
                     cycle,
                     way,
                 ));
@@ -262,8 +263,10 @@ impl<'p> Mover<'p> {
 
     fn evict_rival(&mut self, node: Node, evictions: usize) {
         let slot = self.board.plan.slots[node];
-        let rival = self.board.bookings.rival(node.index(), slot.cycle, uses(self.board.encoding(node).ways, slot.way));
-        if let Some(rival) = rival.filter(|&rival| evictions > 0 && rival < self.board.plan.slots.len()).map(Node::new)
+        let rival = uses(self.board.encoding(node).ways, slot.way)
+            .and_then(|uses| self.board.bookings.rival(node.raw(), slot.cycle, uses));
+        if let Some(rival) =
+            rival.filter(|&rival| evictions > 0 && (rival as usize) < self.board.plan.slots.len()).map(Node::from_raw)
         {
             self.place(rival, self.board.plan.slots[rival].encoding, self.window(rival, REACH), evictions - 1);
         }

@@ -3,11 +3,12 @@
 use index_vec::{IndexVec, index_vec};
 use pipewright_mdl::Side;
 
-use super::board::{Bookings, Plan, Slot, uses};
+use super::board::{Plan, Slot, uses};
 use super::price;
 use super::problem::{Encoding, Problem, VarId};
-use crate::anneal::Random;
 use crate::graph::Node;
+use crate::machine::reservations::Table;
+use crate::random::Random;
 
 /// Takes the instructions in order, and gives each the encoding that can start first. It leaves out the copies.
 ///
@@ -17,7 +18,7 @@ pub(super) fn draft(problem: &Problem<'_>, hindsight: i32) -> Plan {
     let mut sides: IndexVec<VarId, Option<Side>> = problem.vars.iter().map(|var| only(&var.sides)).collect();
     let mut slots: IndexVec<Node, Slot> = IndexVec::new();
     let mut copies = vec![Slot::default(); problem.versions.len() * usize::from(problem.machine.sides)];
-    let (mut bookings, mut front) = (Bookings::new(problem.machine.units.len()), 0);
+    let (mut bookings, mut front) = (Table::straight(problem.machine), 0);
     for (node, task) in problem.tasks.iter_enumerated() {
         let ready = task
             .before
@@ -44,7 +45,9 @@ pub(super) fn draft(problem: &Problem<'_>, hindsight: i32) -> Plan {
             let mut slots = (ready..).flat_map(|cycle| {
                 (0..encoding.ways.len().max(1) as u16).map(move |way| Slot { cycle, encoding: position, way })
             });
-            let slot = slots.find(|slot| bookings.clashes(slot.cycle, uses(encoding.ways, slot.way)) == 0)?;
+            let slot = slots.find(|slot| {
+                uses(encoding.ways, slot.way).is_none_or(|uses| bookings.clashes(slot.cycle, uses) == 0)
+            })?;
             Some((slot.cycle * price::UNIT + encoding.price + copies, slot))
         };
         let slot = (0..)
@@ -53,7 +56,9 @@ pub(super) fn draft(problem: &Problem<'_>, hindsight: i32) -> Plan {
             .min_by_key(|option| option.0)
             .map_or_else(Slot::default, |option| option.1);
         let encoding = &task.encodings[usize::from(slot.encoding)];
-        bookings.book(node.index(), slot.cycle, uses(encoding.ways, slot.way), 1);
+        if let Some(uses) = uses(encoding.ways, slot.way) {
+            bookings.book(node.raw(), slot.cycle, uses, 1);
+        }
         for (version, var, side) in
             operands.filter_map(|(version, var, operand, _)| Some((version, var, encoding.sides[operand]?)))
         {

@@ -1,19 +1,18 @@
 //! What can be chosen in one window of a block, and what the choices must respect.
 
 use index_vec::IndexVec;
-use pipewright_mdl::{Alternative, ClassId, Machine, PortId, RegClassId, RegSet, Side};
+use pipewright_mdl::{Alternative, Machine, PortId, RegSet, Side};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use super::encoding::{can_lie_in, units_taken};
 use super::geography::{Geography, starts};
 use super::{Stage, price};
 use crate::Error;
-use crate::allocate::operand_starts;
 use crate::analysis::{Lane, Lanes};
 use crate::code::{Function, Inst, Operand, Origin, Reason, Value};
-use crate::graph::latency::{Latencies, Port};
 use crate::graph::{Graph, Kind, Mode, Node};
+use crate::machine::latency::{Latencies, Port};
+use crate::machine::variants::{self, can_lie_in, operand_starts};
 
 index_vec::define_index_type! { pub(super) struct VarId = u32; }
 index_vec::define_index_type! { pub(super) struct VersionId = u32; }
@@ -52,8 +51,7 @@ pub(super) struct Task<'m> {
 
 #[derive(Clone)]
 pub(super) struct Encoding<'m> {
-    pub variant: usize,
-    pub class: ClassId,
+    pub base: variants::Encoding,
     /// The ways to take its units. A copy that will vanish has none.
     pub ways: &'m [Alternative],
     /// The side on which each operand must be, if it matters.
@@ -163,7 +161,7 @@ impl<'m> Builder<'_, 'm> {
 
     fn encodings(&self, inst: &Inst) -> Vec<Encoding<'m>> {
         let mut encodings: Vec<_> =
-            (0..inst.variants().len().max(1)).filter_map(|variant| self.encoding(inst, variant)).collect();
+            variants::Encoding::all(inst).filter_map(|base| self.encoding(inst, base)).collect();
         if let Some(side) = self.vanishes_on(inst)
             && let Some(local) = encodings.iter().position(|own| own.sides.iter().flatten().all(|&own| own == side))
         {
@@ -195,13 +193,13 @@ impl<'m> Builder<'_, 'm> {
     }
 
     /// The variant at `position`, unless some operand can neither be in its class nor be copied there.
-    fn encoding(&self, inst: &Inst, position: usize) -> Option<Encoding<'m>> {
+    fn encoding(&self, inst: &Inst, base: variants::Encoding) -> Option<Encoding<'m>> {
         let (function, geography, machine) = (self.function, self.problem.geography, self.function.machine);
-        let class = inst.variants().get(position).map_or(inst.class, |variant| variant.class);
-        let mut price = price::UNIT * (units_taken(machine, class) as i32 - units_taken(machine, inst.class) as i32);
+        let mut price =
+            price::UNIT * (base.units_taken(machine) as i32 - variants::Encoding::of(inst).units_taken(machine) as i32);
         let mut sides = SmallVec::new();
         for (index, operand) in inst.operands.iter().enumerate() {
-            let wanted = constraint(inst, position, index).1;
+            let wanted = base.operand(inst, index).1;
             let side = wanted.and_then(|class| geography.only_side(machine[class].starts));
             if let Some(wanted) = wanted.filter(|&class| !can_lie_in(function, operand.part, class)) {
                 let own = starts(function, operand.part.value);
@@ -214,7 +212,7 @@ impl<'m> Builder<'_, 'm> {
             }
             sides.push(side);
         }
-        Some(Encoding { variant: position, class, ways: &machine[class].reservation.alternatives, sides, price })
+        Some(Encoding { base, ways: &machine[base.class].reservation.alternatives, sides, price })
     }
 
     fn var(&mut self, value: Value) -> Option<VarId> {
@@ -251,7 +249,7 @@ impl<'m> Builder<'_, 'm> {
         // What a return leaves for the caller is read when it lands.
         let wait = if task.is_last && port == PortId::DEFAULT { task.span } else { 0 };
         let latency = |encoding: &Encoding<'_>| {
-            let reader = (encoding.class, constraint(inst, encoding.variant, operand).0);
+            let reader = (encoding.base.class, encoding.base.operand(inst, operand).0);
             let writer = self.problem.versions[version].writer;
             (writer.map_or(0, |writer| machine.latency(self.port(writer), reader) as i32) - wait) as i16
         };
@@ -320,10 +318,4 @@ impl<'m> Builder<'_, 'm> {
 fn pool(pools: &mut IndexVec<PoolId, Pool>, function: &Function<'_>, units: RegSet) -> PoolId {
     let new = Pool { units, size: units.len() as i32, unsaved: (units - function.preserved).len() as i32 };
     pools.position(|pool| pool.units == units).unwrap_or_else(|| pools.push(new))
-}
-
-/// The name and the class of an operand of `inst` in one variant.
-fn constraint(inst: &Inst, variant: usize, operand: usize) -> (PortId, Option<RegClassId>) {
-    let stated = inst.variants().get(variant).and_then(|variant| variant.operands.get(operand));
-    stated.copied().unwrap_or((inst.operands[operand].port, inst.operands[operand].class))
 }

@@ -13,6 +13,7 @@ use super::geography::Route;
 use super::price;
 use super::problem::{Encoding, PoolId, Problem, VarId, VersionId};
 use crate::graph::Node;
+use crate::machine::reservations::{Straight, Table};
 
 /// When and how an instruction or a copy runs.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -41,13 +42,6 @@ pub(super) enum Change {
     Copy(VersionId, Side, Slot),
 }
 
-/// Which units are taken in which cycles.
-pub(super) struct Bookings {
-    units: usize,
-    /// How many take each, and the exclusive or of their numbers.
-    cells: Vec<(u16, u32)>,
-}
-
 /// What a reader now asks of a version.
 #[derive(Clone, Copy, Default)]
 struct Demand {
@@ -70,7 +64,7 @@ struct Stay<'p> {
 pub(super) struct Board<'p> {
     pub problem: &'p Problem<'p>,
     pub plan: Plan,
-    pub bookings: Bookings,
+    pub bookings: Table<'p, Straight>,
     /// The units taken twice and the cycles by which operands are late.
     pub faults: i32,
     /// The price of everything else.
@@ -91,57 +85,17 @@ impl Problem<'_> {
     }
 }
 
-impl Bookings {
-    pub fn new(units: usize) -> Self {
-        Self { units, cells: Vec::new() }
-    }
-
-    #[inline]
-    fn index(&self, cycle: i32, slot: &Use) -> usize {
-        (cycle as usize + usize::from(slot.cycle)) * self.units + slot.unit.index()
-    }
-
-    /// How many of `uses` are taken, for an issue in `cycle`.
-    #[inline]
-    pub fn clashes(&self, cycle: i32, uses: &[Use]) -> i32 {
-        uses.iter().filter(|slot| self.cells.get(self.index(cycle, slot)).is_some_and(|cell| cell.0 > 0)).count() as i32
-    }
-
-    /// The one other that shares one of `uses` with `holder`, if there is just one.
-    pub fn rival(&self, holder: usize, cycle: i32, uses: &[Use]) -> Option<usize> {
-        let mut cells = uses.iter().filter_map(|slot| self.cells.get(self.index(cycle, slot)));
-        cells.find(|cell| cell.0 == 2).map(|cell| cell.1 as usize ^ holder)
-    }
-
-    /// Takes `uses` for `holder`, or with a `sign` of -1 gives them back. Returns the change in units taken twice.
-    #[inline]
-    pub fn book(&mut self, holder: usize, cycle: i32, uses: &[Use], sign: i16) -> i32 {
-        let mut clashes = 0;
-        for slot in uses {
-            let index = self.index(cycle, slot);
-            if index >= self.cells.len() {
-                self.cells.resize(index + 1, (0, 0));
-            }
-            let (count, holders) = &mut self.cells[index];
-            let before = std::mem::replace(count, count.wrapping_add_signed(sign));
-            *holders ^= holder as u32;
-            clashes += i32::from(before.min(*count) > 0);
-        }
-        clashes * i32::from(sign)
-    }
-}
-
-/// The units of one of `ways`.
+/// The units of one of `ways`, unless there are none because the instruction will vanish.
 #[inline]
-pub(super) fn uses(ways: &[Alternative], way: u16) -> &[Use] {
-    ways.get(usize::from(way)).or(ways.first()).map_or(&[], |way| &way.uses)
+pub(super) fn uses(ways: &[Alternative], way: u16) -> Option<&[Use]> {
+    ways.get(usize::from(way)).or(ways.first()).map(|way| &*way.uses)
 }
 
 impl<'p> Board<'p> {
     pub fn new(problem: &'p Problem<'p>, plan: Plan) -> Self {
         let mut board = Self {
             problem,
-            bookings: Bookings::new(problem.machine.units.len()),
+            bookings: Table::straight(problem.machine),
             faults: 0,
             price: 0,
             demands: problem.versions.iter().map(|version| vec![Demand::default(); version.reads.len()]).collect(),
@@ -163,7 +117,9 @@ impl<'p> Board<'p> {
             .filter(|&(node, task)| {
                 let slot = self.plan.slots[node];
                 let mut versions = task.writes.iter().chain(task.reads.iter().map(|read| &read.0));
-                self.bookings.rival(node.index(), slot.cycle, uses(self.encoding(node).ways, slot.way)).is_some()
+                uses(self.encoding(node).ways, slot.way)
+                    .and_then(|uses| self.bookings.rival(node.raw(), slot.cycle, uses))
+                    .is_some()
                     || versions.any(|&version| self.shares[version].0 > 0)
             })
             .map(|(node, _)| node)
@@ -230,7 +186,8 @@ impl<'p> Board<'p> {
     #[inline]
     pub fn book(&mut self, node: Node, sign: i16) {
         let (slot, encoding) = (self.plan.slots[node], self.encoding(node));
-        self.faults += self.bookings.book(node.index(), slot.cycle, uses(encoding.ways, slot.way), sign);
+        self.faults +=
+            uses(encoding.ways, slot.way).map_or(0, |uses| self.bookings.book(node.raw(), slot.cycle, uses, sign));
         self.price += encoding.price * i32::from(sign);
     }
 
@@ -283,7 +240,7 @@ impl<'p> Board<'p> {
                 stay = Stay {
                     cycles: cycle..last.max(landed),
                     pools: &pools[..pools.len().min(1)],
-                    copy: Some((cycle, uses(ways, way))),
+                    copy: Some((cycle, uses(ways, way).unwrap_or_default())),
                 };
             } else if self.stays[problem.copy(id, side)].pools.is_empty() && !self.is_copied(id, side) {
                 continue;
@@ -299,7 +256,7 @@ impl<'p> Board<'p> {
         let old = std::mem::replace(&mut self.stays[index], new.clone());
         for (copy, sign) in [(old.copy, -1), (new.copy, 1)] {
             if let Some((cycle, uses)) = copy {
-                self.faults += self.bookings.book(self.problem.tasks.len() + index, cycle, uses, sign);
+                self.faults += self.bookings.book((self.problem.tasks.len() + index) as u32, cycle, uses, sign);
             }
         }
         let (from, to) = (old.cycles, new.cycles);

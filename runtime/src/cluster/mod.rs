@@ -13,7 +13,6 @@ mod anneal;
 mod board;
 mod draft;
 mod effort;
-mod encoding;
 mod geography;
 mod moves;
 mod problem;
@@ -25,10 +24,10 @@ use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
 pub(crate) use effort::Effort;
-pub(crate) use encoding::{can_fit, select_fitting};
 
 use crate::analysis::{Cfg, Lane, Lanes, Liveness};
-use crate::code::{BlockId, Function, Inst};
+use crate::code::{BlockId, Function, Inst, Phase};
+use crate::machine::variants::{Encoding, select_fitting};
 use crate::{Error, Lowering};
 use geography::Geography;
 use problem::Problem;
@@ -68,7 +67,7 @@ mod price {
 /// Pipelined blocks stay as they are. On a machine without sides this only selects variants.
 pub(crate) fn assign(function: &mut Function<'_>, lowering: &dyn Lowering, effort: Effort) -> Result<(), Error> {
     if function.machine.sides < 2 {
-        return plain_blocks(function).into_iter().try_for_each(|block| select_variants(function, block));
+        return function.plain_blocks().into_iter().try_for_each(|block| select_variants(function, block));
     }
     plan_blocks(function, lowering, effort, Stage::Values)
 }
@@ -78,17 +77,13 @@ pub(crate) fn refine(function: &mut Function<'_>, lowering: &dyn Lowering, effor
     plan_blocks(function, lowering, effort, Stage::Registers)
 }
 
-fn plain_blocks(function: &Function<'_>) -> Vec<BlockId> {
-    function.layout().filter(|&block| function[block].pipelined.is_none()).collect()
-}
-
 fn plan_blocks(
     function: &mut Function<'_>,
     lowering: &dyn Lowering,
     effort: Effort,
     stage: Stage,
 ) -> Result<(), Error> {
-    let mut blocks = plain_blocks(function);
+    let mut blocks = function.plain_blocks();
     let geography = Geography::of(function, lowering);
     geography.settle_pipelined(function);
     geography.settle_confined(function);
@@ -101,7 +96,10 @@ fn plan_blocks(
         let mut insts = std::mem::take(&mut function[block].insts);
         let leaving = live_after_windows(&insts, liveness.live_out(block).lanes(), liveness.lanes());
         for (window, live) in insts.chunks_mut(WINDOW).zip(leaving) {
-            window.iter_mut().for_each(|inst| encoding::select_leanest(function.machine, inst));
+            for inst in window.iter_mut() {
+                let leanest = Encoding::all(inst).min_by_key(|encoding| encoding.units_taken(function.machine));
+                inst.select(leanest.map_or(0, |encoding| encoding.variant));
+            }
             let problem = Problem::of(function, &geography, window, liveness.lanes(), &live, stage)?;
             let plan = anneal::plan(&problem, sweeps[block], effort.seed);
             let start = function[block].insts.last().map_or(0, |last| last.cycle + 1);
@@ -109,6 +107,7 @@ fn plan_blocks(
             function[block].insts.extend(placed.into_iter().map(|inst| Inst { cycle: start + inst.cycle, ..inst }));
         }
     }
+    function.phase = if stage == Stage::Values { Phase::Ordered } else { Phase::Reordered };
     Ok(())
 }
 
