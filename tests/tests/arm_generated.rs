@@ -30,14 +30,7 @@ fn schedule(program: &Program, seed: u64, pressures: &[Pressure]) -> Result<Stri
     let output = output.map_err(|messages| fail(format!("{messages:?}")))?;
     // A function may keep its registers, but only for a cause that lies in its text.
     let causes = ["`.inst", "private calling convention", "through a table"];
-    // One algorithm alone may find no registers within a frame that has to stay. The source's order does, unless lists
-    // and vectors overlap so tightly that they leave no choice.
-    let is_crowded = |text: &str| {
-        let says = |causes: [&str; 2]| causes.iter().any(|cause| text.contains(cause));
-        says(["class `Q`", "no others were found"])
-            || settings.options.pressure != Pressure::Best && says(["too few registers", "needs a copy"])
-    };
-    let is_fair = |text: &str| is_crowded(text) || causes.iter().any(|cause| text.contains(cause));
+    let is_fair = |text: &str| causes.iter().any(|cause| text.contains(cause));
     match output.messages.iter().find(|message| message.severity > Severity::Warning || !is_fair(&message.text)) {
         Some(message) => Err(fail(format!("{message:?}"))),
         None => Ok(String::from_utf8_lossy(&output.text).into_owned()),

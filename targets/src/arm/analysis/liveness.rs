@@ -23,6 +23,9 @@ pub(in crate::arm) struct Interface {
     pub at_end: RegSet,
     /// Whether storing a register that has not been written since entry is no reading of it.
     pub ignores_saves: bool,
+    /// Whether a conditional write needs all of an operand's old value if any of it is read later. That is how the
+    /// runtime sees a [`Role::Merge`], so the unread half of a D register has to be followed like the other.
+    pub merges_whole_operands: bool,
 }
 
 impl Interface {
@@ -100,6 +103,12 @@ impl Live {
         match condition {
             Some(condition) => {
                 op.merged = written & self.unless(Some(condition));
+                if interface.merges_whole_operands {
+                    let is_merged = |output: &&Operand| meet(registers::units(output.part), op.merged);
+                    let whole = union(op.inst.outputs().filter(is_merged));
+                    *self.under(Some(condition.opposite())) |= whole - op.merged;
+                    op.merged |= whole;
+                }
                 let always = self.always;
                 self.always = always - written;
                 *self.under(Some(condition.opposite())) |= always & written;

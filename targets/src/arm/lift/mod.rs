@@ -119,6 +119,7 @@ impl Plan {
             at_return: (results | kept) & followed,
             at_end: at_end & followed,
             ignores_saves: false,
+            merges_whole_operands: true,
         };
         let (none, sp) = (RegSet::EMPTY, arm.cores([SP]));
         let calls = body.ops().any(|op| matches!(op.control, Control::Call(_)));
