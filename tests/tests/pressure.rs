@@ -48,3 +48,17 @@ fn best_beats_the_input_and_model() {
         assert!(best.cycles < best.cycles_before && best.cycles < model.cycles, "{kernel}: {best:?} {model:?}");
     }
 }
+
+/// Each of these functions uses every register that it has, in a frame that has to stay.
+#[test]
+fn a_crowded_function_gets_registers_in_every_mode() {
+    for path in corpus::files("arm/crowded", "s") {
+        for pressure in [Pressure::Best, Pressure::Model, Pressure::Weighted, Pressure::None] {
+            let mut settings = Settings::default();
+            (settings.options.pressure, settings.options.effort) = (pressure, 0);
+            let (machine, source) = (pipewright_targets::named("cortex-a9").unwrap(), std::fs::read(&path).unwrap());
+            let output = pipewright_targets::schedule(machine, &source, &settings).unwrap();
+            assert_eq!(output.messages, [], "{}, {pressure:?}", path.display());
+        }
+    }
+}

@@ -4,7 +4,7 @@ use super::Strategy;
 use crate::anneal::{self, Effort};
 use crate::code::Function;
 use crate::cost::{self, Cost};
-use crate::pressure::{self, Algorithm};
+use crate::pressure::{self, Algorithm, Ceiling};
 use crate::{Error, Frame, Lowering, allocate, list, loops};
 
 /// A complete result that has not been checked.
@@ -27,6 +27,26 @@ impl<'m> Candidate<'m> {
         pressure::reorder(&mut function, algorithm);
         let strategy = Strategy { algorithm: Some(algorithm), is_searched: false };
         Self::allocated(function, strategy, lowering)?.scheduled()
+    }
+
+    /// Like [`Self::by_algorithm`], for when there is no other candidate. If the order cannot be allocated, as where
+    /// nothing may be spilled, more and more blocks keep the order of the source. The last resort is `as_written`, whose
+    /// hints are the source's own registers.
+    pub(super) fn by_algorithm_or_as_written(
+        function: &Function<'m>,
+        as_written: impl FnOnce() -> Result<Function<'m>, Error>,
+        algorithm: Algorithm,
+        lowering: &dyn Lowering,
+    ) -> Result<Self, Error> {
+        for ceiling in [Ceiling::Unlimited, Ceiling::Registers, Ceiling::Source] {
+            let mut ordered = function.clone();
+            pressure::reorder_within(&mut ordered, algorithm, ceiling);
+            match Self::allocated(ordered, Strategy { algorithm: Some(algorithm), is_searched: false }, lowering) {
+                Ok(candidate) => return candidate.scheduled(),
+                Err(error) => log::debug!("the {algorithm} order under the ceiling {ceiling:?} fails: {error}"),
+            }
+        }
+        Self::allocated(as_written()?, Strategy { algorithm: None, is_searched: false }, lowering)?.scheduled()
     }
 
     /// `function` in the order that it has, with its registers and its frame.

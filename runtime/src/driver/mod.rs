@@ -68,7 +68,7 @@ pub fn schedule_with<'m>(
     let cfg = Cfg::of(&plain);
     cfg.record_guesses(&mut plain);
     split_webs(&mut plain);
-    let as_written = (options.pressure == Pressure::Best).then(|| plain.clone());
+    let as_written = Some(plain.clone());
     allocate::coalesce(&mut plain);
 
     let mut reports = Vec::new();

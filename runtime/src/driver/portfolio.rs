@@ -48,7 +48,11 @@ pub(super) fn candidates<'m>(
         Pressure::Weighted => Algorithm::Weighted,
         Pressure::Model => Algorithm::Model,
     };
-    Ok(vec![Candidate::by_algorithm(function, algorithm, lowering)?.priced(lowering)])
+    let as_written = || match as_written {
+        Some(mut source) => cluster::assign(&mut source, lowering, cluster::Effort::BALANCE).map(|()| source),
+        None => Ok(function.clone()),
+    };
+    Ok(vec![Candidate::by_algorithm_or_as_written(&function, as_written, algorithm, lowering)?.priced(lowering)])
 }
 
 fn best<'m>(

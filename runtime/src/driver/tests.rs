@@ -117,3 +117,25 @@ fn misuse_is_a_typed_error() {
         assert_eq!(crowded.unwrap_err(), Error::TooFewRegisters("R".into()));
     }
 }
+
+#[test]
+fn where_nothing_can_be_spilled_only_the_crowded_block_keeps_its_order() {
+    struct NoSpills;
+    impl Lowering for NoSpills {
+        fn spill(&self, _: &Function<'_>, _: Part, _: u32) -> Option<Vec<Inst>> {
+            None
+        }
+    }
+    let machine = superscalar(4);
+    let sums = "x = load p; s = mul s x;".repeat(8);
+    let function =
+        code(&machine, &format!("{sums} loop; a = load p; s = mul s a; b = load p; p = add p b; jump ?p; keep s"));
+    assert_ne!(run(&function, Pressure::None).frame.spill_bytes, 0);
+    for pressure in MODES {
+        let schedule = schedule_with(&function, &options(pressure), &NoSpills).unwrap();
+        assert_eq!((schedule.frame.spill_bytes, &schedule.refused[..]), (0, &[][..]));
+        // The loop's two loads overlap, which they do not in the source.
+        assert!(Some(schedule.blocks[1].cycles) < schedule.blocks[1].cycles_before, "{}", schedule.function);
+        assert!(pressure == Pressure::Best || schedule.strategy.algorithm.is_some());
+    }
+}

@@ -32,6 +32,16 @@ impl<'a> Live<'a> {
         Self { ranges, pressure: ranges.initial, unread: unread.collect(), changes }
     }
 
+    /// The highest pressure that is reached by placing the rest of the block in `order`.
+    pub(super) fn peak(mut self, order: impl Iterator<Item = Node>) -> Counts {
+        let mut peak = self.pressure;
+        for node in order {
+            self.place(node, |_, _| {});
+            peak = peak.max(self.pressure);
+        }
+        peak
+    }
+
     /// Places `node`, and reports each instruction that thereby becomes a last reader, with what it will free.
     #[inline]
     pub(super) fn place(&mut self, node: Node, mut frees: impl FnMut(Node, Counts)) {

@@ -33,6 +33,7 @@ use crate::analysis::{Cfg, Liveness};
 use crate::code::{BlockId, Function};
 use crate::graph::{Graph, Mode};
 use crate::list::{self, Heuristic, Scheduler};
+use live::Live;
 use ranges::Ranges;
 use sets::{Counts, Sets};
 
@@ -56,6 +57,17 @@ impl fmt::Display for Algorithm {
             Self::Model => "model",
         })
     }
+}
+
+/// How much pressure a block's new order may have. A block that would have more keeps the order of the source.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Ceiling {
+    /// Any.
+    Unlimited,
+    /// As much as there are registers, or as the source has if that is more.
+    Registers,
+    /// As much as the source has.
+    Source,
 }
 
 /// An order for one block, which computes what the block does.
@@ -124,6 +136,19 @@ impl<'a> Planner<'a> {
         }
     }
 
+    /// Whether `order` takes the pressure of `block` above `ceiling` in some set.
+    fn exceeds(&self, block: BlockId, order: &[Node], ceiling: Ceiling) -> bool {
+        let allowed = match ceiling {
+            Ceiling::Unlimited => return false,
+            Ceiling::Registers => self.analyses().2.limits(0, 1),
+            Ceiling::Source => Counts::default(),
+        };
+        let graph = self.graph(block);
+        let ranges = self.ranges(block, &graph);
+        let allowed = allowed.max(Live::new(&ranges).peak(graph.nodes()));
+        allowed.max(Live::new(&ranges).peak(order.iter().copied())) != allowed
+    }
+
     /// The dependences of `block`, with its branch last.
     pub(crate) fn graph(&self, block: BlockId) -> Graph<'a> {
         Graph::unrolled(self.function, &self.function[block].insts, 1, Mode::Sequence)
@@ -159,9 +184,22 @@ fn follow(graph: &Graph<'_>, mut heuristic: impl Heuristic, trace: Option<&mut V
 
 /// Puts every block that is not software-pipelined in the order that `algorithm` gives it.
 pub(crate) fn reorder(function: &mut Function<'_>, algorithm: Algorithm) {
+    reorder_within(function, algorithm, Ceiling::Unlimited);
+}
+
+/// The same, but for the blocks whose pressure would then be above `ceiling`.
+pub(crate) fn reorder_within(function: &mut Function<'_>, algorithm: Algorithm, ceiling: Ceiling) {
     let planner = Planner::of_valid(function);
-    let blocks = function.layout().filter(|&block| function[block].pipelined.is_none());
-    let plans: Vec<_> = blocks.map(|block| (block, planner.plan(block, algorithm))).collect();
+    let plan = |block: BlockId| {
+        let plan = planner.plan(block, algorithm);
+        if !planner.exceeds(block, &plan.order, ceiling) {
+            return plan;
+        }
+        log::debug!("{block:?} keeps its order: the {algorithm} algorithm's is above the ceiling {ceiling:?}");
+        Plan { order: plan.cycles.indices().collect(), cycles: (0..).take(plan.order.len()).collect() }
+    };
+    let blocks = function.plain_blocks().into_iter();
+    let plans: Vec<_> = blocks.map(|block| (block, plan(block))).collect();
     function.mark_ordered();
     for (block, plan) in plans {
         list::arrange(&mut function[block].insts, &plan.order, &plan.cycles.raw);

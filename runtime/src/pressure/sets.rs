@@ -33,6 +33,13 @@ impl Membership {
     }
 }
 
+impl Counts {
+    /// The greater of the two in each set.
+    pub(crate) fn max(self, other: Self) -> Self {
+        Self(std::array::from_fn(|set| self.0[set].max(other.0[set])))
+    }
+}
+
 impl Add for Counts {
     type Output = Self;
 

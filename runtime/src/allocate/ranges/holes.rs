@@ -12,6 +12,9 @@ use super::{AtomId, Hole, HoleId, KnotId, Ranges, StopId, StopKind};
 use crate::analysis::{Cfg, LoopId, UnionFind};
 use crate::code::{BlockId, Function};
 
+/// How many of the loops around a block are looked at, so that a deep nest takes linear time. Written code has fewer.
+const MAX_NESTING: usize = 16;
+
 pub(super) fn find(function: &Function<'_>, cfg: &Cfg, ranges: &mut Ranges) {
     let mentions = Mentions::of(cfg, ranges);
     mark_entries(function, cfg, &mentions, ranges);
@@ -111,5 +114,5 @@ impl Mentions {
 }
 
 fn loops_around(cfg: &Cfg, block: BlockId) -> impl Iterator<Item = LoopId> + '_ {
-    std::iter::successors(cfg.loop_of(block), |&id| cfg.loops()[id].parent)
+    std::iter::successors(cfg.loop_of(block), |&id| cfg.loops()[id].parent).take(MAX_NESTING)
 }
