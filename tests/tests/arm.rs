@@ -393,6 +393,16 @@ fn a_loop_gets_its_cycles_and_its_limit() {
 }
 
 #[test]
+fn a_function_that_gains_nothing_is_written_as_it_came_and_still_reported() {
+    let source = function("PUSH {v1,lr} / bl g / add a1, #1  @ one more / pop {v1,pc}");
+    let machine = pipewright_targets::named("cortex-a8").unwrap();
+    let output = pipewright_targets::schedule(machine, source.as_bytes(), &Settings::default()).unwrap();
+    assert_eq!(String::from_utf8_lossy(&output.text), source);
+    let [report] = &output.functions[..] else { panic!("{:#?}", output.functions) };
+    assert!(report.regions.iter().all(|region| region.cycles == f64::from(region.cycles_before)), "{report}");
+}
+
+#[test]
 fn our_own_output_can_be_scheduled_again() {
     let once = schedule(&String::from_utf8(corpus::read("arm/habits/early_exits.s")).unwrap()).0;
     let (twice, messages) = schedule(&once);

@@ -6,6 +6,7 @@ mod portfolio;
 mod report;
 #[cfg(test)]
 mod tests;
+mod unchanged;
 
 use std::borrow::Cow;
 

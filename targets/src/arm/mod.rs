@@ -54,11 +54,12 @@ pub(crate) fn schedule(machine: &Machine, text: &str, settings: &Settings) -> Re
     let jobs: Vec<_> = source.routines.iter().zip(&readings).collect();
     let outcomes = in_parallel(&jobs, settings, |&(routine, reading)| {
         let mut messages = Vec::new();
-        (routine::schedule(context, routine, reading, restrictions, settings, &mut messages).unzip(), messages)
+        (routine::schedule(context, routine, reading, restrictions, settings, &mut messages), messages)
     });
     let (mut rewritten, mut reports, mut messages) = (Vec::new(), Vec::new(), Vec::new());
-    for ((pieces, report), said) in outcomes {
-        rewritten.push(pieces);
+    for (outcome, said) in outcomes {
+        let (pieces, report) = outcome.map(|outcome| (outcome.pieces, outcome.report)).unzip();
+        rewritten.push(pieces.flatten());
         reports.push(report);
         messages.extend(said);
     }

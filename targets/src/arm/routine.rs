@@ -15,7 +15,14 @@ use super::write::{self, Piece, Writer};
 use crate::report::{Report, Subject};
 use crate::{Message, Settings, Severity};
 
-/// The text of `routine` and what became of it; `None` if it stays as it is, for a reason among the `messages`.
+/// What became of a routine.
+pub(super) struct Outcome {
+    /// Its new text; `None` if nothing was gained, so that it is written as it came.
+    pub pieces: Option<Vec<Piece>>,
+    pub report: Report,
+}
+
+/// `None` if `routine` cannot be scheduled, for a reason among the `messages`.
 pub(super) fn schedule(
     context: Context<'_>,
     routine: &Routine,
@@ -23,7 +30,7 @@ pub(super) fn schedule(
     restrictions: Restrictions,
     settings: &Settings,
     messages: &mut Vec<Message>,
-) -> Option<(Vec<Piece>, Report)> {
+) -> Option<Outcome> {
     let source = context.source;
     let body = reading.body.as_ref().map_err(|trouble| messages.push(left_as_it_is(source, routine, trouble)));
     let mut body = body.ok()?.clone();
@@ -39,7 +46,7 @@ pub(super) fn schedule(
     options.pipeline = Pipeline::Off;
     let mut attempts = Attempts { context, routine, body, restrictions, line, options, messages };
     let freest = attempts.freest(reading)?;
-    let Attempt { lifted, schedule } = attempts.against_the_source(freest, settings.explain);
+    let Attempt { lifted, schedule, is_unchanged } = attempts.against_the_source(freest);
 
     let writer = Writer::new(context, routine, &lifted, &schedule);
     let subject = Subject {
@@ -52,28 +59,27 @@ pub(super) fn schedule(
         promise: Some("`--no-alias`"),
     };
     let report = subject.report(settings.explain);
-    Some((writer.write(&report), report))
+    Some(Outcome { pieces: (!is_unchanged).then(|| writer.write(&report)), report })
 }
 
 struct Attempt<'a> {
     lifted: Lifted<'a>,
     schedule: Schedule<'a>,
+    /// Whether it is the source itself, which has only been timed.
+    is_unchanged: bool,
 }
 
 impl Attempt<'_> {
-    /// The expected cycles of one call.
-    fn cost(&self) -> u64 {
-        let costs = self.schedule.blocks.iter().map(|block| block.frequency.saturating_mul(block.cycles.into()));
-        costs.fold(0, u64::saturating_add)
-    }
-
-    /// Takes the cycles of the source from `literal`, in which every instruction of the source is still as written.
-    fn take_cycles_before(&mut self, literal: &Attempt<'_>) {
-        let mut before = index_vec::index_vec![None; literal.schedule.function.blocks.len()];
-        literal.schedule.blocks.iter().for_each(|report| before[report.block] = report.cycles_before);
+    /// Takes the cycles before scheduling from `source`. Lifting adds copies and removes the frame, so only that has
+    /// the instructions that were written.
+    fn take_cycles_before(&mut self, source: &Attempt<'_>) {
+        let mut before = index_vec::index_vec![None; source.schedule.function.blocks.len()];
+        for report in &source.schedule.blocks {
+            before[report.block] = report.cycles_before;
+        }
         for report in &mut self.schedule.blocks {
             let stretch = self.lifted.blocks.binary_search(&report.block).ok();
-            report.cycles_before = stretch.and_then(|stretch| before[literal.lifted.blocks[stretch]]);
+            report.cycles_before = stretch.and_then(|stretch| before[source.lifted.blocks[stretch]]);
         }
     }
 }
@@ -121,32 +127,43 @@ impl<'a> Attempts<'a, '_> {
         None
     }
 
-    /// Holds `attempt` against the source's own registers and frame.
+    /// The cheapest of `attempt`, a new order for the source's own registers, and the source as it stands.
     ///
-    /// Spilling anew, or a list taken apart, can cost more than it gains, and then those win. And only they show how
-    /// long the source takes, which is worth a quick schedule if a loop's comment or an explanation is to say it.
-    fn against_the_source(&mut self, mut attempt: Attempt<'a>, explains: bool) -> Attempt<'a> {
-        let competes = attempt.lifted.is_reshaped && self.options.pressure == Pressure::Best;
-        let is_quoted = explains || !attempt.schedule.loops.is_empty();
-        if attempt.lifted.freedom == Freedom::Order || !(competes || is_quoted) {
-            return attempt;
+    /// Spilling anew, a list taken apart, or in Thumb a high register, can cost more than it gains. A single algorithm
+    /// is there to be compared, so its result always stands.
+    fn against_the_source(&mut self, mut attempt: Attempt<'a>) -> Attempt<'a> {
+        let Some(source) = self.unchanged() else { return attempt };
+        if self.options.pressure == Pressure::Best {
+            if attempt.lifted.freedom != Freedom::Order && (attempt.lifted.is_reshaped || self.body.is_thumb) {
+                // With every register fixed there is much less to search.
+                self.options.effort /= 4;
+                let reordered = self.make(Freedom::Order).ok();
+                attempt =
+                    reordered.filter(|reordered| reordered.schedule.cost < attempt.schedule.cost).unwrap_or(attempt);
+            }
+            if source.schedule.cost <= attempt.schedule.cost {
+                return source;
+            }
         }
-        self.options.effort /= 4;
-        if !competes {
-            self.options.pressure = Pressure::None;
-        }
-        match self.make(Freedom::Order) {
-            Ok(literal) if competes && literal.cost() < attempt.cost() => return literal,
-            Ok(literal) => attempt.take_cycles_before(&literal),
-            Err(_) => {}
-        }
+        attempt.take_cycles_before(&source);
         attempt
     }
 
-    fn make(&mut self, freedom: Freedom) -> Result<Attempt<'a>, Error> {
+    /// The source as it stands, with its cycles.
+    fn unchanged(&self) -> Option<Attempt<'a>> {
+        let lifted = self.lift(Freedom::Order).ok()?;
+        let schedule = Schedule::unchanged(&lifted.function, &ArmLowering { arm: self.context.arm, lifted: &lifted });
+        Some(Attempt { schedule: schedule.ok()?, lifted, is_unchanged: true })
+    }
+
+    fn lift(&self, freedom: Freedom) -> Result<Lifted<'a>, Error> {
         let Context { arm, source, .. } = self.context;
         let lifted = lift::lift(arm, source, self.routine, self.body.clone(), self.restrictions, freedom);
-        let lifted = lifted.ok_or(Error::NotProvided("a copy"))?;
+        lifted.ok_or(Error::NotProvided("a copy"))
+    }
+
+    fn make(&mut self, freedom: Freedom) -> Result<Attempt<'a>, Error> {
+        let (arm, lifted) = (self.context.arm, self.lift(freedom)?);
         let schedule = schedule_with(&lifted.function, &self.options, &ArmLowering { arm, lifted: &lifted });
         match &schedule {
             Ok(schedule) => self.messages.extend(Message::refusals(self.line, schedule)),
@@ -155,7 +172,7 @@ impl<'a> Attempts<'a, '_> {
             }
             Err(_) => {}
         }
-        Ok(Attempt { schedule: schedule?, lifted })
+        Ok(Attempt { schedule: schedule?, lifted, is_unchanged: false })
     }
 }
 

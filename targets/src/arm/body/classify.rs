@@ -78,7 +78,12 @@ fn unknown(lexicon: &Lexicon<'_>, item: &Item<'_>, condition: Option<Condition>)
     Ok(op)
 }
 
-fn known(lexicon: &Lexicon<'_>, source: &Source<'_>, mut inst: Inst, spelling: Spelling) -> Result<Op, &'static str> {
+fn known(
+    lexicon: &Lexicon<'_>,
+    source: &Source<'_>,
+    mut inst: Inst,
+    mut spelling: Spelling,
+) -> Result<Op, &'static str> {
     let (arm, at) = (lexicon.arm, lexicon.at);
     let pc = arm.cores([PC]);
     if is_unpredictable(arm, &inst) {
@@ -108,6 +113,10 @@ fn known(lexicon: &Lexicon<'_>, source: &Source<'_>, mut inst: Inst, spelling: S
         access.space = Space::Constant;
     }
     let is_rigid = is_rigid(arm, &inst, &spelling, source[at].mode.is_thumb);
+    // With other registers a short encoding may do. A branch may be wide to fill its place in a table.
+    if control == Control::Continue && inst.flow == Flow::Continue && spelling.suffixes == ".w" {
+        spelling.suffixes.clear();
+    }
     let mut op = Op::new(at, inst, Text::Spelled(spelling), control);
     // An instruction with fixed registers is never repeated elsewhere.
     op.is_pinned |= is_rigid || is_local;

@@ -1,6 +1,7 @@
 //! The instructions that scheduling adds: copies, spills and the frame.
 
 mod frame;
+mod size;
 
 use pipewright::code::{Function, Inst, Part, Space};
 use pipewright::{Frame, Lowering};
@@ -8,6 +9,7 @@ use pipewright::{Frame, Lowering};
 use super::decode;
 use super::lift::{Freedom, Lifted};
 use super::registers::Arm;
+use crate::instruction;
 
 /// An instruction to copy each kind of register.
 pub(super) struct Copies {
@@ -93,6 +95,13 @@ impl Lowering for ArmLowering<'_> {
 
     fn reload(&self, function: &Function<'_>, to: Part, offset: u32) -> Option<Vec<Inst>> {
         self.transfer(function, to, offset, "ldr")
+    }
+
+    fn size(&self, function: &Function<'_>, inst: &Inst) -> u32 {
+        let Some(statement) = instruction::statement(inst) else { return 0 };
+        let mnemonic = &self.arm.machine.isa.mnemonics[usize::from(statement.mnemonic)].name;
+        let operation = mnemonic.split('.').next().unwrap_or(mnemonic);
+        if self.lifted.body.is_thumb { size::in_thumb(self.arm, function, inst, operation) } else { 4 }
     }
 
     fn frame(&self, function: &mut Function<'_>, frame: &Frame) -> bool {
