@@ -2,7 +2,7 @@
 
 use pipewright_mdl::{ClassId, Formula, Purpose, RegSet};
 
-use crate::code::{BlockId, Flow, Function, Guard, Inst, Operand, Origin, Part, Reason, Role, Space};
+use crate::code::{BlockId, Flow, Function, Guard, Inst, Operand, Part, Role, Space};
 
 /// Writes the instructions that scheduling adds: copies, spills, loop control and the frame.
 ///
@@ -129,5 +129,7 @@ fn provided(function: &Function<'_>, purpose: Purpose, operands: &[(Part, Role)]
         .find(|idiom| idiom.purpose == purpose && idiom.registers.is_none_or(|class| serves(machine[class].units())))?
         .class;
     let operands = operands.iter().map(|&(part, role)| Operand::new(part, role)).collect();
-    Some(Inst { operands, origin: Origin::Added(Reason::Copy), ..Inst::new(class) })
+    let mut inst = Inst { operands, ..Inst::new(class) };
+    inst.bind_operands(function);
+    Some(inst)
 }

@@ -53,6 +53,10 @@ impl PortId {
     pub const DEFAULT: Self = Self(0);
     /// The predicate or the flags that guard an instruction, called `guard` in a description.
     pub const GUARD: Self = Self(1);
+    /// An operand that could be any of its class's. It is read from the first cycle in which one of them is to the last,
+    /// and likewise written. It has no entry in the table of names.
+    #[doc(hidden)]
+    pub const UNKNOWN: Self = Self(u16::MAX);
 }
 
 impl RegUnit {

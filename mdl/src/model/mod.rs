@@ -1,5 +1,6 @@
 //! The tables that describe one processor.
 
+mod binding;
 mod formula;
 mod hazards;
 mod ids;
@@ -12,6 +13,7 @@ mod reservation;
 mod statement;
 mod timing;
 
+pub use binding::*;
 pub use formula::*;
 pub use hazards::*;
 pub use ids::*;

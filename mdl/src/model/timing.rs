@@ -60,7 +60,20 @@ impl Class {
     /// When the operand `port` is read and written.
     #[inline]
     pub fn timing(&self, port: PortId) -> Timing {
+        if port == PortId::UNKNOWN {
+            return self.widest_timing();
+        }
         self.ports.iter().find(|(own, _)| *own == port).map_or(self.default, |&(_, timing)| timing)
+    }
+
+    #[cold]
+    fn widest_timing(&self) -> Timing {
+        self.ports.iter().fold(self.default, |widest, (_, timing)| Timing {
+            read: widest.read.min(timing.read),
+            last_read: widest.last_read.max(timing.last_read),
+            first_ready: widest.first_ready.min(timing.first_ready),
+            ready: widest.ready.max(timing.ready),
+        })
     }
 }
 

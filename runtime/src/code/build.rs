@@ -1,6 +1,6 @@
 //! Builds an instruction, one fact at a time.
 
-use pipewright_mdl::{ClassId, Formula, Operator, PortId};
+use pipewright_mdl::{ClassId, Direction, Formula, Operator, PortId, Usage};
 use smallvec::SmallVec;
 
 use super::*;
@@ -15,6 +15,7 @@ impl Inst {
             results: Vec::new(),
             memory: None,
             flow: Flow::Continue,
+            sets_status: false,
             origin: Origin::Added(Reason::Copy),
             variants: None,
             variant: 0,
@@ -54,6 +55,10 @@ impl Inst {
     }
 
     /// Gives the last operand the timing that the description states for `port`.
+    ///
+    /// Without a name, an operand is matched with those of the class's instructions: by whether it is read or written,
+    /// whether it is in the address, its registers, and last its position. That gives it their timing and their register
+    /// class. If it could be any of several operands with different timing, the schedule allows for each.
     pub fn named(mut self, port: impl Into<PortId>) -> Self {
         if let Some(operand) = self.operands.last_mut() {
             operand.port = port.into();
@@ -150,6 +155,49 @@ impl Inst {
     pub fn guarded(mut self, guard: Guard) -> Self {
         self.operands.iter_mut().filter(|operand| operand.role == Role::Write).for_each(|out| out.role = Role::Merge);
         Self { guard: Some(guard), ..self }
+    }
+
+    /// Gives its operands the names and the register classes that they have in its class, unless it has variants. If
+    /// they can be matched in several ways, those become its variants.
+    pub(crate) fn bind_operands(&mut self, function: &Function<'_>) {
+        // The unnamed operands of a call or a return are what it hands over.
+        let is_open = self.variants.is_none() && !matches!(self.flow, Flow::Call(_) | Flow::Return);
+        let usages: Option<Vec<Usage>> = (0..self.operands.len()).map(|at| self.usage(function, at)).collect();
+        let machine = function.machine;
+        let Some(usages) = usages.filter(|_| is_open && self.class.index() < machine.classes.len()) else { return };
+        let mut ways = machine.bindings(self.class, &usages);
+        for (position, operand) in self.operands.iter_mut().enumerate() {
+            let is_predicate = operand.role == Role::Guard && self.guard.is_some_and(|it| it.test == Test::NonZero);
+            let guards = machine.isa.guards.filter(|_| is_predicate && !machine.isa.forms.is_empty());
+            for way in &mut ways {
+                way[position].1 = operand.class.or(guards).or(way[position].1);
+            }
+            (operand.port, operand.class) = ways[0][position];
+        }
+        if ways.len() > 1 {
+            self.variants = Some(ways.into_iter().map(|way| Variant::new(self.class, way)).collect());
+        }
+    }
+
+    /// What it says of the operand at `position`; `None` if that is no value of `function`.
+    fn usage(&self, function: &Function<'_>, position: usize) -> Option<Usage> {
+        let Operand { part, role, port, .. } = self.operands[position];
+        let value = function.values.get(part.value)?;
+        let class = function.machine.registers.classes.get(value.class.index())?;
+        let starts = value.register.map_or(class.starts, |first| [first].into_iter().collect());
+        let mut address = self.memory.iter().flat_map(|access| &access.address).flat_map(Formula::operands);
+        Some(Usage {
+            direction: match role {
+                Role::Read | Role::Guard => Direction::In,
+                Role::Modify => Direction::InOut,
+                Role::Write | Role::Merge | Role::Clobber => Direction::Out,
+            },
+            port,
+            lanes: part.lanes,
+            starts: starts.iter().map(|first| first.plus(part.lane)).collect(),
+            is_address: address.any(|operand| usize::from(operand) == position)
+                || (self.memory.is_some() && self.result(position).is_some()),
+        })
     }
 
     /// The position that the next operand gets. An instruction with too many is refused when it is scheduled.

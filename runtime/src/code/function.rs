@@ -213,8 +213,19 @@ impl<'m> Function<'m> {
         for operand in inst.operands.iter_mut().filter(|operand| operand.part.lanes == 0) {
             operand.part.lanes = self.values.get(operand.part.value).map_or(0, |value| value.lanes);
         }
+        inst.bind_operands(self);
         self.blocks[self.last].insts.push(inst);
         id
+    }
+
+    /// Does for the instructions that a client's [`Lowering`](crate::Lowering) has built by class what [`Self::push`]
+    /// does for those of the input.
+    pub(crate) fn bind_added_operands(&mut self) {
+        let mut blocks = std::mem::take(&mut self.blocks);
+        for inst in blocks.iter_mut().flat_map(|block| &mut block.insts).filter(|inst| inst.source().is_none()) {
+            inst.bind_operands(self);
+        }
+        self.blocks = blocks;
     }
 
     /// Adds an empty block that is no part of the input, directly after `before`.

@@ -32,6 +32,10 @@ pub struct Inst {
     pub memory: Option<Access>,
     /// Its effect on control flow.
     pub flow: Flow,
+    /// Whether it may set a sticky status bit, which no operand names and only a barrier reads. It then runs exactly
+    /// when the input runs it, in any order.
+    #[doc(hidden)]
+    pub sets_status: bool,
     /// Where it came from.
     pub origin: Origin,
     /// The ways to encode it, if the client gave any. [`Self::select`] chooses among them.
@@ -195,7 +199,7 @@ impl Inst {
 
     /// Whether it does nothing but write registers, so that running it once more or once less is harmless.
     pub fn is_pure(&self) -> bool {
-        self.memory.is_none() && self.flow == Flow::Continue
+        self.memory.is_none() && self.flow == Flow::Continue && !self.sets_status
     }
 
     /// The destination and the source, if it is an unguarded copy and nothing else.

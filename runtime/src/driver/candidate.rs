@@ -59,6 +59,7 @@ impl<'m> Candidate<'m> {
         if !lowering.frame(&mut function, &frame) {
             return Err(Error::NotProvided("a stack frame"));
         }
+        function.bind_added_operands();
         Ok(Self { function, frame, strategy, cost: 0 })
     }
 
