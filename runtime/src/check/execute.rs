@@ -1,7 +1,7 @@
 //! What one instruction does to symbols. When its operands are read and its results land is the caller's business.
 
 use pipewright_mdl::{Formula, Node, RegSet};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
 use super::effects::Effect;
@@ -27,6 +27,8 @@ pub(super) struct Run<'a> {
 pub(super) struct Context<'c> {
     pub terms: &'c mut Terms,
     pub path: &'c mut Path,
+    /// The instructions of the source's loops of one block, which are those that can be pipelined.
+    pub looped: &'c FxHashSet<InstId>,
 }
 
 /// Whether an instruction runs.
@@ -176,7 +178,10 @@ impl<'a> Run<'a> {
         for (position, formula) in &inst.results {
             let Some(operand) = inst.operands.get(usize::from(*position)) else { continue };
             let term = context.evaluate(formula, &operands).unwrap_or_else(|| self.store.junk(context.terms));
-            let term = if formula.operands().next().is_none() { context.terms.literal(term) } else { term };
+            // A large constant may be loaded, or built in steps. Within a loop it may be a counter that has grown, which
+            // the result is free to compute in another way.
+            let is_built = inst.source().is_some_and(|id| !context.looped.contains(&id)) && !operands.contains(&term);
+            let term = if is_built || formula.operands().next().is_none() { context.terms.literal(term) } else { term };
             let lanes = context.terms.unpack(term, operand.part.lanes);
             Place::of(self.function, operand.part)
                 .zip(lanes)

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::execute::{Context, End, Run};
 use super::join::{Arrival, State};
@@ -13,7 +13,7 @@ use super::store::{Place, Side, Store};
 use super::terms::{Condition, Kind, Terms};
 use super::{Fault, Violation, effects, trips};
 use crate::analysis::Liveness;
-use crate::code::{BlockId, Function, Origin};
+use crate::code::{BlockId, Function, Inst, InstId, Origin};
 
 /// The most paths through one region.
 const PATHS: usize = 10_000;
@@ -24,6 +24,7 @@ pub(super) struct Programs<'a> {
     result: &'a Function<'a>,
     /// Only to forget dead values. A mistake in it could refuse a good result, but not pass a bad one.
     liveness: [Liveness; 2],
+    looped: FxHashSet<InstId>,
 }
 
 /// The blocks of the result from one anchor up to the next ones.
@@ -97,7 +98,9 @@ fn factor(source: &Function<'_>, block: BlockId) -> u32 {
 
 impl<'a> Programs<'a> {
     pub fn new(source: &'a Function<'a>, result: &'a Function<'a>) -> Self {
-        Self { source, result, liveness: [Liveness::of(source), Liveness::of(result)] }
+        let loops = source.layout().filter(|&block| source[block].successors().any(|next| next == block));
+        let looped = loops.flat_map(|block| &source[block].insts).filter_map(Inst::source).collect();
+        Self { source, result, liveness: [Liveness::of(source), Liveness::of(result)], looped }
     }
 
     /// Both programs on entry: each input of the source is what its register holds, unless another has that.
@@ -135,7 +138,7 @@ impl<'a> Programs<'a> {
         let mut paths = vec![(Path::default(), false)];
         for _ in 0..PATHS {
             let Some((mut path, has_counters)) = paths.pop() else { return Ok(arrivals) };
-            let mut context = Context { terms, path: &mut path };
+            let mut context = Context { terms, path: &mut path, looped: &self.looped };
             let mut source = self.start(Side::Source, anchor, state);
             let outcome = source::run(&mut source, &region, &mut context).and_then(|(end, rounds)| {
                 if region.is_pipelined() && !has_counters {

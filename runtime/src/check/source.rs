@@ -9,8 +9,9 @@ use super::region::Region;
 use super::terms::{Condition, Term, TermList};
 use crate::code::{BlockId, Flow, Inst};
 
-/// The most instructions that one path may run. Only a pipelined loop with a large constant count comes near.
-const STEPS: usize = 4_000_000;
+/// The most trips of a pipelined loop whose tests are all constant. A large constant is a symbol, and small ones count
+/// a few hundred trips at most, so a loop that goes beyond this is waiting for its counter to wrap round.
+const CONSTANT_TRIPS: u32 = 1024;
 
 /// How often a path may enter a block other than a pipelined loop. Every other loop of a good result has an anchor.
 const ENTRIES: u32 = 32;
@@ -31,24 +32,20 @@ pub(super) fn run<'a>(
     context: &mut Context<'_>,
 ) -> Result<(End<'a>, Rounds), Halt> {
     let function = run.function;
-    let (mut block, mut rounds, mut steps) = (region.anchor, Rounds::default(), 0);
+    let (mut block, mut rounds) = (region.anchor, Rounds::default());
     let mut entries: FxHashMap<BlockId, u32> = FxHashMap::default();
     loop {
         let is_pipelined = region.is_pipelined() && block == region.anchor;
         rounds.trips += u32::from(is_pipelined);
         if rounds.trips > region.most_trips && !rounds.tests.is_empty() {
             return Err(Halt::TooManyTrips);
+        } else if rounds.trips > region.most_trips.max(CONSTANT_TRIPS) {
+            return Err(Fault::TooLong.at(region.anchor, 0).into());
         }
         let entered = entries.entry(block).or_default();
         *entered += u32::from(!is_pipelined);
         if *entered > ENTRIES {
             return Err(Fault::WrongPath.at(region.anchor, 0).into());
-        }
-        steps += function[block].insts.len() + 1;
-        if steps > STEPS + function[block].insts.len() {
-            return Err(Fault::Shape("a path runs for too long without reaching an anchor")
-                .at(region.anchor, 0)
-                .into());
         }
         let mut next: Option<BlockId> = function[block].next;
         for inst in &function[block].insts {

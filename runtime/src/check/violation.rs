@@ -67,6 +67,9 @@ pub enum Fault {
     /// A block or a loop does not have the shape that the machine needs.
     #[error("{0}")]
     Shape(&'static str),
+    /// A pipelined loop has constants for its counter, and goes round too often to be followed. It may well be right.
+    #[error("a loop with a constant counter runs too long to be checked")]
+    TooLong,
 }
 
 impl Fault {

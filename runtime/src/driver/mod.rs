@@ -14,7 +14,7 @@ pub use options::{Options, Pressure};
 pub use report::{BlockReport, RegisterReport, Strategy};
 
 use crate::analysis::{Cfg, Liveness, split_webs};
-use crate::check::{Violation, check};
+use crate::check::{Fault, Violation, check};
 use crate::code::{Function, validate};
 use crate::cost::Cost;
 use crate::loops::{self, LoopReport, Pipeline};
@@ -160,10 +160,10 @@ impl Driver<'_> {
         Some(winner)
     }
 
-    /// Runs the checker, and keeps its objection unless that is a repeat.
+    /// Runs the checker, and keeps its objection unless that is a repeat, or no fault of the result.
     fn passes(&mut self, reference: &Function<'_>, result: &Function<'_>) -> bool {
         let Err(violation) = check(reference, result) else { return true };
-        if !self.refused.contains(&violation) {
+        if violation.fault != Fault::TooLong && !self.refused.contains(&violation) {
             self.refused.push(violation);
         }
         false
