@@ -14,27 +14,54 @@ pub(crate) struct Syntax {
 /// A value, or `None` if that is left to the assembler, with the text after it.
 pub(crate) type Parsed<'t> = (Option<i64>, &'t str);
 
+/// What reading an expression builds.
+pub(crate) trait Term: Sized {
+    fn prefixed(self, operator: char) -> Self;
+
+    /// `truth` is what a comparison gives when it holds.
+    fn joined(self, operator: &'static str, right: Self, truth: i64) -> Self;
+}
+
+impl Term for Option<i64> {
+    fn prefixed(self, operator: char) -> Self {
+        self.map(|value| match operator {
+            '-' => value.wrapping_neg(),
+            '~' => !value,
+            '!' => (value == 0).into(),
+            _ => value,
+        })
+    }
+
+    fn joined(self, operator: &'static str, right: Self, truth: i64) -> Self {
+        apply(operator, self?, right?, truth)
+    }
+}
+
 impl Syntax {
     /// Reads the longest expression at the start of `text`. `atom` reads a number or a symbol, and refuses registers.
-    pub fn parse<'t>(&self, text: &'t str, atom: &dyn Fn(&'t str) -> Option<Parsed<'t>>) -> Option<Parsed<'t>> {
+    pub fn parse<'t, T: Term>(
+        &self,
+        text: &'t str,
+        atom: &dyn Fn(&'t str) -> Option<(T, &'t str)>,
+    ) -> Option<(T, &'t str)> {
         Parser { syntax: self, atom }.binary(text, 0, 0)
     }
 }
 
-struct Parser<'p, 't> {
+struct Parser<'p, 't, T> {
     syntax: &'p Syntax,
-    atom: &'p dyn Fn(&'t str) -> Option<Parsed<'t>>,
+    atom: &'p dyn Fn(&'t str) -> Option<(T, &'t str)>,
 }
 
-impl<'t> Parser<'_, 't> {
+impl<'t, T: Term> Parser<'_, 't, T> {
     /// Operands joined by the operators of level `loosest` and tighter.
-    fn binary(&self, text: &'t str, loosest: usize, depth: usize) -> Option<Parsed<'t>> {
+    fn binary(&self, text: &'t str, loosest: usize, depth: usize) -> Option<(T, &'t str)> {
         let (mut left, mut rest) = self.unary(text, depth)?;
         while let Some((operator, level)) = self.operator(rest).filter(|&(_, level)| level >= loosest) {
             let Some((right, after)) = self.binary(&rest.trim_start()[operator.len()..], level + 1, depth) else {
                 break;
             };
-            left = left.zip(right).and_then(|(left, right)| apply(operator, left, right, self.syntax.truth));
+            left = left.joined(operator, right, self.syntax.truth);
             rest = after;
         }
         Some((left, rest))
@@ -49,24 +76,22 @@ impl<'t> Parser<'_, 't> {
             .max_by_key(|(operator, _)| operator.len())
     }
 
-    fn unary(&self, text: &'t str, depth: usize) -> Option<Parsed<'t>> {
+    fn unary(&self, text: &'t str, depth: usize) -> Option<(T, &'t str)> {
         if depth > MAX_DEPTH {
             return None;
         }
         let text = text.trim_start();
-        let prefix: fn(i64) -> i64 = match text.bytes().next()? {
-            b'(' => {
+        match text.chars().next()? {
+            '(' => {
                 let (value, rest) = self.binary(&text[1..], 0, depth + 1)?;
-                return Some((value, rest.trim_start().strip_prefix(')')?));
+                Some((value, rest.trim_start().strip_prefix(')')?))
             }
-            b'+' => |value| value,
-            b'-' => i64::wrapping_neg,
-            b'~' => |value| !value,
-            b'!' => |value| (value == 0).into(),
-            _ => return (self.atom)(text),
-        };
-        let (value, rest) = self.unary(&text[1..], depth + 1)?;
-        Some((value.map(prefix), rest))
+            operator @ ('+' | '-' | '~' | '!') => {
+                let (value, rest) = self.unary(&text[1..], depth + 1)?;
+                Some((value.prefixed(operator), rest))
+            }
+            _ => (self.atom)(text),
+        }
     }
 }
 

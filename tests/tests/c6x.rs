@@ -5,14 +5,14 @@ use pipewright_targets::{Message, Settings, Severity};
 use pipewright_tests::c6x::cores;
 use pipewright_tests::{corpus, judge};
 
-fn quick() -> Settings {
+pub fn quick() -> Settings {
     let mut settings = Settings::default();
     settings.options.effort = 0;
     settings
 }
 
 /// The output for the C674x and the messages, of which none may be worse than a warning.
-fn schedule_with(source: &[u8], settings: &Settings) -> (String, Vec<Message>) {
+pub fn schedule_with(source: &[u8], settings: &Settings) -> (String, Vec<Message>) {
     let output =
         pipewright_targets::schedule(cores()[1], source, settings).unwrap_or_else(|messages| panic!("{messages:#?}"));
     assert!(output.messages.iter().all(|message| message.severity < Severity::Error), "{:#?}", output.messages);
@@ -20,29 +20,29 @@ fn schedule_with(source: &[u8], settings: &Settings) -> (String, Vec<Message>) {
 }
 
 /// The statements of `text`, without comments and with single spaces.
-fn statements(text: &str) -> Vec<String> {
+pub fn statements(text: &str) -> Vec<String> {
     let code =
         text.lines().map(|line| line.split(';').next().unwrap().split_whitespace().collect::<Vec<_>>().join(" "));
     code.filter(|line| !line.is_empty()).collect()
 }
 
-fn code(source: &str) -> Vec<String> {
+pub fn code(source: &str) -> Vec<String> {
     statements(&schedule_with(source.as_bytes(), &quick()).0)
 }
 
 /// A function of `p`, `x` and `n`, whose `body` starts on line 2. A `/` between spaces starts a new line.
-fn function(body: &str) -> String {
+pub fn function(body: &str) -> String {
     format!("f: .cproc p, x, n\n {}\n .endproc\n", body.replace(" / ", "\n "))
 }
 
 /// The one statement of `code` that holds `text`.
-fn find<'c>(code: &'c [String], text: &str) -> &'c str {
+pub fn find<'c>(code: &'c [String], text: &str) -> &'c str {
     let found: Vec<_> = code.iter().filter(|line| line.contains(text)).collect();
     assert_eq!(found.len(), 1, "`{text}` in {code:#?}");
     found[0]
 }
 
-fn position(code: &[String], text: &str) -> usize {
+pub fn position(code: &[String], text: &str) -> usize {
     code.iter().position(|line| line == find(code, text)).unwrap()
 }
 
@@ -262,7 +262,7 @@ fn the_assembler_takes_what_the_judge_cannot_run() {
 fn judge_corpus(core: &str, folders: &[&str], pipelines: &[Pipeline]) {
     let machine = pipewright_targets::named(core).unwrap();
     let (mut names, mut cases) = (Vec::new(), Vec::new());
-    for path in folders.iter().flat_map(|folder| corpus::files(&format!("c6x/{folder}"), "sa")) {
+    for path in folders.iter().flat_map(|folder| corpus::files(&format!("c6x/{folder}"), "json")) {
         let [source, spec] = ["sa", "json"].map(|extension| std::fs::read(path.with_extension(extension)).unwrap());
         for &pipeline in pipelines {
             let mut settings = quick();
@@ -285,12 +285,12 @@ fn judge_corpus(core: &str, folders: &[&str], pipelines: &[Pipeline]) {
 #[test]
 #[ignore = "needs the GNU assembler for the C6X, and Python"]
 fn the_corpus_computes_what_its_source_does_on_c64x_plus() {
-    judge_corpus("c64x+", &["habits", "traps", "kernels", "blocks"], &[Pipeline::Best]);
+    judge_corpus("c64x+", &["habits", "traps", "field", "kernels", "blocks"], &[Pipeline::Best]);
 }
 
 #[test]
 #[ignore = "needs the GNU assembler for the C6X, and Python"]
 fn the_corpus_computes_what_its_source_does_on_c674x() {
-    judge_corpus("c674x", &["habits", "traps", "kernels", "blocks"], &[Pipeline::Best]);
-    judge_corpus("c674x", &["habits", "traps"], &[Pipeline::Backtrack, Pipeline::Iterative, Pipeline::Off]);
+    judge_corpus("c674x", &["habits", "traps", "field", "kernels", "blocks"], &[Pipeline::Best]);
+    judge_corpus("c674x", &["habits", "traps", "field"], &[Pipeline::Backtrack, Pipeline::Iterative, Pipeline::Off]);
 }

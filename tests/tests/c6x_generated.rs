@@ -5,9 +5,9 @@ use std::path::Path;
 
 use pipewright::{Machine, Pipeline, Pressure};
 use pipewright_mdl::FieldKind;
-use pipewright_targets::{Settings, Severity};
+use pipewright_targets::{Memory, Settings, Severity};
 use pipewright_tests::c6x::{Program, cores, forms};
-use pipewright_tests::judge;
+use pipewright_tests::{corpus, judge};
 
 /// The options follow from the seed, so that a failure can be repeated from that alone.
 fn settings(seed: u64) -> Settings {
@@ -18,6 +18,7 @@ fn settings(seed: u64) -> Settings {
     settings.options.pressure = [Pressure::Best, Pressure::None, Pressure::Weighted, Pressure::Model][rng.usize(..4)];
     settings.options.interruptible = rng.u8(..4) == 0;
     settings.options.effort = 2;
+    settings.memory = if rng.u8(..10) == 0 { Memory::Ordered } else { Memory::Relaxed };
     settings
 }
 
@@ -37,7 +38,10 @@ const BATCH: usize = 50;
 /// The output for the program of `seed`.
 fn attempt(machine: &Machine, seed: u64, program: &Program) -> Result<Vec<u8>, String> {
     let mut settings = settings(seed);
-    settings.no_alias = program.no_alias;
+    (settings.no_alias, settings.secrets) = (program.no_alias, program.secrets);
+    if program.reserves_by_option {
+        settings.reserve = program.reserved.iter().map(|&name| name.into()).collect();
+    }
     let run = std::panic::AssertUnwindSafe(|| schedule(machine, &program.source, &settings));
     let output = std::panic::catch_unwind(run).unwrap_or_else(|_| Err("it panicked".into()))?;
     let text = String::from_utf8_lossy(&output);
@@ -82,25 +86,35 @@ fn generated_programs_pass_the_checker() {
     (0..6).for_each(passes_the_checker);
 }
 
+/// Schedules a program of `corpus/c6x/generated`, with the algorithms that it was kept for.
+fn saved_program_passes(name: &str, core: &str, (pipeline, pressure): (Pipeline, Pressure), interruptible: bool) {
+    let source = String::from_utf8(corpus::read(&format!("c6x/generated/{name}.sa"))).unwrap();
+    let mut settings = Settings::default();
+    let options = &mut settings.options;
+    (options.pipeline, options.pressure, options.interruptible, options.effort) =
+        (pipeline, pressure, interruptible, 2);
+    assert_eq!(schedule(pipewright_targets::named(core).unwrap(), &source, &settings).err(), None, "{name}");
+}
+
 #[test]
 fn steps_of_a_pointer_may_cancel() {
-    passes_the_checker(799);
+    saved_program_passes("cancelling_steps", "c674x", (Pipeline::Iterative, Pressure::None), false);
 }
 
 #[test]
 fn the_return_address_stays_out_of_restored_registers() {
-    passes_the_checker(1357);
+    saved_program_passes("restored_return_address", "c674x", (Pipeline::Best, Pressure::Best), true);
 }
 
 #[test]
 fn a_second_exit_does_not_double_the_checkers_paths() {
-    passes_the_checker(702_535);
-    passes_the_checker(704_372);
+    saved_program_passes("second_exit", "c674x", (Pipeline::Iterative, Pressure::Weighted), false);
+    saved_program_passes("second_exit_again", "c64x+", (Pipeline::Best, Pressure::Model), true);
 }
 
 #[test]
 fn an_interrupt_outlasts_a_cross_path_stall() {
-    passes_the_checker(1492);
+    saved_program_passes("interrupted_stall", "c64x+", (Pipeline::Iterative, Pressure::Model), true);
 }
 
 #[test]
@@ -110,7 +124,7 @@ fn the_generator_writes_every_computation_and_every_habit() {
     let text: String = programs.iter().map(|program| [&*program.source, &program.spec].concat()).collect();
     let words: HashSet<&str> = text.split(|c: char| !c.is_alphanumeric() && !"._".contains(c)).collect();
     let computations = Program::computations(machine).into_iter().map(|(mnemonic, _)| forms::name(machine, mnemonic));
-    let habits = "alias .no_mdep .mdep .volatile .trip .call .map .reserve .proc BDEC BPOS LDNDW STNDW LDBU STH";
+    let habits = "alias .no_mdep .mdep .volatile .trip .call .map .reserve .proc BDEC BPOS LDNDW STNDW LDBU STH B15";
     let missing: Vec<_> = computations.chain(habits.split(' ')).filter(|word| !words.contains(word)).collect();
     assert!(missing.is_empty(), "{missing:?}");
 }

@@ -26,11 +26,16 @@ pub(super) struct Abi {
     /// What a call destroys.
     pub clobbered: RegSet,
     pub circular: RegSet,
+    /// What the description or the user reserves.
+    pub reserved: RegSet,
+    /// Those of them that nothing may write unasked. The stack pointer and the loop buffer's count are reserved for the
+    /// code that we add, so they are among them only if the user says so.
+    pub untouchable: RegSet,
 }
 
 impl Abi {
-    /// `None` if `machine` lacks something of the `c6000` instruction set.
-    pub fn of(machine: &Machine) -> Option<Self> {
+    /// `None` if `machine` lacks something of the `c6000` instruction set. The user has reserved `asked`.
+    pub fn of(machine: &Machine, asked: RegSet) -> Option<Self> {
         let registers = &machine.registers;
         let set =
             |names: &[&str]| names.iter().map(|name| Some(registers.named(name)?.first)).collect::<Option<RegSet>>();
@@ -43,8 +48,10 @@ impl Abi {
             link: registers.named("B3")?,
             stack: registers.named("B15")?,
             preserved,
-            clobbered: machine[single].units() - preserved - registers.reserved,
+            clobbered: machine[single].units() - preserved - registers.reserved - asked,
             circular: set(&CIRCULAR)?,
+            reserved: registers.reserved | asked,
+            untouchable: (registers.reserved - set(&["B14", "B15", "ILC"])?) | asked,
         })
     }
 
@@ -53,6 +60,10 @@ impl Abi {
         // No general register has a longer name, and most variables do.
         let register = (name.len() <= 3).then(|| machine.registers.named(name))??;
         machine[self.single].contains(register).then_some(register)
+    }
+
+    pub fn is_untouchable(&self, register: Register) -> bool {
+        register.units().any(|unit| self.untouchable.contains(unit))
     }
 
     /// A new value of `lanes` words.

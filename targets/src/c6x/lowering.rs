@@ -13,16 +13,87 @@ use crate::instruction;
 
 /// Where the spill area starts, in bytes above B15.
 const SPILL_AREA: u32 = 8;
+/// A copy of B15 is taken this many bytes too high, and then lowered. A plain copy could be merged with B15, which the
+/// frame moves; this one is an instruction that stays, and that can be corrected once the frame's size is known.
+pub(super) const STACK_COPY_BIAS: i64 = 8;
 
 /// The [`Lowering`] of one procedure.
 pub(super) struct Code<'a> {
     pub abi: &'a Abi,
     pub selector: Selector,
-    /// B15; `None` if the procedure uses it itself, and so can have no frame.
+    /// B15; `None` if the procedure can have no frame.
     pub stack: Option<Part>,
+    pub may_spill: bool,
+    /// If the procedure clears secrets, the registers to clear on the way out besides those that the result uses.
+    pub cleared: Option<RegSet>,
 }
 
-impl Code<'_> {
+impl<'a> Code<'a> {
+    /// One that adds no frame.
+    pub fn new(abi: &'a Abi, selector: Selector) -> Self {
+        Self { abi, selector, stack: None, may_spill: false, cleared: None }
+    }
+
+    /// Sets `to` to the address `bytes` above B15.
+    pub fn above_stack(&self, function: &Function<'_>, stack: Part, bytes: i64, to: Part) -> Option<Inst> {
+        self.selector.encode(function, "addab", &[Arg::Register(stack), Arg::Number(bytes), Arg::Register(to)])
+    }
+
+    /// Makes the input's copy of B15, if it takes one, allow for a frame of `size` bytes below the caller's.
+    fn correct_stack_copy(&self, function: &mut Function<'_>, size: i64) -> Option<()> {
+        let reads_stack =
+            |inst: &Inst| inst.inputs().any(|input| function.register(input.part) == Some(self.abi.stack));
+        let is_copy = |inst: &Inst| inst.source().is_some() && inst.is_pure() && reads_stack(inst);
+        let Some(position) = function[Function::ENTRY].insts.iter().position(is_copy) else { return Some(()) };
+        let old = &function[Function::ENTRY].insts[position];
+        let mut new = self.above_stack(function, self.stack?, size + STACK_COPY_BIAS, old.outputs().next()?.part)?;
+        (new.origin, new.cycle) = (old.origin, old.cycle);
+        function[Function::ENTRY].insts[position] = new;
+        Some(())
+    }
+
+    /// Zeroes every scratch register that may hold a secret, but those that `handed_over` leaves to the caller.
+    ///
+    /// The source clears variables. Their values have been renamed and copied between the sides since, so only this
+    /// is sure to reach them.
+    fn wipe(&self, function: &mut Function<'_>, handed_over: &[Part]) -> Option<Vec<Inst>> {
+        let Some(cleared) = self.cleared else { return Some(Vec::new()) };
+        let units = |part: Part| function.register(part).into_iter().flat_map(Register::units);
+        let used: RegSet = function.insts().flat_map(|inst| &inst.operands).flat_map(|it| units(it.part)).collect();
+        let kept: RegSet = handed_over.iter().flat_map(|&part| units(part)).collect();
+        let wiped = ((used | cleared) & self.abi.clobbered & function.allocatable) - kept;
+        let zero = |first| {
+            let register = self.abi.fixed(function, Register { first, lanes: 1 });
+            let mut inst = self.selector.encode(function, "zero", &[Arg::Register(register)])?;
+            inst.origin = Origin::Added(Reason::Frame);
+            Some(inst)
+        };
+        wiped.iter().map(zero).collect()
+    }
+
+    /// Adds the frame, and clears registers where the function ends.
+    fn complete(&self, function: &mut Function<'_>, frame: &Frame) -> Option<()> {
+        let saved = frame.saved & self.abi.preserved;
+        let [entry, exit] = match saved.is_empty() && frame.spill_bytes == 0 {
+            true => [Vec::new(), Vec::new()],
+            false => self.entry_and_exit(function, frame.spill_bytes, saved)?,
+        };
+        for id in function.layout().collect::<Vec<_>>() {
+            let block = &function[id];
+            let (at, handed_over): (_, Vec<Part>) = match block.insts.iter().position(|it| it.flow == Flow::Return) {
+                Some(at) => (at, block.insts[at].inputs().map(|input| input.part).collect()),
+                None if block.next.is_none() && block.falls_through() => {
+                    (block.insts.len(), function.outputs.iter().map(|&value| function.whole(value)).collect())
+                }
+                None => continue,
+            };
+            let wipe = self.wipe(function, &handed_over)?;
+            function[id].insts.splice(at..at, wipe.into_iter().chain(exit.iter().cloned()));
+        }
+        function[Function::ENTRY].insts.splice(..0, entry);
+        Some(())
+    }
+
     /// Moves `part` to or from the frame, `offset` bytes above B15.
     fn transfer(&self, function: &Function<'_>, is_store: bool, part: Part, offset: u32) -> Option<Vec<Inst>> {
         let (data, address) = (Arg::Register(part), Arg::Address(Address::at(self.stack?, offset.into())));
@@ -57,6 +128,7 @@ impl Code<'_> {
             end += 4 * u32::from(register.lanes);
         }
         let (size, stack) = (i64::from(end.next_multiple_of(8)), Arg::Register(self.stack?));
+        self.correct_stack_copy(function, size)?;
         let mut step = |bytes| {
             self.selector.select(function, "add", &[stack.clone(), Arg::Number(bytes), stack.clone()], |_, _| None)
         };
@@ -91,7 +163,7 @@ impl Lowering for Code<'_> {
     }
 
     fn spill(&self, function: &Function<'_>, from: Part, offset: u32) -> Option<Vec<Inst>> {
-        self.transfer(function, true, from, SPILL_AREA + offset)
+        self.transfer(function, true, from, SPILL_AREA + offset).filter(|_| self.may_spill)
     }
 
     fn reload(&self, function: &Function<'_>, to: Part, offset: u32) -> Option<Vec<Inst>> {
@@ -162,6 +234,9 @@ impl Lowering for Code<'_> {
     }
 
     fn start_loop(&self, function: &mut Function<'_>, count: Part) -> Option<Vec<Inst>> {
+        if self.abi.is_untouchable(self.abi.count.1) {
+            return None;
+        }
         let counter = self.abi.fixed(function, self.abi.count.1);
         let set = self.selector.encode(function, "mvc", &[Arg::Register(count), Arg::Register(counter)])?;
         // The writer fills in the interval.
@@ -185,20 +260,7 @@ impl Lowering for Code<'_> {
     }
 
     fn frame(&self, function: &mut Function<'_>, frame: &Frame) -> bool {
-        let saved = frame.saved & self.abi.preserved;
-        if saved.is_empty() && frame.spill_bytes == 0 {
-            return true;
-        }
-        let Some([entry, exit]) = self.entry_and_exit(function, frame.spill_bytes, saved) else { return false };
-        for id in function.layout().collect::<Vec<_>>() {
-            let block = &mut function[id];
-            let runs_off = (block.next.is_none() && block.falls_through()).then_some(block.insts.len());
-            if let Some(at) = block.insts.iter().position(|inst| inst.flow == Flow::Return).or(runs_off) {
-                block.insts.splice(at..at, exit.iter().cloned());
-            }
-        }
-        function[Function::ENTRY].insts.splice(..0, entry);
-        true
+        self.complete(function, frame).is_some()
     }
 }
 

@@ -18,7 +18,7 @@ use pipewright::{Error, Machine, Options, Pipeline, RegSet, Schedule, schedule_w
 
 use self::abi::Abi;
 use self::outline::{Outline, Procedure};
-use self::read::{Reach, Routine};
+use self::read::{Caution, Reach, Routine, StackUse};
 use crate::dialect::in_parallel;
 use crate::report::Report;
 use crate::{Message, Output, Settings, Severity};
@@ -67,10 +67,11 @@ fn translate(
     settings: &Settings,
     messages: &mut Vec<Message>,
 ) -> Result<Option<(String, Vec<Report>)>, Message> {
-    let abi = Abi::of(machine).ok_or_else(|| error(format!("`{}` lacks the registers of the C6000", machine.name)))?;
+    let abi = Abi::of(machine, settings.reserved_units(machine)?);
+    let abi = abi.ok_or_else(|| error(format!("`{}` lacks the registers of the C6000", machine.name)))?;
     outline::refuse_arm(source)?;
-    let lines = text::expand(source, settings.path.as_deref(), messages)?;
-    let context = Context { machine, abi, outline: Outline::of(&lines)?, settings };
+    let lines = text::expand(machine, source, settings, messages)?;
+    let context = Context { machine, abi, outline: Outline::of(machine, &lines)?, settings };
     let procedures: Vec<_> = context.outline.procedures.iter().enumerate().collect();
     let results = in_parallel(&procedures, settings, |&(number, procedure)| {
         let mut messages = Vec::new();
@@ -86,21 +87,28 @@ fn translate(
 
 /// Schedules one procedure.
 ///
-/// Two rules can only be tested on the result: that each `BDEC` reaches its label, and that circular pointers are used
-/// in their own registers. If one is broken, it starts again and takes less freedom.
+/// Three things show only in the result: whether each `BDEC` reaches its label, whether circular pointers are used in
+/// their own registers, and whether a procedure that reads B15 can do without a frame. If not, it starts again with
+/// more caution.
 fn translate_procedure(
     context: &Context<'_>,
     number: usize,
     procedure: &Procedure<'_>,
     messages: &mut Vec<Message>,
 ) -> Option<(String, Report)> {
-    let (mut options, mut reach) = (context.settings.options, Reach::Short);
+    let (mut options, mut caution) = (context.settings.options, Caution::default());
     // DINT and RINT do not nest.
     options.interruptible |= context.outline.masks_interrupts;
     loop {
         messages.clear();
-        let routine = read::procedure(context, procedure, reach, messages)?;
-        let schedule = run(&routine, &options, messages)?;
+        let routine = read::procedure(context, procedure, caution, messages)?;
+        let schedule = match run(context, &routine, &options, messages) {
+            None if routine.stack_use == StackUse::Reads && !caution.copies_stack => {
+                caution.copies_stack = true;
+                continue;
+            }
+            schedule => schedule?,
+        };
         match routine.displaced_pointer(&schedule.function) {
             Some(_) if options.pipeline != Pipeline::Off => options.pipeline = Pipeline::Off,
             Some(at) => {
@@ -109,13 +117,20 @@ fn translate_procedure(
                 messages.push(at.place(message.with_help("give its other operands the pointer's side, with `.map`")));
                 return None;
             }
-            None if reach == Reach::Short && !write::is_in_reach(&schedule.function) => reach = Reach::Long,
+            None if caution.reach == Reach::Short && !write::is_in_reach(&schedule.function) => {
+                caution.reach = Reach::Long
+            }
             None => return Some(write::procedure(number, &routine, &schedule, context.settings.explain, messages)),
         }
     }
 }
 
-fn run<'c>(routine: &Routine<'c>, options: &Options, messages: &mut Vec<Message>) -> Option<Schedule<'c>> {
+fn run<'c>(
+    context: &Context<'_>,
+    routine: &Routine<'c>,
+    options: &Options,
+    messages: &mut Vec<Message>,
+) -> Option<Schedule<'c>> {
     let head = &routine.procedure.head.at;
     let error = match schedule_with(&routine.function, options, &routine.lowering) {
         Ok(schedule) => {
@@ -133,9 +148,17 @@ fn run<'c>(routine: &Routine<'c>, options: &Options, messages: &mut Vec<Message>
         messages.push(message.with_help("take away a `.map`, or copy an operand to the other side"));
         return None;
     }
-    if routine.lowering.stack.is_none() && !error.is_internal() {
-        message =
-            message.with_help("a procedure that names B15 gets no stack frame: use fewer variables, or no `.call`");
+    let restriction = match routine.stack_use {
+        _ if error.is_internal() => None,
+        StackUse::Writes => Some("a procedure that writes B15 gets no stack frame: use fewer variables, or no `.call`"),
+        StackUse::Reads => Some("a variable that is mapped to B15 rules out a stack frame: name B15 itself"),
+        _ if context.abi.is_untouchable(context.abi.stack) => Some("with B15 reserved, there can be no stack frame"),
+        _ if context.settings.secrets => Some("`--secrets` forbids spills: keep fewer variables live at once"),
+        _ if !context.abi.untouchable.is_empty() => Some("reserve fewer registers"),
+        _ => None,
+    };
+    if let Some(help) = restriction {
+        message = message.with_help(help);
     }
     messages.push(head.move_here(message));
     None

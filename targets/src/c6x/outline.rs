@@ -1,9 +1,10 @@
 //! A file as its procedures and the lines between them.
 
+use pipewright::Machine;
 use rustc_hash::FxHashSet;
 
-use super::error;
 use super::text::Line;
+use super::{error, select};
 use crate::Message;
 
 /// A `.cproc`, which is a C function, or a `.proc`, which is a region of one.
@@ -40,15 +41,20 @@ pub(super) struct Outline<'l> {
     pub globals: FxHashSet<&'l str>,
     /// Whether it makes any pointer circular.
     pub wraps: bool,
+    /// Whether it has a `.circ`.
+    pub declares_circular: bool,
+    /// Whether it reads or writes a register with status bits.
+    pub moves_status: bool,
     /// Whether it switches interrupts off.
     pub masks_interrupts: bool,
 }
 
 impl<'l> Outline<'l> {
-    pub fn of(lines: &'l [Line]) -> Result<Self, Message> {
-        let wraps = |line: &Line| match &*line.keyword() {
-            "mvc" => line.list().last().is_some_and(|to| to.eq_ignore_ascii_case("amr")),
-            keyword => keyword == ".circ",
+    pub fn of(machine: &Machine, lines: &'l [Line]) -> Result<Self, Message> {
+        let declares_circular = lines.iter().any(|line| line.keyword() == ".circ");
+        let moves_status = |line: &Line| {
+            let mut forms = select::forms(machine, &line.word).unwrap_or_default().iter().map(|&form| &machine[form]);
+            forms.any(|form| form.has_tag("status") && line.list().iter().any(|name| select::takes_word(form, name)))
         };
         let globals: FxHashSet<_> = lines.iter().filter(|line| line.is_linkage()).flat_map(Line::list).collect();
         let mut outline = Self {
@@ -56,7 +62,9 @@ impl<'l> Outline<'l> {
             procedures: Vec::new(),
             symbols: globals.clone(),
             globals,
-            wraps: lines.iter().any(wraps),
+            wraps: declares_circular || lines.iter().any(Line::writes_amr),
+            declares_circular,
+            moves_status: lines.iter().any(moves_status),
             masks_interrupts: lines.iter().any(|line| line.keyword() == "dint"),
         };
         let (mut start, mut open): (usize, Option<&Line>) = (0, None);

@@ -8,7 +8,8 @@ impl Generator<'_> {
         match self.rng.u8(..10) {
             0 => {
                 self.place_cursors(false);
-                let count = if self.rng.u8(..16) == 0 { self.rng.usize(100..300) } else { self.rng.usize(5..60) };
+                let is_long = self.rng.u8(..16) == 0 && !self.is_leaf();
+                let count = if is_long { self.rng.usize(100..300) } else { self.rng.usize(5..60) };
                 self.body(count, true);
             }
             1 => {
@@ -33,12 +34,12 @@ impl Generator<'_> {
         self.statements(first);
         match self.rng.u8(..24) {
             0..4 => self.choice(),
-            4 => {
+            4 if !self.is_leaf() => {
                 let (result, left, right) = (self.word(), self.word(), self.word());
                 let guard = if self.rng.bool() { self.condition() } else { String::new() };
                 self.line(&format!("{guard} .call {result} = g({left}, {right})"));
             }
-            5 if may_return && !self.is_region => {
+            5 if may_return && !self.is_region && !self.makes_frames => {
                 let (test, result) = (self.rarely(), self.word());
                 self.line(&format!("[{test}] .return {result}"));
             }

@@ -1,6 +1,7 @@
 //! Generated C6X code: whole programs of linear assembly, and every instruction form.
 
 pub mod forms;
+mod frame;
 mod loops;
 mod memory;
 mod program;

@@ -16,6 +16,8 @@ pub(super) const MOST_TRIPS: usize = 19;
 const UNMODELLED: [&str; 7] = ["rcpsp", "rcpdp", "rsqrsp", "rsqrdp", "gmpy", "xormpy", "shfl3"];
 /// Most real code is made of these, and they are what the scheduler reasons about.
 const COMMON: [&str; 12] = ["add", "sub", "mv", "and", "xor", "mpy", "mpy32", "shr", "cmpgt", "mvk", "addaw", "zero"];
+/// The products that bar others from their unit, and some of those others.
+const PRODUCTS: [&str; 8] = ["mpydp", "mpyi", "mpyid", "mpyspdp", "mpysp2dp", "mpysp", "mpy32", "dotp2"];
 
 /// A generated program.
 #[derive(Clone, Debug, Default)]
@@ -30,12 +32,16 @@ pub struct Program {
     pub no_alias: bool,
     /// The registers that the output must not name.
     pub reserved: Vec<&'static str>,
+    /// Whether they are left to `--reserve`, and not named by a `.reserve`.
+    pub reserves_by_option: bool,
+    /// Whether to give `--secrets`. It then needs no spills.
+    pub secrets: bool,
 }
 
 pub(super) struct Generator<'m> {
     machine: &'m Machine,
     pub rng: Rng,
-    /// The forms that only compute: the common ones, and all.
+    /// The forms that only compute: those that this program favours, and all.
     forms: [Vec<(u16, FormId)>; 2],
     words: Vec<String>,
     pairs: Vec<String>,
@@ -46,9 +52,11 @@ pub(super) struct Generator<'m> {
     pub is_independent: bool,
     /// Whether it is a `.proc`, with a return written by hand.
     pub is_region: bool,
+    /// Whether it moves B15, so that the scheduler can add no frame.
+    pub makes_frames: bool,
     /// How many of its variables arrive as arguments.
     passed: usize,
-    /// The names of the accesses to `bins`.
+    /// The names of the accesses to `bins` and to its own frames.
     pub tallies: Vec<String>,
     /// What is true of every `n`: its least value, and a factor.
     pub promise: (usize, usize),
@@ -62,7 +70,7 @@ impl Program {
         let mut generator = Generator::new(machine, Rng::with_seed(seed));
         generator.begin();
         for _ in 0..generator.rng.usize(1..=2) {
-            generator.part();
+            if generator.makes_frames { generator.framed(Generator::part) } else { generator.part() }
         }
         generator.end()
     }
@@ -79,7 +87,8 @@ impl Program {
 impl<'m> Generator<'m> {
     fn new(machine: &'m Machine, mut rng: Rng) -> Self {
         let all = Program::computations(machine);
-        let common = all.iter().copied().filter(|&(mnemonic, _)| COMMON.contains(&forms::name(machine, mnemonic)));
+        let favoured: &[&str] = if rng.u8(..5) == 0 { &PRODUCTS } else { &COMMON };
+        let common = all.iter().copied().filter(|&(mnemonic, _)| favoured.contains(&forms::name(machine, mnemonic)));
         // Now and then there are more variables than registers, or machine registers among them.
         let count = if rng.u8(..16) == 0 { rng.usize(40..70) } else { rng.usize(3..12) };
         let mut words: Vec<_> = (0..count).map(|number| format!("v{number}")).collect();
@@ -88,8 +97,10 @@ impl<'m> Generator<'m> {
         words.extend(pairs.iter().flat_map(|pair| pair.split(':')).map(String::from));
         let factor = [1, 1, 1, 2, 4][rng.usize(..5)];
         let is_region = rng.u8(..8) == 0;
+        let [makes_frames, secrets] = [6, 8].map(|odds| count < 12 && rng.u8(..odds) == 0);
         Self {
             is_region,
+            makes_frames,
             passed: if is_region { 0 } else { rng.usize(..=4).min(count) },
             tallies: Vec::new(),
             machine,
@@ -102,8 +113,13 @@ impl<'m> Generator<'m> {
             promise: ([1, 1, 1, 2, 3, 8][rng.usize(..6)].max(factor) / factor * factor, factor),
             names: 0,
             rng,
-            program: Program::default(),
+            program: Program { secrets, ..Program::default() },
         }
+    }
+
+    /// Whether it has to do without calls and long blocks, since nothing can be spilled.
+    pub fn is_leaf(&self) -> bool {
+        self.makes_frames || self.program.secrets
     }
 
     fn begin(&mut self) {
@@ -121,11 +137,17 @@ impl<'m> Generator<'m> {
             self.line(&format!("LDW *big++, {word}"));
         }
         if self.rng.u8(..8) == 0 {
-            // A region would have to save A12 itself.
-            let register = self.pick(&["A12", "A0", "B1", "A7", "B6", "B20"][usize::from(self.is_region)..]);
+            // A region would have to save A12 itself, and so would a function with frames of its own.
+            let first = usize::from(self.is_region || self.makes_frames);
+            let register = self.pick(&["A12", "A0", "B1", "A7", "B6", "B20"][first..]);
             self.differing(&format!(".map v0/{register}"), "");
         }
         self.line("AND k, 1, index");
+        if self.rng.u8(..10) == 0 {
+            let top = self.private("top");
+            self.line(&format!("MV B15, {top}"));
+            self.watched.push(top);
+        }
     }
 
     /// Starts `f`, and names its arguments.
@@ -144,7 +166,10 @@ impl<'m> Generator<'m> {
             self.program.reserved = ["A2", "B2", "A9", "A13", "A16", "B17", "A31", "B31"].into();
             self.program.reserved.retain(|_| self.rng.bool());
             self.program.reserved.push("B9");
-            self.line(&format!(".reserve {}", self.program.reserved.join(", ")));
+            self.program.reserves_by_option = self.rng.bool();
+            if !self.program.reserves_by_option {
+                self.line(&format!(".reserve {}", self.program.reserved.join(", ")));
+            }
         }
     }
 

@@ -99,11 +99,17 @@ impl<'a> Reference<'a> {
             && (first.is_store || second.is_store || are_volatile || function.aliasing.is_coherent(second))
     }
 
-    /// The fewest cycles until `later`, with which it conflicts. A load in the cycle of a store sees the old bytes.
+    /// The fewest cycles until `later`, with which it conflicts. A load in the cycle of a store sees the old bytes,
+    /// but two accesses whose order the client has asked for never share one: they may go to different devices.
     #[inline]
     pub fn latency(self, later: Self) -> i32 {
         match (self, later) {
-            (Self::Access(first, _), Self::Access(second, _)) if !first.is_store && second.is_store => 0,
+            (Self::Access(first, _), Self::Access(second, _)) if !first.is_store && second.is_store => {
+                i32::from(match (first.space, second.space) {
+                    (Space::Independent(earlier), Space::Independent(later)) => earlier != later,
+                    spaces => spaces == (Space::Volatile, Space::Volatile),
+                })
+            }
             _ => 1,
         }
     }

@@ -1,8 +1,9 @@
 //! Labels, blocks and branches.
 
-use pipewright::Lowering;
 use pipewright::analysis::Cfg;
 use pipewright::code::{BlockId, Flow, Function, Guard, Inst, Part, Test, Trips};
+use pipewright::{Lowering, Machine};
+use pipewright_mdl::{Control, Direction, Form};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{Reach, Reader};
@@ -31,7 +32,7 @@ pub(super) struct Labels<'c> {
 }
 
 impl<'c> Labels<'c> {
-    pub fn of(context: &Context<'_>, procedure: &'c Procedure<'c>, messages: &mut Vec<Message>) -> Self {
+    pub fn of(context: &Context<'c>, procedure: &'c Procedure<'c>, messages: &mut Vec<Message>) -> Self {
         let mut labels = Self::default();
         for line in procedure.lines().skip(1).filter(|line| !line.stands_apart()) {
             let label = &*line.label;
@@ -42,9 +43,7 @@ impl<'c> Labels<'c> {
                 let message = error(format!("`{label}` is exported, but a procedure can only be entered at its start"));
                 messages.push(line.at.place(message.with_help("put the label on the line of `.cproc` or `.proc`")));
             }
-            if is_branch(&line.keyword()) {
-                labels.targets.extend(line.list().first());
-            }
+            labels.targets.extend(Branch::of(context.machine, line).map(|branch| branch.label));
         }
         labels
     }
@@ -58,8 +57,28 @@ impl<'c> Labels<'c> {
     }
 }
 
-pub(super) fn is_branch(mnemonic: &str) -> bool {
-    matches!(mnemonic, "b" | "bnop" | "bdec" | "bpos")
+/// A line whose mnemonic the description declares as a branch.
+pub(super) struct Branch<'c> {
+    /// The first of its forms that branches.
+    form: &'c Form,
+    /// Its target, which is empty if it is missing, and the position of that among its operands.
+    label: &'c str,
+    position: usize,
+}
+
+impl<'c> Branch<'c> {
+    pub fn of(machine: &'c Machine, line: &'c Line) -> Option<Self> {
+        let mut forms = select::control(machine, &line.word);
+        let (form, position) = forms.find(|(form, _)| matches!(form.control, Control::Branch { .. }))?;
+        Some(Self { form, label: line.list().get(position).copied().unwrap_or_default(), position })
+    }
+
+    /// Whether all that it does besides branching is to wait, as `BNOP` does.
+    fn only_waits(&self) -> bool {
+        self.form.has_tag("manual")
+            && matches!(self.form.control, Control::Branch { condition: None, .. })
+            && self.form.fields.iter().all(|field| field.kind.direction().is_none())
+    }
 }
 
 impl<'c> Reader<'c, '_> {
@@ -140,7 +159,7 @@ impl<'c> Reader<'c, '_> {
 
     /// Ends the current block with a branch, whose target [`Self::aim`] sets later.
     pub(super) fn jump(&mut self, predicate: Option<Predicate>) -> Result<BlockId, Message> {
-        let code = Code { abi: &self.context.abi, selector: self.selector, stack: None };
+        let code = Code::new(&self.context.abi, self.selector);
         let jump =
             code.branch(&self.function, Function::ENTRY).map(|jump| self.guarded(jump, predicate)).transpose()?;
         self.push_all(jump.map(Some))?;
@@ -153,16 +172,12 @@ impl<'c> Reader<'c, '_> {
         }
     }
 
-    /// `B`, `BNOP`, `BDEC` or `BPOS`.
-    pub(super) fn branch(&mut self, mnemonic: &str, predicate: Option<Predicate>) -> Result<(), Message> {
-        let operands = self.line.list();
-        let (label, counter) = match (mnemonic, &operands[..]) {
-            ("b" | "bnop", &[label]) | ("bnop", &[label, _]) => (label, None),
-            ("bdec" | "bpos", &[label, counter]) => {
-                (label, Some(self.names.get(counter).ok_or_else(|| select::undeclared(counter))?))
-            }
-            _ => return Err(self.no_form(mnemonic)),
-        };
+    /// `B`, `BNOP`, `BDEC`, `BPOS`, or any other branch of the description.
+    pub(super) fn branch(&mut self, branch: &Branch<'c>, predicate: Option<Predicate>) -> Result<(), Message> {
+        let (mnemonic, label) = (&*self.line.keyword(), branch.label);
+        if label.is_empty() {
+            return Err(self.no_form(mnemonic));
+        }
         if !self.labels.is_defined(label) {
             let (cause, help) = match self.names.get(label) {
                 Some(_) => {
@@ -175,16 +190,35 @@ impl<'c> Reader<'c, '_> {
             };
             return Err(error(format!("cannot branch to `{label}`: {cause}")).with_help(help));
         }
-        match (counter, self.reach) {
-            (None, _) => drop(self.jump(predicate)?),
-            (Some(counter), Reach::Long) => self.count_by_hand(counter, mnemonic == "bdec", predicate)?,
-            (Some(counter), Reach::Short) => {
-                let mut inst = self.select(mnemonic, &[Arg::Symbol("label".into()), Arg::Register(counter)])?;
-                inst.flow = instruction::branch_to(self.context.machine, &inst, Function::ENTRY);
-                self.push(self.guarded(inst, predicate)?);
+        let mut args = Vec::new();
+        for (position, text) in self.line.list().into_iter().enumerate() {
+            let arg = if position == branch.position { None } else { Some(self.operand(text, 1)?) };
+            args.push(arg.map_or(Ok(Arg::Symbol("label".into())), |arg| self.known(arg))?);
+        }
+        let is_far = branch.form.has_tag("counts") && self.caution.reach == Reach::Long;
+        match args.iter().find_map(Arg::as_register) {
+            None if branch.only_waits() && args.len() <= 2 => drop(self.jump(predicate)?),
+            Some(counter) if is_far => {
+                let steps = branch.form.fields.iter().any(|field| field.kind.direction() == Some(Direction::InOut));
+                self.count_by_hand(counter, steps, predicate)?;
             }
+            _ => self.branch_as_written(mnemonic, &args, predicate)?,
         }
         self.labels.branches.push((self.block, label));
+        Ok(())
+    }
+
+    fn branch_as_written(&mut self, mnemonic: &str, args: &[Arg], predicate: Option<Predicate>) -> Result<(), Message> {
+        let machine = self.context.machine;
+        self.refuse_manual(mnemonic)?;
+        let mut inst = self.select(mnemonic, args)?;
+        inst.flow = instruction::branch_to(machine, &inst, Function::ENTRY);
+        match (select::form(machine, &inst).map(|form| &form.control), &inst.flow) {
+            (Some(Control::Branch { condition: None, .. }), _)
+            | (Some(Control::Branch { .. }), Flow::Branch { condition: Some(_), .. }) => {}
+            _ => return Err(self.no_form(mnemonic)),
+        }
+        self.push(self.guarded(inst, predicate)?);
         Ok(())
     }
 

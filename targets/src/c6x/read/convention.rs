@@ -7,6 +7,7 @@ use rustc_hash::FxHashSet;
 
 use super::Reader;
 use crate::c6x::error;
+use crate::c6x::lowering::{Code, STACK_COPY_BIAS};
 use crate::c6x::select::{self, Arg};
 use crate::c6x::text::{Line, is_name, split_list};
 use crate::{Message, Severity};
@@ -72,8 +73,23 @@ impl Reader<'_, '_> {
         last.into_iter().try_for_each(|(to, from)| self.copy(to, from))
     }
 
+    /// Refuses to write a reserved register on behalf of the calling convention.
+    fn require_writable(&self, register: Register) -> Result<(), Message> {
+        if !self.context.abi.is_untouchable(register) {
+            return Ok(());
+        }
+        let name = self.context.machine.registers.name(register).unwrap_or_default();
+        Err(error(format!("{name} is reserved, but the calling convention needs it here"))
+            .with_help("reserve a register that carries no argument, result or return address, such as A16 to A31"))
+    }
+
     /// Puts each word in its register, and returns those.
     fn deliver(&mut self, deliveries: Vec<Delivery>) -> Result<Vec<Part>, Message> {
+        for (word, register) in &deliveries {
+            if word.as_register().and_then(|part| self.function.register(part)) != Some(*register) {
+                self.require_writable(*register)?;
+            }
+        }
         let parts: Vec<Part> = deliveries.iter().map(|&(_, register)| self.fixed(register)).collect();
         let words = || parts.iter().copied().zip(deliveries.iter().map(|(word, _)| word));
         self.copy_all(words().filter_map(|(to, word)| Some((to, word.as_register()?))).collect())?;
@@ -97,6 +113,8 @@ impl Reader<'_, '_> {
         let (result, callee, arguments) = split_call(&self.line.operands)
             .ok_or_else(|| error("this is not a call").with_help("write `.call f(a, b)` or `.call r = f(a, b)`"))?;
         let results = result.map_or(Ok(Vec::new()), |text| self.words(text))?;
+        let written = upwards(abi.arguments[0]).take(results.len()).chain([abi.link]);
+        written.into_iter().try_for_each(|register| self.require_writable(register))?;
         let results = self.receipts(results.into_iter().zip(upwards(abi.arguments[0])).collect())?;
         let arguments = self.arguments(&split_list(arguments))?;
         let skip = self.predicate()?.map(|(guard, part)| (Guard { negated: !guard.negated, ..guard }, part));
@@ -121,6 +139,10 @@ impl Reader<'_, '_> {
         let passed = self.deliver(arguments)?;
         self.hand_over(&mut inst, Flow::Call(Box::new(abi.clobbered)), passed);
         inst.operands.extend(results.iter().map(|&(_, register)| Operand::new(register, Role::Write)));
+        // The callee may be the one that keeps something in a reserved register.
+        let mut pinned = self.names.pinned(&self.function);
+        pinned.retain(|&register, _| abi.is_untouchable(register) && register != abi.stack);
+        inst.operands.extend(pinned.into_values().map(|part| Operand::new(part, Role::Write)));
         self.push(inst);
         self.copy_all([results, kept].concat())?;
         if let Some(skip) = skip {
@@ -136,10 +158,10 @@ impl Reader<'_, '_> {
         inst.operands.extend(parts.into_iter().chain(self.shared()).map(|part| Operand::new(part, Role::Read)));
     }
 
-    /// The stack and data pointers, if the procedure names them.
+    /// The reserved registers that the procedure names, such as the stack and data pointers.
     fn shared(&self) -> Vec<Part> {
         let mut pinned = self.names.pinned(&self.function);
-        pinned.retain(|register, _| self.context.machine.registers.reserved.contains(register.first));
+        pinned.retain(|register, _| self.context.abi.reserved.contains(register.first));
         pinned.into_values().collect()
     }
 
@@ -189,7 +211,12 @@ impl Reader<'_, '_> {
             }
         } else {
             self.open_block();
+            // The code that follows may read a status bit at once.
+            if self.context.outline.moves_status && self.function.insts().any(|inst| inst.sets_status) {
+                self.wait_for_status()?;
+            }
             let mut listed = self.listed(self.line)?;
+            listed.retain(|&register| register != self.context.abi.stack);
             listed.sort();
             listed.dedup();
             let word = |own: Register| (Arg::Register(self.names.machine(own).unwrap_or_else(|| self.fixed(own))), own);
@@ -219,8 +246,10 @@ impl Reader<'_, '_> {
         let others = self.names.machine_registers().chain([(abi.link, self.link)]);
         let others = others.filter(|(_, part)| !arguments.contains(part));
         incoming.extend(others.map(|(register, part)| (Arg::Register(part), register)));
+        self.incoming = incoming.iter().map(|(_, register)| register.first).collect();
         let mut moves = self.receipts(incoming)?;
         self.warn_of_unset(&moves);
+        self.warn_of_linear_pointers(&moves);
 
         // The copies go in a block of their own at first, which nothing leads to.
         let last = self.block;
@@ -230,6 +259,10 @@ impl Reader<'_, '_> {
         let register = |part| self.function.register(part);
         moves.retain(|&(to, _)| register(to).is_some() || live.overlaps(to));
         let copies = self.start_block();
+        if let Some(copy) = self.names.machine(abi.stack).filter(|_| self.caution.copies_stack) {
+            moves.retain(|&(to, _)| to != copy);
+            self.copy_stack_pointer(copy)?;
+        }
         self.copy_all(moves)?;
         self.function[last].next = self.function[copies].next;
         let copies = std::mem::take(&mut self.function[copies].insts);
@@ -240,6 +273,13 @@ impl Reader<'_, '_> {
         Ok(())
     }
 
+    /// Sets `copy` to what B15 holds on entry.
+    fn copy_stack_pointer(&mut self, copy: Part) -> Result<(), Message> {
+        let (code, biased) = (Code::new(&self.context.abi, self.selector), self.variable(1));
+        self.push_all(code.above_stack(&self.function, self.stack, STACK_COPY_BIAS, biased).map(Some))?;
+        self.emit("sub", &[Arg::Register(biased), Arg::Number(STACK_COPY_BIAS), Arg::Register(copy)], None)
+    }
+
     /// Warns of each variable that is read, and that neither `moves` nor any instruction sets.
     fn warn_of_unset(&mut self, moves: &[(Part, Part)]) {
         let written = self.function.insts().flat_map(Inst::outputs).flat_map(|operand| select::halves(operand.part));
@@ -248,7 +288,7 @@ impl Reader<'_, '_> {
             for part in inst.inputs().flat_map(|operand| select::halves(operand.part)) {
                 if self.function.register(part).is_none()
                     && known.insert(part)
-                    && let Some((name, _)) = self.names.all().find(|&(_, own)| own == part)
+                    && let Some(name) = self.names.name(part)
                     && let Origin::Source(id) = inst.origin
                 {
                     let message = Message::new(Severity::Warning, format!("`{name}` is read, but nothing sets it"));

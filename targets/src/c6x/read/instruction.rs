@@ -1,9 +1,9 @@
 //! One line with a mnemonic. Where no unit takes its operands as they are, it becomes several instructions.
 
 use pipewright::code::{Inst, Part, Role};
-use pipewright_mdl::wrap;
+use pipewright_mdl::{Control, wrap};
 
-use super::control::{self, Predicate};
+use super::control::{Branch, Predicate};
 use super::{Reader, memory};
 use crate::c6x::error;
 use crate::c6x::select::{self, Address, Arg, Offset, Update};
@@ -24,8 +24,8 @@ impl Reader<'_, '_> {
             self.parallel.clear();
         }
         let predicate = self.predicate()?;
-        if control::is_branch(&mnemonic) {
-            return self.branch(&mnemonic, predicate);
+        if let Some(branch) = Branch::of(machine, line) {
+            return self.branch(&branch, predicate);
         }
         self.refuse_manual(&mnemonic)?;
         let (size, mut args) = (select::access_size(machine, &mnemonic), Vec::new());
@@ -57,10 +57,12 @@ impl Reader<'_, '_> {
     }
 
     /// Refuses a mnemonic that the core lacks, or that only makes sense in scheduled code.
-    fn refuse_manual(&self, mnemonic: &str) -> Result<(), Message> {
+    pub(super) fn refuse_manual(&self, mnemonic: &str) -> Result<(), Message> {
         let machine = self.context.machine;
         let word = &self.line.word;
-        if matches!(mnemonic, "call" | "callp" | "callnop" | "ret" | "retnop") {
+        let is_call = select::control(machine, mnemonic).any(|(form, _)| matches!(form.control, Control::Call(_)));
+        // TI's other spellings of a call or a return are in no description.
+        if is_call || matches!(mnemonic, "callnop" | "callret" | "callretnop" | "ret" | "retnop" | "retp") {
             return Err(error(format!("a procedure cannot hold `{word}`")).with_help("use `.call` and `.return`"));
         }
         let sets_count =
@@ -85,6 +87,10 @@ impl Reader<'_, '_> {
             |name: &String| self.context.outline.symbols.contains(&**name) || text.contains(&format!("{name}("));
         match names(text).into_iter().find(|name| !is_known(name)) {
             None => Ok(arg),
+            Some(name) if name == "." || name.starts_with("L$here$") => {
+                Err(error("a procedure cannot use `$`, since scheduling moves its instructions")
+                    .with_help("use a label outside the procedure"))
+            }
             Some(name) if self.labels.is_defined(&name) => {
                 Err(error(format!("the label `{name}` has no address to take"))
                     .with_help("scheduling moves code across the labels in a procedure; only branch to them"))
@@ -103,7 +109,9 @@ impl Reader<'_, '_> {
         // The first of two steps must not change the predicate.
         let word = if predicate.is_some() { self.variable(1) } else { to };
         if let Arg::Number(number) = *constant {
-            self.push_all(self.selector.constant(&self.function, word, number))?;
+            let insts = self.selector.constant(&self.function, word, number);
+            insts.iter().flatten().for_each(|inst| self.warn_of_reserved(inst));
+            self.push_all(insts)?;
         } else {
             let args = [constant.clone(), Arg::Register(word)];
             ["mvkl", "mvkh"].into_iter().try_for_each(|half| self.emit(half, &args, None))?;
@@ -117,6 +125,13 @@ impl Reader<'_, '_> {
         let stand_ins = self.stand_ins(&mut args);
         let (inst, update) = match self.select(mnemonic, &args) {
             Ok(inst) => (inst, None),
+            Err(_) if self.needs_wrapping_sum(&args) => {
+                return Err(error(format!(
+                    "no `{}` holds this offset, and an addition in its place would not wrap",
+                    self.line.word
+                ))
+                .with_help("move a pointer of `.circ` with `ADDAB`, which wraps, or count the offset in elements"));
+            }
             Err(message) => {
                 let update = self.add_offset(&mut args, predicate).ok_or(message)?;
                 (self.select(mnemonic, &args)?, update)
@@ -125,12 +140,43 @@ impl Reader<'_, '_> {
         let mut inst = self.guarded(inst, predicate)?;
         self.promises.apply(&mut inst);
         self.refuse_race(&inst)?;
+        if select::is_tagged(self.context.machine, &inst, "status") {
+            self.wait_for_status()?;
+        }
         let (mut before, mut after) = (stand_ins.clone(), stand_ins);
         before.retain(|&(stand_in, _)| inst.inputs().any(|operand| operand.part.overlaps(stand_in)));
         after.retain(|&(stand_in, _)| inst.outputs().any(|operand| operand.part.overlaps(stand_in)));
         before.into_iter().try_for_each(|(stand_in, part)| self.copy(stand_in, part))?;
+        self.warn_of_reserved(&inst);
         self.push(inst);
         update.into_iter().chain(after).try_for_each(|(stand_in, part)| self.copy(part, stand_in))
+    }
+
+    /// Lets a cycle pass after every earlier result has landed, since a status bit is set that much later.
+    pub(super) fn wait_for_status(&mut self) -> Result<(), Message> {
+        self.push_all(self.selector.encode(&self.function, "nop", &[]).map(Some))
+    }
+
+    /// Warns if the source itself writes a reserved register. It may keep a variable there, so the write stays.
+    fn warn_of_reserved(&mut self, inst: &Inst) {
+        let mut written = inst.outputs().filter_map(|output| self.function.register(output.part));
+        if let Some(register) = written.find(|&register| self.context.abi.is_untouchable(register)) {
+            let name = self.context.machine.registers.name(register).unwrap_or_default();
+            let message = Message::new(Severity::Warning, format!("{name} is reserved, but the source writes it"));
+            self.say(
+                message.with_help("the write stays, and nothing restores it; for a scratch value, use a variable"),
+            );
+        }
+    }
+
+    /// Whether `args` hold a circular pointer with an offset in bytes, which [`Self::add_offset`] must leave alone.
+    fn needs_wrapping_sum(&self, args: &[Arg]) -> bool {
+        let counts_bytes = |offset: &Offset| match *offset {
+            Offset::Bytes(bytes) => bytes != 0,
+            Offset::Index { is_scaled, .. } => !is_scaled,
+            Offset::Symbol(_) => false,
+        };
+        args.iter().any(|arg| matches!(arg, Arg::Address(at) if counts_bytes(&at.offset) && self.is_circular(at.base)))
     }
 
     /// Replaces two registers that are no pair, and the target of a load that also updates it as its pointer.

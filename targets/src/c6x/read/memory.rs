@@ -3,22 +3,25 @@
 use pipewright::code::{Function, Inst, Part, Space};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::Message;
 use crate::c6x::outline::Procedure;
-use crate::c6x::text::Line;
-use crate::c6x::{error, select};
+use crate::c6x::{Context, error, select};
+use crate::{Memory, Message};
 
 /// The promises of one procedure.
 #[derive(Default)]
 pub(super) struct Promises<'c> {
     are_independent: bool,
     are_volatile: bool,
-    /// A number for each name of an access. Those without a name share 0.
-    tags: FxHashMap<&'c str, u32>,
+    /// The names that accesses have.
+    names: FxHashSet<&'c str>,
+    /// A number for each of them that an `.mdep` mentions. All other accesses share [`UNMENTIONED`].
+    numbers: FxHashMap<&'c str, u32>,
     volatile: FxHashSet<&'c str>,
     /// The name of the access being read.
     pub current: Option<&'c str>,
 }
+
+const UNMENTIONED: u32 = 0;
 
 /// `operands` without the `{name}` of its access, and that name.
 pub(super) fn split_reference(operands: &str) -> (String, Option<&str>) {
@@ -29,45 +32,70 @@ pub(super) fn split_reference(operands: &str) -> (String, Option<&str>) {
 }
 
 impl<'c> Promises<'c> {
-    pub fn of(procedure: &'c Procedure<'c>, function: &mut Function<'_>, messages: &mut Vec<Message>) -> Self {
-        let names = procedure.body.iter().filter_map(|line| split_reference(&line.operands).1);
-        let mut promises = Self { tags: names.zip(1..).collect(), ..Self::default() };
+    pub fn of(
+        context: &Context<'_>,
+        procedure: &'c Procedure<'c>,
+        function: &mut Function<'_>,
+        messages: &mut Vec<Message>,
+    ) -> Self {
+        let mut promises = Self {
+            are_independent: procedure.body.iter().any(|line| line.keyword() == ".no_mdep"),
+            are_volatile: context.settings.memory == Memory::Ordered,
+            names: procedure.body.iter().filter_map(|line| split_reference(&line.operands).1).collect(),
+            ..Self::default()
+        };
         for line in procedure.body {
-            messages.extend(promises.directive(line, function).err().map(|message| line.at.place(message)));
+            match (&*line.keyword(), &line.list()[..]) {
+                (".mdep", &[earlier, later]) => promises.restore([earlier, later], function),
+                (".mdep", _) => {
+                    messages.push(line.at.place(error("`.mdep` takes the names of two accesses, the earlier first")));
+                    continue;
+                }
+                (".volatile", names) => {
+                    promises.are_volatile |=
+                        names.is_empty() || names.iter().any(|name| !promises.names.contains(name));
+                    promises.volatile.extend(names);
+                }
+                _ => continue,
+            }
+            for name in line.list().into_iter().filter(|name| !promises.names.contains(name)) {
+                let cause = format!("no access of this procedure is called `{name}`, so any may be meant");
+                let help = format!("name one after its address, as in `LDW *p{{{name}}}, x`, or take this line away");
+                messages.push(line.at.warning(cause).with_help(help));
+            }
         }
         promises
     }
 
-    fn directive(&mut self, line: &'c Line, function: &mut Function<'_>) -> Result<(), Message> {
-        let tag = |name: &str| {
-            self.tags.get(name).copied().ok_or_else(|| {
-                error(format!("no access of this procedure is called `{name}`"))
-                    .with_help(format!("name one after its address: `LDW *p{{{name}}}, x`"))
-            })
-        };
-        match (&*line.keyword(), &line.list()[..]) {
-            (".no_mdep", _) => self.are_independent = true,
-            (".mdep", [earlier, later]) => function.aliasing.restore(tag(earlier)?, tag(later)?),
-            (".mdep", _) => return Err(error("`.mdep` takes the names of two accesses, the earlier first")),
-            (".volatile", []) => self.are_volatile = true,
-            (".volatile", names) => {
-                names.iter().try_for_each(|name| tag(name).map(drop))?;
-                self.volatile.extend(names);
-            }
-            _ => {}
+    /// `.mdep earlier, later`. A name that no access has may be meant for any that the other `.mdep`s leave out.
+    fn restore(&mut self, names: [&'c str; 2], function: &mut Function<'_>) {
+        let [earlier, later] = names.map(|name| {
+            // Without `.no_mdep` they all depend on each other anyway, so one number does for all.
+            let next = if self.are_independent { self.numbers.len() as u32 + 1 } else { 1 };
+            if self.names.contains(name) { *self.numbers.entry(name).or_insert(next) } else { UNMENTIONED }
+        });
+        let (earlier, later) = if self.are_independent { (earlier, later) } else { (1, 1) };
+        for (first_stores, second_stores) in [(false, true), (true, false), (true, true)] {
+            function.aliasing.restore(tag(earlier, first_stores), tag(later, second_stores));
         }
-        Ok(())
     }
 
     /// Says of the access of `inst`, if it has one, what it can overlap.
     pub fn apply(&self, inst: &mut Inst) {
         let Some(access) = &mut inst.memory else { return };
+        let number = self.current.and_then(|name| self.numbers.get(name)).copied();
         if self.are_volatile || self.current.is_some_and(|name| self.volatile.contains(name)) {
             access.space = Space::Volatile;
-        } else if self.are_independent {
-            access.space = Space::Independent(self.current.and_then(|name| self.tags.get(name)).copied().unwrap_or(0));
+        } else if self.are_independent || number.is_some() {
+            access.space = Space::Independent(tag(number.unwrap_or(UNMENTIONED), access.is_store));
         }
     }
+}
+
+/// The tag of an access with `number`. The load and the store of an `.mdep` cannot share a packet, and the scheduler
+/// sees to that if their tags differ.
+fn tag(number: u32, is_store: bool) -> u32 {
+    if number == UNMENTIONED { 0 } else { 2 * number + u32::from(is_store) }
 }
 
 /// Makes each access whose pointer can only have come from one of `arguments` an access to that argument's object.

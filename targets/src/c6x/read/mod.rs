@@ -1,11 +1,13 @@
 //! From a procedure of linear assembly to a [`Function`].
 
+mod circular;
 mod constants;
 mod control;
 mod convention;
 mod instruction;
 mod memory;
 mod names;
+mod secrets;
 
 use pipewright::code::{BlockId, Function, Inst, Origin, Part, Value};
 use pipewright::{RegSet, Register};
@@ -23,12 +25,29 @@ use super::{Context, error};
 use crate::{Message, Severity};
 
 /// How far a `BDEC` may have to branch.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(super) enum Reach {
     /// Within its ten bits.
+    #[default]
     Short,
     /// Any distance, so it becomes a comparison, a subtraction and a `B`.
     Long,
+}
+
+/// What to allow for, at some cost, once an attempt has shown that it is needed.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Caution {
+    pub reach: Reach,
+    /// Whether the name B15 stands for a copy of what B15 held on entry, so that a frame can move B15 itself.
+    pub copies_stack: bool,
+}
+
+/// What a procedure's own instructions do to B15 itself. Unless that is nothing, it can have no frame.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum StackUse {
+    None,
+    Reads,
+    Writes,
 }
 
 /// A procedure as a function, and what ties that to the source.
@@ -36,6 +55,7 @@ pub(super) struct Routine<'c> {
     pub procedure: &'c Procedure<'c>,
     pub function: Function<'c>,
     pub lowering: Code<'c>,
+    pub stack_use: StackUse,
     /// The line of each instruction, by its id.
     lines: Vec<&'c Line>,
     /// The name of each variable; for a pair, `high:low`.
@@ -68,10 +88,10 @@ impl<'c> Routine<'c> {
 pub(super) fn procedure<'c>(
     context: &'c Context<'c>,
     procedure: &'c Procedure<'c>,
-    reach: Reach,
+    caution: Caution,
     messages: &mut Vec<Message>,
 ) -> Option<Routine<'c>> {
-    let mut reader = Reader::new(context, procedure, reach, messages);
+    let mut reader = Reader::new(context, procedure, caution, messages);
     for line in procedure.body {
         reader.attempt(line, Reader::statement);
     }
@@ -85,7 +105,7 @@ pub(super) fn procedure<'c>(
 struct Reader<'c, 'r> {
     context: &'c Context<'c>,
     procedure: &'c Procedure<'c>,
-    reach: Reach,
+    caution: Caution,
     selector: Selector,
     function: Function<'c>,
     names: Names<'c>,
@@ -95,6 +115,8 @@ struct Reader<'c, 'r> {
     /// What holds the return address.
     link: Part,
     stack: Part,
+    /// The registers in which something arrives that the procedure has a name for.
+    incoming: RegSet,
     /// The line being read, and the block that it goes in.
     line: &'c Line,
     block: BlockId,
@@ -110,12 +132,12 @@ impl<'c, 'r> Reader<'c, 'r> {
     fn new(
         context: &'c Context<'c>,
         procedure: &'c Procedure<'c>,
-        reach: Reach,
+        caution: Caution,
         messages: &'r mut Vec<Message>,
     ) -> Self {
         let (abi, mut function) = (&context.abi, Function::new(context.machine));
-        let names = Names::of(context, procedure, &mut function, messages);
-        let promises = Promises::of(procedure, &mut function, messages);
+        let names = Names::of(context, procedure, caution, &mut function, messages);
+        let promises = Promises::of(context, procedure, &mut function, messages);
         let link = match procedure.calls() || names.pinned(&function).contains_key(&abi.link) {
             true => abi.variable(&mut function, 1),
             false => abi.fixed(&mut function, abi.link),
@@ -123,7 +145,7 @@ impl<'c, 'r> Reader<'c, 'r> {
         Self {
             context,
             procedure,
-            reach,
+            caution,
             selector: Selector { wraps: context.outline.wraps },
             stack: abi.fixed(&mut function, abi.stack),
             function,
@@ -132,6 +154,7 @@ impl<'c, 'r> Reader<'c, 'r> {
             promises,
             constants: Constants::default(),
             link,
+            incoming: RegSet::EMPTY,
             line: procedure.head,
             block: Function::ENTRY,
             lines: Vec::new(),
@@ -203,9 +226,26 @@ impl<'c, 'r> Reader<'c, 'r> {
         self.function.register(part).is_some_and(|register| self.context.circular().contains(register.first))
     }
 
+    fn line_of(&self, inst: &Inst) -> Option<&'c Line> {
+        self.lines.get(inst.source()?.index()).copied()
+    }
+
+    fn writes(&self, inst: &Inst, register: Register) -> bool {
+        inst.outputs()
+            .flat_map(|output| select::halves(output.part))
+            .any(|it| self.function.register(it) == Some(register))
+    }
+
     /// Adds `inst` as a part of the line being read.
     fn push(&mut self, mut inst: Inst) {
         self.open_block();
+        // A move of the stack pointer has to stay an instruction of its own, and a copy might not.
+        if inst.as_copy().is_some() && self.writes(&inst, self.context.abi.stack) {
+            inst.results.clear();
+        }
+        // Floating-point flags are left to themselves unless the file asks for them, since nearly any operation sets one.
+        let is_tagged = |tag| select::is_tagged(self.context.machine, &inst, tag);
+        inst.sets_status = is_tagged("saturates") || (is_tagged("flags") && self.context.outline.moves_status);
         let pointer = select::base(self.context.machine, &inst).filter(|_| self.context.outline.wraps);
         let copied = inst.as_copy().into_iter().flat_map(<[Part; 2]>::from);
         // No formula says where a circular pointer goes, and no copy of it can stand in for it.
@@ -231,13 +271,29 @@ impl<'c, 'r> Reader<'c, 'r> {
         self.push_all(self.selector.copy(&self.function, to, from))
     }
 
+    fn stack_use(&self) -> StackUse {
+        let stack = self.context.abi.stack;
+        if self.function.insts().any(|inst| self.writes(inst, stack)) {
+            StackUse::Writes
+        } else if self.names.pinned(&self.function).contains_key(&stack) {
+            StackUse::Reads
+        } else {
+            StackUse::None
+        }
+    }
+
     fn into_routine(mut self) -> Routine<'c> {
+        let (stack_use, cleared) = (self.stack_use(), self.cleared_registers());
         let (abi, function) = (&self.context.abi, &mut self.function);
+        let has_frame = stack_use == StackUse::None && !abi.is_untouchable(abi.stack);
         self.constants.hoist(function);
         function.stack = Some(abi.stack);
-        function.allocatable = function.allocatable - self.names.reserved - self.context.circular();
+        function.allocatable = function.allocatable - abi.reserved - self.names.reserved - self.context.circular();
         if self.procedure.is_function() {
-            function.preserved = abi.preserved;
+            function.preserved = abi.preserved - abi.reserved;
+            if !has_frame {
+                function.allocatable = function.allocatable - abi.preserved;
+            }
         } else {
             // The code around a region saves nothing, and may well count on its return address.
             function.allocatable = function.allocatable - abi.preserved - abi.link.units().collect();
@@ -250,11 +306,12 @@ impl<'c, 'r> Reader<'c, 'r> {
             variables.entry(part.value).and_modify(|own| own.extend([separator, name])).or_insert_with(|| name.into());
         }
         variables.insert(self.link.value, "the return address".into());
-        let stack = (!self.names.pinned(function).contains_key(&abi.stack)).then_some(self.stack);
+        let (stack, may_spill) = (has_frame.then_some(self.stack), !self.context.settings.secrets);
         Routine {
             procedure: self.procedure,
             function: self.function,
-            lowering: Code { abi, selector: self.selector, stack },
+            lowering: Code { stack, may_spill, cleared, ..Code::new(abi, self.selector) },
+            stack_use,
             lines: self.lines,
             variables,
             labels: self.labels.into_lines(),

@@ -2,7 +2,7 @@
 //!
 //! A machine register is a variable like any other, that starts with the register's contents and would like to stay
 //! there. That leaves the scheduler free to rename it. Only a register that is *pinned* stands for itself: one that
-//! `.map`, `.circ` or `.reserve` names, B14, B15, and those that can be circular in a file that uses this.
+//! `.map`, `.circ` or `.reserve` names, those that are reserved, such as B14 and B15, and those that can be circular in a file that uses this.
 
 use std::collections::BTreeMap;
 
@@ -10,6 +10,7 @@ use pipewright::code::{Function, Part};
 use pipewright::{RegSet, Register};
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::Caution;
 use crate::Message;
 use crate::c6x::abi::Abi;
 use crate::c6x::outline::Procedure;
@@ -130,6 +131,7 @@ impl<'c> Names<'c> {
     pub fn of(
         context: &'c Context<'c>,
         procedure: &Procedure<'_>,
+        caution: Caution,
         function: &mut Function<'_>,
         messages: &mut Vec<Message>,
     ) -> Self {
@@ -145,7 +147,10 @@ impl<'c> Names<'c> {
         };
         procedure.lines().filter(uses_names).for_each(|line| declared.mentions(context, line));
 
-        let mut pinned = context.machine.registers.reserved | declared.reserved | context.circular();
+        let mut pinned = context.abi.reserved | declared.reserved | context.circular();
+        if caution.copies_stack {
+            pinned = pinned - context.abi.stack.units().collect();
+        }
         pinned |= declared.pins.values().map(|register| register.first).collect();
         let pin = |key: &Key| match *key {
             _ if declared.pins.contains_key(key) => declared.pins.get(key).copied(),
@@ -153,7 +158,7 @@ impl<'c> Names<'c> {
             Key::Variable(_) => None,
         };
         let preference = |key: &Key| match *key {
-            Key::Machine(register) => Some(register),
+            Key::Machine(register) => Some(register).filter(|&register| register != context.abi.stack),
             Key::Variable(_) => declared.preferences.get(key).copied(),
         };
         let (abi, mut parts, mut fixed) = (&context.abi, BTreeMap::new(), FxHashMap::default());
@@ -197,6 +202,11 @@ impl<'c> Names<'c> {
     /// The pinned registers that the procedure names, each once.
     pub fn pinned(&self, function: &Function<'_>) -> BTreeMap<Register, Part> {
         self.parts.values().filter_map(|&part| Some((function.register(part)?, part))).collect()
+    }
+
+    /// A name of `part`.
+    pub fn name(&self, part: Part) -> Option<&str> {
+        self.all().find(|&(_, named)| named == part).map(|(name, _)| name)
     }
 
     /// Every name, with its value.

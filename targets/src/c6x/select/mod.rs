@@ -9,7 +9,7 @@ use std::sync::Arc;
 pub(super) use argument::{Address, Arg, Offset, Scope, Update, undeclared};
 use pipewright::code::{Function, Guard, Inst, Operand, Part, Role, Variant};
 use pipewright::{Machine, RegClassId};
-use pipewright_mdl::{Argument, Expression, FormId, Lexicon, Statement, wrap};
+use pipewright_mdl::{Argument, Control, Expression, FieldKind, Form, FormId, Lexicon, Piece, Statement, wrap};
 
 pub(super) use self::usage::{require, usage};
 use crate::instruction;
@@ -30,9 +30,42 @@ pub(super) fn has_tag(machine: &Machine, variant: &Variant, tag: &str) -> bool {
     variant.statement.as_ref().is_some_and(|statement| machine[statement.form].has_tag(tag))
 }
 
+/// The form that `inst` now follows.
+pub(super) fn form<'m>(machine: &'m Machine, inst: &Inst) -> Option<&'m Form> {
+    Some(&machine[instruction::statement(inst)?.form])
+}
+
+/// Whether the description gave `tag` to the form that `inst` now follows.
+pub(super) fn is_tagged(machine: &Machine, inst: &Inst, tag: &str) -> bool {
+    form(machine, inst).is_some_and(|form| form.has_tag(tag))
+}
+
+/// The forms of `mnemonic` that branch or call, each with the position of its target in the list of operands.
+pub(super) fn control<'m>(machine: &'m Machine, mnemonic: &str) -> impl Iterator<Item = (&'m Form, usize)> + use<'m> {
+    forms(machine, mnemonic).unwrap_or_default().iter().filter_map(|&form| {
+        let form = &machine[form];
+        let (Control::Branch { target, .. } | Control::Call(target)) = form.control else { return None };
+        let before = form.template.iter().take_while(|&piece| *piece != Piece::Field(target));
+        let commas = |piece: &Piece| if let Piece::Literal(text) = piece { text.matches(',').count() } else { 0 };
+        Some((form, before.map(commas).sum()))
+    })
+}
+
+/// Whether `form` has a field that takes the word `name`.
+pub(super) fn takes_word(form: &Form, name: &str) -> bool {
+    let is_name = |word: &pipewright_mdl::Text| word.eq_ignore_ascii_case(name);
+    form.fields.iter().any(|field| matches!(&field.kind, FieldKind::Word(words) if words.iter().any(is_name)))
+}
+
+/// Whether `name` is a control register that a branch can go through.
+pub(super) fn is_branch_register(machine: &Machine, name: &str) -> bool {
+    control(machine, "b").any(|(form, _)| takes_word(form, name))
+}
+
 /// The pointer from which `inst` computes an address.
 pub(super) fn base(machine: &Machine, inst: &Inst) -> Option<Part> {
-    inst.operands.iter().find(|operand| machine.ports[operand.port.index()] == "base").map(|operand| operand.part)
+    let is_base = |operand: &&Operand| machine.ports.get(operand.port.index()).is_some_and(|name| name == "base");
+    inst.operands.iter().find(is_base).map(|operand| operand.part)
 }
 
 /// Whether `variant` suits those operands of `inst` that have their registers.
@@ -189,6 +222,12 @@ pub(super) fn read(function: &Function<'_>, mnemonic: &str, args: &[Arg]) -> Vec
     });
     let mut statements = machine.read(mnemonic, &text.join(","), &Rendered { function, parts, symbol });
     statements.retain(|statement| symbol.is_some() || !machine[statement.form].has_tag("symbolic"));
+    // The name of a control register is no label, although a label's field would take it.
+    let names_register =
+        |statement: &Statement<Part>| symbol.is_some_and(|name| takes_word(&machine[statement.form], name));
+    if statements.iter().any(names_register) {
+        statements.retain(names_register);
+    }
     statements
 }
 

@@ -6,7 +6,7 @@ use super::line::take_word;
 use super::symbols::replace_words;
 use crate::Message;
 use crate::c6x::error;
-use crate::expression::{Parsed, Syntax};
+use crate::expression::{Parsed, Syntax, Term};
 
 const SYNTAX: Syntax = Syntax {
     levels: &[
@@ -43,14 +43,78 @@ pub(in crate::c6x) fn evaluate(text: &str) -> Result<Option<i64>, Message> {
 /// The value of an expression that has to be known now.
 pub(in crate::c6x) fn constant(text: &str) -> Result<i64, Message> {
     evaluate(text)?.ok_or_else(|| {
-        error(format!("the value of `{text}` is not known here")).with_help("define its names with `.set` first")
+        error(format!("the value of `{text}` is not known here"))
+            .with_help("define its names with `.set` first, or with `-D`")
     })
 }
 
 /// An expression as the GNU assembler wants it.
 pub(in crate::c6x) fn for_gnu(text: &str) -> Result<String, Message> {
-    let decimal = |word: &str| number(word).map(|value| value.to_string());
-    Ok(evaluate(text)?.map_or_else(|| replace_words(text, decimal), |value| value.to_string()))
+    if let Some(value) = evaluate(text)? {
+        return Ok(value.to_string());
+    }
+    let respelt = SYNTAX.parse(text, &|text| {
+        let (value, rest) = atom(text)?;
+        let symbol = match &text[..text.len() - rest.len()] {
+            "$" => ".",
+            symbol => symbol,
+        };
+        Some((value.map_or_else(|| Gnu::Symbol(symbol.to_owned()), Gnu::Number), rest))
+    });
+    respelt.map(|(term, _)| term.text()).ok_or_else(|| error(format!("`{text}` is not an expression")))
+}
+
+/// An expression for the GNU assembler. That ranks the operators otherwise, so each operation gets brackets.
+enum Gnu {
+    Number(i64),
+    Symbol(String),
+    /// A sum or a difference, to which more can be added without brackets.
+    Sum(String),
+    Operation(String),
+}
+
+impl Gnu {
+    fn value(&self) -> Option<i64> {
+        if let Self::Number(number) = *self { Some(number) } else { None }
+    }
+
+    fn text(self) -> String {
+        match self {
+            Self::Number(number) => number.to_string(),
+            Self::Symbol(text) | Self::Sum(text) | Self::Operation(text) => text,
+        }
+    }
+
+    fn operand(self) -> String {
+        match self {
+            Self::Number(0..) | Self::Symbol(_) => self.text(),
+            _ => format!("({})", self.text()),
+        }
+    }
+}
+
+impl Term for Gnu {
+    fn prefixed(self, operator: char) -> Self {
+        let value = self.value().prefixed(operator);
+        value.map_or_else(|| Self::Operation(format!("{operator}{}", self.operand())), Self::Number)
+    }
+
+    fn joined(self, operator: &'static str, right: Self, truth: i64) -> Self {
+        if let Some(number) = self.value().joined(operator, right.value(), truth) {
+            return Self::Number(number);
+        }
+        let right = right.operand();
+        match (operator, self) {
+            ("+" | "-", Self::Sum(left)) => Self::Sum(format!("{left} {operator} {right}")),
+            ("+" | "-", left) => Self::Sum(format!("{} {operator} {right}", left.operand())),
+            // A comparison that holds gives -1 there.
+            ("=" | "==" | "!=" | "<" | "<=" | ">" | ">=", left) => {
+                let operator = if operator == "=" { "==" } else { operator };
+                Self::Operation(format!("-({} {operator} {right})", left.operand()))
+            }
+            (_, left) => Self::Operation(format!("{} {operator} {right}", left.operand())),
+        }
+    }
 }
 
 /// The names that `text` mentions.
@@ -118,6 +182,9 @@ mod tests {
     #[test]
     fn symbols_are_left_to_the_assembler() {
         assert_eq!(for_gnu("table + 10h"), Ok("table + 16".into()));
+        assert_eq!(for_gnu("table + (3+1<<2) - -1"), Ok("table + 16 - (-1)".into()));
+        assert_eq!(for_gnu("$ - table >> 1 + 1 & 'c'"), Ok("((. - table) >> 2) & 99".into()));
+        assert_eq!(for_gnu("end - table = 8"), Ok("-((end - table) == 8)".into()));
         assert!(evaluate("1/0").is_err());
     }
 }

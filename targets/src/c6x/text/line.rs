@@ -115,11 +115,26 @@ impl Line {
         matches!(&*self.keyword(), ".global" | ".globl" | ".def" | ".ref" | ".weak")
     }
 
-    /// Whether it only shapes TI's listing or debugging output.
+    /// Whether it is an `MVC` to the register that makes pointers circular.
+    pub fn writes_amr(&self) -> bool {
+        self.keyword() == "mvc" && self.list().last().is_some_and(|to| to.eq_ignore_ascii_case("amr"))
+    }
+
+    /// Whether it tells TI's linker to keep a section that nothing refers to.
+    pub fn keeps_section(&self) -> bool {
+        matches!(&*self.keyword(), ".retain" | ".retainrefs" | ".symdepend")
+    }
+
+    /// Whether it only shapes TI's listing, remarks or debugging output, or gives a hint that GNU's linker does without.
     pub fn is_for_listing(&self) -> bool {
         let keyword = self.keyword();
         let name = keyword.strip_prefix('.').unwrap_or_default();
         matches!(name, "title" | "page" | "length" | "width" | "tab" | "option" | "asmfunc" | "endasmfunc")
+            || matches!(name, "remark" | "noremark" | "clink" | "elfsym" | "battr" | "compiler_opts")
+            || matches!(
+                name.strip_prefix("dw"),
+                Some("tag" | "endtag" | "attr" | "psn" | "cfi" | "cfa" | "cie" | "fde" | "endentry")
+            )
             || matches!(
                 name.strip_suffix("list"),
                 Some("" | "no" | "m" | "mno" | "fc" | "fcno" | "ss" | "ssno" | "dr" | "drno")
@@ -130,6 +145,7 @@ impl Line {
     pub fn stands_apart(&self) -> bool {
         self.is_linkage()
             || self.is_for_listing()
+            || self.keeps_section()
             || matches!(&*self.keyword(), ".set" | ".usect" | ".bss" | ".text" | ".sect")
     }
 

@@ -2,21 +2,27 @@
 //!
 //! What comes out is a list of [`Line`]s with none of these left.
 
+mod characters;
 mod expression;
+mod include;
 mod line;
+mod predefined;
+mod strings;
 mod symbols;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::sync::Arc;
 
 pub(super) use expression::{constant, evaluate, for_gnu, names};
 pub(super) use line::{Line, Location, is_name, split_list, take_word, unquote};
+use pipewright::Machine;
 use rustc_hash::{FxHashMap, FxHashSet};
+pub(super) use strings::unescape;
 use symbols::Symbols;
 
 use super::error;
-use crate::{Message, limits};
+use crate::{Message, Settings, limits};
 
 /// The deepest nesting of macros, includes and `.loop`s.
 const MAX_DEPTH: usize = 32;
@@ -26,9 +32,18 @@ const LINE_COST: usize = 32;
 /// How often a `.loop` without a count repeats.
 const DEFAULT_REPEATS: i64 = 1024;
 
-/// Expands `source`, which was read from `path`. The messages of `.wmsg` and `.mmsg` go to `messages`.
-pub(super) fn expand(source: &str, path: Option<&Path>, messages: &mut Vec<Message>) -> Result<Vec<Line>, Message> {
-    let mut expander = Expander { path, ..Expander::default() };
+/// Expands `source`. The messages of `.wmsg` and `.mmsg` go to `messages`.
+pub(super) fn expand(
+    machine: &Machine,
+    source: &str,
+    settings: &Settings,
+    messages: &mut Vec<Message>,
+) -> Result<Vec<Line>, Message> {
+    let (path, include_folders) = (settings.path.as_deref(), &settings.include_folders[..]);
+    let mut expander = Expander { path, include_folders, ..Expander::default() };
+    for (name, value) in predefined::symbols(machine, settings) {
+        expander.predefine(name, value)?;
+    }
     let finished = expander.run(&raw_lines(source, None), 0);
     messages.append(&mut expander.messages);
     finished?;
@@ -51,6 +66,14 @@ struct Raw {
 }
 
 impl Raw {
+    fn new(at: Location, text: &str) -> Self {
+        let raw = Self { at, text: characters::with_plain_spaces(text).into() };
+        if raw.text.contains("\\\"") && raw.fields().keyword() == ".cstring" {
+            return Self { text: strings::without_escaped_quotes(&raw.text).into(), ..raw };
+        }
+        raw
+    }
+
     /// The fields as they are written.
     fn fields(&self) -> Line {
         let (code, comment) = line::split_comment(&self.text);
@@ -59,8 +82,7 @@ impl Raw {
 }
 
 fn raw_lines(source: &str, file: Option<Arc<Path>>) -> Vec<Raw> {
-    let raw = |(text, line): (&str, usize)| Raw { at: Location { file: file.clone(), line }, text: text.into() };
-    source.lines().zip(1..).map(raw).collect()
+    source.lines().zip(1..).map(|(text, line)| Raw::new(Location { file: file.clone(), line }, text)).collect()
 }
 
 struct Macro {
@@ -97,6 +119,7 @@ struct Conditional {
 #[derive(Default)]
 struct Expander<'p> {
     path: Option<&'p Path>,
+    include_folders: &'p [PathBuf],
     substitutions: Symbols,
     constants: Symbols,
     labels: FxHashSet<String>,
@@ -165,6 +188,10 @@ impl Expander<'_> {
     /// Handles a line whose names have been replaced.
     fn statement(&mut self, line: Line, rest: &mut &[Raw], depth: usize) -> Result<Stop, Message> {
         let keyword = line.keyword();
+        let takes_text = matches!(&*keyword, ".include" | ".copy" | ".emsg" | ".wmsg" | ".mmsg");
+        if !takes_text && !line.is_for_listing() && !self.macros.contains_key(&line.word) {
+            [&line.guard, &line.operands].into_iter().try_for_each(|field| characters::require_ascii(field))?;
+        }
         match &*keyword {
             ".set" | ".equ" => self.set(line)?,
             ".include" | ".copy" => return self.include(&line, depth),
@@ -279,26 +306,6 @@ impl Expander<'_> {
         Ok(if stop == Stop::End { stop } else { Stop::Finished })
     }
 
-    fn include(&mut self, line: &Line, depth: usize) -> Result<Stop, Message> {
-        let folder = line.at.file.as_deref().or(self.path).and_then(Path::parent).unwrap_or(Path::new(""));
-        let path = folder.join(crate::text::readable(unquote(&line.operands)).replace('\\', "/"));
-        let unreadable = |cause: String| {
-            error(format!("cannot include {}: {cause}", line.operands))
-                .with_help("its path is taken from the folder of the file that includes it")
-        };
-        let about = std::fs::metadata(&path).map_err(|cause| unreadable(cause.to_string()))?;
-        if !about.is_file() || about.len() > MAX_WORK as u64 {
-            return Err(unreadable(format!("it is not a plain file of at most {} MiB", MAX_WORK >> 20)));
-        }
-        let bytes = std::fs::read(&path).map_err(|cause| unreadable(cause.to_string()))?;
-        if bytes.trim_ascii().is_empty() {
-            return Ok(Stop::Finished);
-        }
-        let source = crate::text::decode(&bytes).map_err(|cause| unreadable(cause.text))?;
-        self.spend(&source)?;
-        self.run(&raw_lines(&source, Some(path.into())), depth + 1)
-    }
-
     /// `.asg text, name` or `.eval expression, name`.
     fn assign(&mut self, line: &Line) -> Result<(), Message> {
         let (text, target) = (line.operands.rsplit_once(','))
@@ -311,23 +318,34 @@ impl Expander<'_> {
         Ok(())
     }
 
+    /// Acts as if the file started with `name .set value`.
+    fn predefine(&mut self, name: &str, value: &str) -> Result<(), Message> {
+        let outcome = self.set(Line { label: name.into(), operands: value.into(), ..Line::default() });
+        outcome.map_err(|cause| {
+            error(format!("cannot define `{name}={value}`: {}", cause.text))
+                .with_help("write `-D NAME`, or `-D NAME=VALUE` with a number, a register or an expression")
+        })
+    }
+
     /// `name .set value`: a number, a register, or an expression over symbols.
-    fn set(&mut self, line: Line) -> Result<(), Message> {
+    fn set(&mut self, mut line: Line) -> Result<(), Message> {
+        // The name will be replaced in other places, so `$` needs a label that stays here.
+        if names(&line.operands).iter().any(|name| name == "$") {
+            let label = format!("L$here${}", self.lines.len());
+            line.operands = symbols::replace_words(&line.operands, |word| (word == "$").then(|| label.clone()));
+            self.keep(Line { at: line.at.clone(), label, ..Line::default() });
+        }
         let text = self.constants.replace(&line.operands)?;
         let is_register = text.split(':').all(is_name);
         let value = match if is_register { None } else { evaluate(&text)? } {
             Some(number) => number.to_string(),
-            None if names(&text).iter().any(|name| name == "$") => {
-                return Err(error("`.set` cannot use `$`, since scheduling moves addresses").with_help("use a label"));
-            }
             None if is_register => text,
             None => format!("({text})"),
         };
         match self.constants.0.insert(name(&line.label, "a constant")?, value.clone()) {
-            Some(old) if old != value => {
-                Err(error(format!("`{}` is already {old}", line.label))
-                    .with_help("`.eval` makes a name that can change"))
-            }
+            Some(old) if old != value => Err(error(format!("`{}` is already {old}", line.label)).with_help(
+                "`.eval` makes a name that can change; a default for `-D` goes under `.if !$isdefed(\"NAME\")`",
+            )),
             Some(_) => Ok(()),
             None => {
                 self.lines.push(Line { word: ".set".into(), ..line });
@@ -337,6 +355,7 @@ impl Expander<'_> {
     }
 
     fn value(&self, text: &str) -> Result<i64, Message> {
+        characters::require_ascii(text)?;
         constant(&self.constants.replace(text)?)
     }
 

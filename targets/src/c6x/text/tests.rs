@@ -1,13 +1,17 @@
 use super::*;
 
+fn expanded(source: &str) -> Result<Vec<Line>, Message> {
+    expand(crate::named("c674x").unwrap(), source, &Settings::default(), &mut Vec::new())
+}
+
 fn statements(source: &str) -> Vec<String> {
-    let lines = expand(source, None, &mut Vec::new()).unwrap();
+    let lines = expanded(source).unwrap();
     let show = |line: &Line| format!("{} {line}", line.label).trim().to_owned();
     lines.iter().filter(|line| line.word != ".set").map(show).filter(|text| !text.is_empty()).collect()
 }
 
 fn refusal(source: &str) -> (usize, String) {
-    let message = expand(source, None, &mut Vec::new()).unwrap_err();
+    let message = expanded(source).unwrap_err();
     (message.line.unwrap(), message.text)
 }
 

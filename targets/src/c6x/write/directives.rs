@@ -5,7 +5,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::Listing;
 use crate::c6x::error;
 use crate::c6x::outline::Outline;
-use crate::c6x::text::{Line, constant, for_gnu, is_name, unquote};
+use crate::c6x::text::{Line, constant, for_gnu, is_name, unescape, unquote};
 use crate::{Message, Severity};
 
 /// The bytes of an instruction.
@@ -119,6 +119,10 @@ impl<'l> Sections<'l> {
         match (keyword, items) {
             ("" | ".align" | ".balign", _) => {}
             _ if line.is_for_listing() => {}
+            _ if line.keeps_section() => {
+                let note = line.at.note(format!("`{keyword}` is for TI's linker, and is left out"));
+                messages.push(note.with_help("if you link with `--gc-sections`, name the section in a `KEEP`"));
+            }
             (".def" | ".ref", _) => out.directive(format!(".global {}", items.join(", "))),
             (".sect", [_]) if self.current == ".text" || self.current == ".data" => out.directive(self.current),
             (".sect", [_]) => {
@@ -171,9 +175,13 @@ impl<'l> Sections<'l> {
     fn data(&mut self, keyword: &str, items: &[&str], out: &mut Listing) -> Result<(), Message> {
         let Some((spelling, bytes)) = data(keyword) else { return Ok(()) };
         let mut values = Vec::new();
-        for item in items {
+        for (position, item) in items.iter().enumerate() {
             match item.strip_prefix('"').and_then(|text| text.strip_suffix('"')) {
-                Some(text) if keyword == ".cstring" => values.extend(unescape(text).map(|byte| byte.to_string())),
+                Some(text) if keyword == ".cstring" => {
+                    values.extend(unescape(text)?.iter().map(u32::to_string));
+                    // A string ends before the next one. Numbers that follow it are a part of it.
+                    values.extend(items.get(position + 1).filter(|next| next.starts_with('"')).map(|_| "0".to_owned()));
+                }
                 Some(text) => values.extend(text.replace("\"\"", "\"").chars().map(|byte| u32::from(byte).to_string())),
                 None if matches!(spelling, ".float" | ".double") => values.push((*item).to_owned()),
                 None => values.push(for_gnu(item)?),
@@ -222,19 +230,4 @@ fn alignment(text: Option<&&str>) -> Result<i64, Message> {
 
 fn quoted(text: &str) -> String {
     format!("\"{}\"", text.replace('\\', "\\\\").replace('"', "\\\""))
-}
-
-/// The bytes of a string with C's simple escapes.
-fn unescape(text: &str) -> impl Iterator<Item = u32> {
-    let mut characters = text.chars();
-    std::iter::from_fn(move || {
-        let character = characters.next()?;
-        Some(match (character == '\\').then(|| characters.next()).flatten() {
-            Some('n') => 10,
-            Some('t') => 9,
-            Some('r') => 13,
-            Some('0') => 0,
-            other => other.unwrap_or(character).into(),
-        })
-    })
 }

@@ -2,11 +2,12 @@
 
 use pipewright::Schedule;
 use pipewright::code::{Block, BlockId, Flow, Function, Inst, Origin, Replay, Role};
-use pipewright_mdl::{Argument, Expression};
+use pipewright_mdl::{Argument, Control, Expression};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{Listing, remarks};
 use crate::c6x::read::Routine;
+use crate::c6x::select;
 use crate::report::{Report, Subject};
 use crate::{Message, instruction};
 
@@ -55,7 +56,7 @@ pub(in crate::c6x) fn procedure(
     (writer.out.0, report)
 }
 
-/// Whether each branch with a test of its own is near enough to its label.
+/// Whether each `BDEC` and `BPOS` is near enough to its label.
 pub(in crate::c6x) fn is_in_reach(function: &Function<'_>) -> bool {
     let (mut words, mut starts, mut branches) = (0, FxHashMap::default(), Vec::new());
     for id in function.layout() {
@@ -66,7 +67,7 @@ pub(in crate::c6x) fn is_in_reach(function: &Function<'_>) -> bool {
                 continue;
             };
             for inst in packet {
-                if let Flow::Branch { target, condition: Some(_) } = inst.flow {
+                if let Some(target) = target(inst).filter(|_| select::is_tagged(function.machine, inst, "counts")) {
                     branches.push((words, target));
                 }
                 words += 1 + usize::from(matches!(inst.flow, Flow::Call(_)));
@@ -137,7 +138,9 @@ impl<'w> Writer<'w> {
             let bars = if position == 0 { "" } else { "||" };
             let comment = remarks::on_instruction(self.routine, self.function, inst);
             self.out.instruction(bars, &self.guard(inst), mnemonic, &operands, &comment);
-            calls_register |= mnemonic == "call";
+            calls_register |= select::form(self.function.machine, inst).is_some_and(|form| {
+                matches!(form.control, Control::Call(target) if form.fields[usize::from(target)].kind.direction().is_some())
+            });
         }
         // The scheduler sees a call as one cycle. CALLP waits out its delay slots by itself, and CALL needs this.
         if calls_register {
@@ -176,7 +179,11 @@ impl<'w> Writer<'w> {
                 }
                 _ => Vec::new(),
             };
-        for (argument, text) in statement.arguments.iter_mut().zip(fields) {
+        let first = match self.function.machine[statement.form].control {
+            Control::Branch { target, .. } => target.into(),
+            _ => 0,
+        };
+        for (argument, text) in statement.arguments.iter_mut().skip(first).zip(fields) {
             *argument = Argument::Expression(Expression { text, value: None });
         }
         let mnemonic = &self.function.machine.isa.mnemonics[usize::from(statement.mnemonic)].name;

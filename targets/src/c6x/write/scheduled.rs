@@ -4,7 +4,7 @@
 //! round, and the GNU one does neither, so that is done here.
 
 use pipewright::code::{Function, Part};
-use pipewright_mdl::Use;
+use pipewright_mdl::{FieldKind, Use};
 
 use super::Listing;
 use crate::c6x::select::{self, Arg, Scope, Selector};
@@ -18,6 +18,8 @@ struct Choice {
     operands: String,
     /// The units that it takes at issue.
     units: Vec<Use>,
+    /// Whether its form has a field for any expression.
+    takes_expression: bool,
 }
 
 /// The number of `lines`, from an instruction on, that make its packet.
@@ -78,17 +80,18 @@ fn assign<'c>(choices: &'c [Vec<Choice>], chosen: &mut Vec<&'c Choice>) -> Optio
 /// The ways to write `line`, each on other units.
 fn choices(context: &Context<'_>, line: &Line) -> Result<Vec<Choice>, Message> {
     let (machine, keyword) = (context.machine, line.keyword());
-    let as_written = |mnemonic: &str| {
+    let as_written = |mnemonic: &str, unit: &str| {
         let operand = |text: &str| for_gnu(text).unwrap_or_else(|_| text.to_owned());
         let operands: Vec<_> = line.list().into_iter().map(operand).collect();
-        let operands = format!("{} {}", line.unit, operands.join(", ")).trim_ascii().to_owned();
-        Ok(vec![Choice { mnemonic: mnemonic.into(), operands, units: Vec::new() }])
+        let operands = format!("{unit} {}", operands.join(", ")).trim_ascii().to_owned();
+        Ok(vec![Choice { mnemonic: mnemonic.into(), operands, units: Vec::new(), takes_expression: false }])
     };
     let mnemonic = match &*keyword {
         "ret" | "call" | "callret" => "b",
         "retnop" | "callnop" | "callretnop" => "bnop",
+        "retp" => "callp",
         "nop" | "sploop" | "sploopd" | "sploopw" | "spkernel" | "spkernelr" | "spmask" | "spmaskr" => {
-            return as_written(&keyword);
+            return as_written(&keyword, &line.unit);
         }
         _ => select::require(machine, line).map(|_| &keyword)?,
     };
@@ -96,9 +99,10 @@ fn choices(context: &Context<'_>, line: &Line) -> Result<Vec<Choice>, Message> {
     let size = select::access_size(machine, mnemonic);
     let args: Vec<Arg> =
         line.list().into_iter().map(|text| Arg::parse(text, size, &mut scope)).collect::<Result<_, _>>()?;
+    // A register that the text does not name is not printed either, so any will do for it.
+    let implied = context.abi.variable(&mut scope.function, 1);
     let function = &scope.function;
-    let exact =
-        instruction::build(machine, &select::read(function, mnemonic, &args), |_| unreachable!("only SPLOOP has one"));
+    let exact = instruction::build(machine, &select::read(function, mnemonic, &args), |_| implied);
     let turned = Selector { wraps: true }.encode(function, mnemonic, &args);
 
     let mut choices: Vec<Choice> = Vec::new();
@@ -115,16 +119,33 @@ fn choices(context: &Context<'_>, line: &Line) -> Result<Vec<Choice>, Message> {
                 let units: Vec<Use> = way.uses.iter().copied().filter(|slot| slot.cycle == 0).collect();
                 if is_on(&operands, &line.unit) && choices.iter().all(|choice| choice.units != units) {
                     let mnemonic = machine.isa.mnemonics[usize::from(statement.mnemonic)].name.to_string();
-                    choices.push(Choice { mnemonic, operands, units });
+                    let takes_expression =
+                        machine[statement.form].fields.iter().any(|field| field.kind == FieldKind::Expression);
+                    choices.push(Choice { mnemonic, operands, units, takes_expression });
                 }
             }
         }
     }
+    // Where a label can stand, the GNU assembler takes a register that does not fit for an undefined symbol.
+    let goes_through_register = select::control(machine, mnemonic).any(|(_, position)| match args.get(position) {
+        Some(Arg::Symbol(name)) => select::is_branch_register(machine, name),
+        target => matches!(target, Some(Arg::Register(_))),
+    });
+    if goes_through_register {
+        choices.retain(|choice| !choice.takes_expression);
+    }
+    let links_through_a3 =
+        mnemonic == "callp" && line.list().last().is_some_and(|link| link.eq_ignore_ascii_case("a3"));
     if !choices.is_empty() {
         Ok(choices)
+    } else if goes_through_register {
+        Err(error(format!("no unit can do `{line}` as it is written"))
+            .with_help("only .S2 branches through a register, and only `B` through IRP or NRP"))
+    } else if links_through_a3 && is_on(".s1", &line.unit) {
+        as_written(mnemonic, ".s1")
     } else if line.unit.len() > 2 {
         // The assembler knows a few forms that no procedure can use, and will refuse the rest.
-        as_written(mnemonic)
+        as_written(mnemonic, &line.unit)
     } else {
         Err(error(format!("no unit can do `{line}`"))
             .with_help("outside a procedure, operands are machine registers on the sides that the unit can reach"))
