@@ -63,9 +63,10 @@ shapes! {
 
     Registers = Registers { banks, classes, names, reserved };
     Bank = Bank { name, units, unit_bits, side };
-    RegClass = RegClass { name, doc, lanes, starts, by_side };
+    RegClass = RegClass { name, doc, lanes, starts, by_side, namings };
     Register = Register { first, lanes };
-    RegisterName = RegisterName { name, register };
+    RegisterName = RegisterName { name, register, naming, is_exclusive };
+    Naming = Naming(number);
     RegSet = RegSet(words);
 
     Isa = Isa { families, mnemonics, forms, guards, marks };

@@ -59,8 +59,11 @@ pub(crate) fn statement(inst: &Inst) -> Option<&Statement<u8>> {
 /// The text of `statement` after its mnemonic, with the registers and the units that `inst` was given.
 pub(crate) fn print(function: &Function<'_>, inst: &Inst, statement: &Statement<u8>) -> String {
     function.machine.print(statement, inst.alternative.into(), |&position| {
-        let operand = inst.operands.get(usize::from(position));
-        operand.and_then(|operand| function.register_name(operand.part)).unwrap_or("?").to_owned()
+        let name = |operand: &Operand| match operand.class {
+            Some(class) => function.machine.registers.name_in(function.register(operand.part)?, class),
+            None => function.register_name(operand.part),
+        };
+        inst.operands.get(usize::from(position)).and_then(name).unwrap_or("?").to_owned()
     })
 }
 

@@ -37,6 +37,16 @@ fn minimal_state_counts_equal_those_of_genautomata() {
     }
 }
 
+/// There are no recorded counts for these. That of s390 tests more alternatives than any other.
+#[test]
+#[ignore = "needs Debian's gcc-12-source"]
+fn the_automata_of_the_other_ports_are_within_the_budget() {
+    for name in ["alpha", "arc", "m68k", "pa", "s390", "sh", "sparc", "tilegx"] {
+        let port = Port::read(&judge::tools().join(format!("gcc-config/{name}/{name}.md"))).unwrap();
+        assert!(!port.automata().unwrap_or_else(|error| panic!("{error}")).is_empty(), "{name}");
+    }
+}
+
 #[test]
 #[ignore = "needs Debian's gcc-12-source"]
 fn every_port_imports_whole_and_without_a_warning() {

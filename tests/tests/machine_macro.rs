@@ -1,8 +1,13 @@
 //! `machine!`: its tables are those of the compiler, its enums name them, and its errors point into the description.
 
+use std::fs;
+use std::path::Path;
+
 use pipewright::{ClassId, Machine, PortId, RegClassId, Target, UnitId};
 use pipewright_mdl::compile;
 use pipewright_tests::corpus;
+
+use crate::outside::rustc;
 
 pipewright::machine!("../corpus/machines/everything.mdl");
 
@@ -60,5 +65,19 @@ fn an_expansion_needs_nothing_from_its_surroundings() {
 
 #[test]
 fn a_mistake_is_a_compile_error() {
-    trybuild::TestCases::new().compile_fail("tests/ui/*.rs");
+    let (folder, scratch) = (Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/ui"), tempfile::tempdir().unwrap());
+    let mut sources: Vec<_> = fs::read_dir(&folder).unwrap().map(|entry| entry.unwrap().path()).collect();
+    sources.retain(|path| path.extension().is_some_and(|extension| extension == "rs"));
+    assert!(!sources.is_empty());
+    for source in sources {
+        let name = source.file_stem().unwrap().to_str().unwrap();
+        let mut rustc = rustc(&source, scratch.path());
+        let output = rustc.args(["--emit=metadata", "--color=never"]).output().unwrap();
+        let said = String::from_utf8(output.stderr).unwrap().replace(&format!("{}/", folder.display()), "");
+        assert!(!output.status.success(), "{name} compiles");
+        let said = said.split("error: aborting due to").next().unwrap();
+        insta::with_settings!({ snapshot_path => &folder, prepend_module_to_snapshot => false, omit_expression => true }, {
+            insta::assert_snapshot!(name, said);
+        });
+    }
 }

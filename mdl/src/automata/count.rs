@@ -14,6 +14,10 @@ use crate::{Choice, UnitId, Use};
 /// The price of a mask, in the steps of a [`Budget`]. It is high, to bound their memory.
 const MASK_COST: usize = 64;
 
+/// Here the budget is there to bound memory, and nothing stands in for an automaton that exceeds it. Tests need none,
+/// and can be many: a reservation of IBM's z10 has 256 alternatives, each under 20 patterns of `absence_set`.
+const TESTS_PER_STEP: usize = 8;
+
 /// One automaton of a hand-made split. It chooses among alternatives by itself, whether or not that is exact.
 pub(crate) struct Given<'a> {
     /// Sorted.
@@ -35,7 +39,7 @@ impl Given<'_> {
         let layout = Layout::new(seen.iter(), demands.constraints, self.queried);
         budget.spend(layout.size(&seen).saturating_mul(MASK_COST))?;
         let bitsets = layout.bitsets(seen.iter().map(|seen| layout.need(seen, self.choice)).collect());
-        let (graph, tables) = explore::tables(&bitsets, budget)?;
+        let (graph, tables) = explore::tables(&bitsets, budget, TESTS_PER_STEP)?;
 
         budget.spend(self.queried.len() * graph.states)?;
         let holders = |&unit: &UnitId| holders(&tables, &layout.mask([Use { cycle: 0, unit }]));

@@ -26,12 +26,19 @@ pub(super) struct Arc {
 
 /// A deterministic automaton for `bitsets`.
 pub(super) fn explore(bitsets: &Bitsets, budget: &mut Budget) -> Result<Graph, OverBudget> {
-    let (graph, _) = tables(bitsets, budget)?;
+    let (graph, _) = tables(bitsets, budget, 1)?;
     if bitsets.needs.iter().any(|need| need.open) { Ok(subsets(&graph, budget)?.0) } else { Ok(graph) }
 }
 
 /// The automaton whose states are tables. An open choice has an arc for each claim that fits.
-pub(super) fn tables(bitsets: &Bitsets, budget: &mut Budget) -> Result<(Graph, Interner), OverBudget> {
+///
+/// Testing whether a claim fits takes time and no memory, so a caller with time to spare may have several
+/// `tests_per_step` of the budget.
+pub(super) fn tables(
+    bitsets: &Bitsets,
+    budget: &mut Budget,
+    tests_per_step: usize,
+) -> Result<(Graph, Interner), OverBudget> {
     let needs: Vec<(bool, &[Claim])> = bitsets.needs.iter().map(|need| (need.open, &*need.claims)).collect();
     let (needs, words) = (needs.as_slice(), bitsets.lasting.len());
     let tests: usize = needs.iter().flat_map(|(_, claims)| *claims).map(|claim| claim.takes.len().max(1)).sum();
@@ -42,7 +49,7 @@ pub(super) fn tables(bitsets: &Bitsets, budget: &mut Budget) -> Result<(Graph, I
 
     let mut from = 0;
     while (from as usize) < known.len() {
-        let mut work = tests + Budget::ARC + words;
+        let mut work = tests;
         table.copy_from_slice(known.get(from as usize));
         bitsets.advance(table);
         arcs.push(Arc { from, symbol: ADVANCE as u32, to: known.intern(table) });
@@ -64,7 +71,7 @@ pub(super) fn tables(bitsets: &Bitsets, budget: &mut Budget) -> Result<(Graph, I
                 }
             }
         }
-        budget.spend(work)?;
+        budget.spend(work / tests_per_step + Budget::ARC + words)?;
         from += 1;
     }
     Ok((Graph { states: known.len(), symbols: needs.len() + 1, arcs }, known))

@@ -91,7 +91,8 @@ fn compile(origin: Origin<'_>) -> Compilation {
         let (blocks, budget) = (Blocks::new(&program.blocks, &reporter), Budget::new(&reporter));
         let scopes = cpus.iter().filter_map(|cpu| Scope::new(blocks.lineage(cpu).ok()?, &reporter, &budget).ok());
         // All are lowered before any automaton is built, so that a description that is too large is refused at once.
-        let lowered: Vec<_> = scopes.filter_map(|scope| Some((lower::lower(&scope).ok()?, scope))).collect();
+        let mut lowered: Vec<_> = scopes.filter_map(|scope| Some((lower::lower(&scope).ok()?, scope))).collect();
+        lower::patterns::report(lowered.iter_mut().map(|(lowered, _)| lowered), &reporter);
         let sound = lowered.into_iter().filter(|(lowered, _)| !lowered.is_doubtful && !budget.is_spent());
         machines.extend(sound.map(|(lowered, scope)| finish(&scope, lowered)));
     }

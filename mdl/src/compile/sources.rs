@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use super::diagnostic::{Problem, Reporter, some_of};
 use super::limits::{MAX_DEPTH, MAX_IMPORTS, MAX_TEXT_BYTES, MAX_TOKENS};
 use super::syntax::{self, ast};
+use crate::Blank;
 
 /// A position in [`Program::sources`].
 pub type FileId = usize;
@@ -189,12 +190,22 @@ fn encoding_fault(text: &str) -> Option<&'static str> {
     Some(if let [false, true, false, true] | [true, false, true, false] = start[..] { "UTF-16" } else { "binary" })
 }
 
-fn read(origin: &Origin<'_>, problem: impl Fn(String) -> Problem) -> Result<Source, Problem> {
-    let source = |name: String, text: &str, identity| Source {
-        name,
-        text: text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n"),
-        identity,
+/// `text` as an editor shows it: with one kind of line end and of space, and without what has no width.
+fn as_it_looks(text: &str) -> String {
+    let text = text.replace("\r\n", "\n").replace('\r', "\n");
+    if text.is_ascii() {
+        return text;
+    }
+    let plain = |character| match Blank::of(character) {
+        Some(Blank::Space) => Some(' '),
+        Some(Blank::ZeroWidth) => None,
+        None => Some(character),
     };
+    text.chars().filter_map(plain).collect()
+}
+
+fn read(origin: &Origin<'_>, problem: impl Fn(String) -> Problem) -> Result<Source, Problem> {
+    let source = |name: String, text: &str, identity| Source { name, text: as_it_looks(text), identity };
     match *origin {
         Origin::Text { name, text, .. } => Ok(source(name.to_owned(), text, Identity::Text)),
         Origin::Shipped(name) => {

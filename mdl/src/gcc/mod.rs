@@ -27,7 +27,7 @@ mod scanner;
 mod tests;
 mod translate;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 pub use self::error::Error;
 use self::error::Problem;
@@ -59,6 +59,11 @@ impl Port {
     /// Like [`Port::read`], with the top file's content given. `top` names it in messages, and locates includes.
     pub fn parse(top: &Path, text: &[u8]) -> Result<Self, Error> {
         resolve::resolve(forms::collect(top, text)?)
+    }
+
+    /// The top file, and those that it includes.
+    pub fn files(&self) -> &[PathBuf] {
+        &self.files
     }
 
     /// The port as `.mdl` text, with a `cpu` for each group of files that share units.

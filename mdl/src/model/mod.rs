@@ -1,6 +1,7 @@
 //! The tables that describe one processor.
 
 mod binding;
+mod blank;
 mod formula;
 mod hazards;
 mod ids;
@@ -14,6 +15,7 @@ mod statement;
 mod timing;
 
 pub use binding::*;
+pub use blank::*;
 pub use formula::*;
 pub use hazards::*;
 pub use ids::*;

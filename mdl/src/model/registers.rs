@@ -46,6 +46,8 @@ pub struct RegClass {
     pub starts: RegSet,
     /// For a class that spans the sides, its part on each, by [`Side`]; otherwise empty.
     pub by_side: Table<RegClassId>,
+    /// The first units of the members that go by a second name in this class, for each such naming.
+    pub namings: Table<(Naming, RegSet)>,
 }
 
 /// A register: consecutive units of one bank.
@@ -64,6 +66,19 @@ pub struct RegisterName {
     pub name: Text,
     /// The register.
     pub register: Register,
+    /// The series of names that it belongs to. An alias has that of the name which it stands for.
+    pub naming: Naming,
+    /// Whether it is a second name that only the classes with its naming accept.
+    pub is_exclusive: bool,
+}
+
+/// Tells apart the series of names that the same registers have, such as `x0..x30` and `w0..w30`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Naming(#[doc(hidden)] pub u16);
+
+impl Naming {
+    /// The names that registers are given first.
+    pub const OWN: Self = Self(0);
 }
 
 impl Register {
@@ -77,6 +92,18 @@ impl RegClass {
     /// Whether `register` is a member.
     pub fn contains(&self, register: Register) -> bool {
         self.lanes == register.lanes && self.starts.contains(register.first)
+    }
+
+    /// The series of names by which the member `register` goes in this class.
+    pub fn naming(&self, register: Register) -> Naming {
+        let second = self.namings.iter().find(|(_, starts)| starts.contains(register.first));
+        second.map_or(Naming::OWN, |&(naming, _)| naming)
+    }
+
+    /// Whether `entry` names a member, in the way that this class spells it.
+    fn accepts(&self, entry: &RegisterName) -> bool {
+        let naming = self.naming(entry.register);
+        self.contains(entry.register) && (naming == entry.naming || naming == Naming::OWN && !entry.is_exclusive)
     }
 
     /// How many members come before `register`, if it starts where one does.
@@ -106,7 +133,7 @@ impl Registers {
         let found = self.names.iter().filter_map(|entry| {
             let (head, rest) = text.split_at_checked(entry.name.len())?;
             let is_whole = || !rest.starts_with(|next: char| next.is_ascii_alphanumeric() || matches!(next, '_' | '$'));
-            let is_member = || self.classes[class.index()].contains(entry.register);
+            let is_member = || self.classes[class.index()].accepts(entry);
             (head.eq_ignore_ascii_case(&entry.name) && is_whole() && is_member()).then_some((entry.register, rest))
         });
         found.min_by_key(|(_, rest)| rest.len())
@@ -115,6 +142,38 @@ impl Registers {
     /// The own name of `register`.
     pub fn name(&self, register: Register) -> Option<&str> {
         self.names.iter().find(|entry| entry.register == register).map(|entry| &*entry.name)
+    }
+
+    /// The name by which `register` goes in `class`. That is its own, unless the class gives it a second one.
+    pub fn name_in(&self, register: Register, class: RegClassId) -> Option<&str> {
+        let class = self.classes.get(class.index()).filter(|class| class.contains(register));
+        let naming = class.map_or(Naming::OWN, |class| class.naming(register));
+        self.names.iter().find(|entry| (entry.register, entry.naming) == (register, naming)).map(|entry| &*entry.name)
+    }
+
+    /// Makes the second names of the classes of `operands` exclusive.
+    ///
+    /// Where an instruction asks for `w0` and not `x0`, the name says something, such as the width of an access. Second
+    /// names that no instruction asks for say nothing, and serve as aliases.
+    #[cfg(feature = "compile")]
+    pub(crate) fn keep_names_apart(&mut self, operands: impl IntoIterator<Item = RegClassId>) {
+        // An operand that is one fixed register, such as `sp`, makes no choice among names.
+        let classes =
+            operands.into_iter().map(|class| &self.classes[class.index()]).filter(|class| class.starts.len() > 1);
+        let namings = classes.flat_map(|class| class.namings.iter());
+        let asked_for: std::collections::BTreeSet<_> = namings.map(|&(naming, _)| naming).collect();
+        for entry in self.names.to_mut() {
+            entry.is_exclusive = asked_for.contains(&entry.naming);
+        }
+    }
+
+    /// Lets every name of a register stand wherever that register can.
+    #[cfg(feature = "compile")]
+    pub(crate) fn mix_names(&mut self) {
+        self.keep_names_apart([]);
+        for class in self.classes.to_mut() {
+            class.namings = Table::default();
+        }
     }
 
     /// The register class called `name`.

@@ -25,11 +25,18 @@ struct Examiner<'e, 'a> {
 }
 
 pub fn check(scope: &Scope<'_>, lowered: &Lowered) {
+    // An expectation may call a register by any of its names. Only if it fails so are second names kept apart.
+    let mixed = lowered.machine.registers.names.iter().any(|entry| entry.is_exclusive).then(|| {
+        let mut machine = lowered.machine.clone();
+        machine.registers.mix_names();
+        machine
+    });
     let items = scope.lineage.binding.iter().flat_map(|&block| block.items.iter().map(move |item| (block, item)));
     for (block, item) in items.take_while(|_| !scope.budget.is_spent()) {
         if let Item::Expect(claim) = &item.value {
-            let examiner = Examiner { scope, lowered, machine: &lowered.machine, span: item.span };
-            if let Ok(Some(failure)) = examiner.claim(claim) {
+            let examine = |machine| Examiner { scope, lowered, machine, span: item.span }.claim(claim);
+            let is_settled = mixed.as_ref().is_some_and(|mixed| !matches!(examine(mixed), Ok(Some(_))));
+            if !is_settled && let Ok(Some(failure)) = examine(&lowered.machine) {
                 let is_own = std::ptr::eq(block, scope.lineage.cpu);
                 scope.reporter.report(if is_own {
                     failure

@@ -10,7 +10,7 @@ use crate::compile::expand::{self, Draft, Effects, Part};
 use crate::compile::limits::MAX_ENTRIES;
 use crate::compile::resolve::Scope;
 use crate::compile::sources::Span;
-use crate::{ClassId, Direction, Field, FieldKind, Form, FormId, Mnemonic, Packed, Piece, Side};
+use crate::{ClassId, Direction, Field, FieldKind, Form, FormId, Mnemonic, Packed, Piece, RegClassId, Side};
 
 #[derive(Default)]
 pub struct Forms {
@@ -107,6 +107,15 @@ impl Forms {
             own.push(form);
         }
         if self.is_full() { Err(scope.too_many("mnemonics", mnemonic.span)) } else { Ok(()) }
+    }
+
+    /// The class of each operand that is a register or a list of them.
+    pub fn operand_classes(&self) -> BTreeSet<RegClassId> {
+        let class = |field: &Field| match field.kind {
+            FieldKind::Register(class, _) | FieldKind::List { class, .. } => Some(class),
+            _ => None,
+        };
+        self.all.iter().flat_map(|form| form.fields.iter()).filter_map(class).collect()
     }
 
     pub fn finish(self) -> (Packed<Mnemonic>, Packed<Form>) {

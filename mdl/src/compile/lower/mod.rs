@@ -3,6 +3,7 @@
 mod alternatives;
 mod classes;
 mod forms;
+pub mod patterns;
 mod ports;
 mod rules;
 mod timing;
@@ -31,6 +32,7 @@ pub struct Lowered {
     pub faulty_mnemonics: FxHashSet<String>,
     /// Whether a mistake may have changed the timing of the others too.
     pub is_doubtful: bool,
+    pub patterns: patterns::Verdicts,
 }
 
 struct Lowering<'s, 'a> {
@@ -78,7 +80,8 @@ pub fn lower(scope: &Scope<'_>) -> Outcome<Lowered> {
     let is_complete = lowering.options.report_unchosen(scope) == 0 && !is_doubtful && faulty.is_empty();
     lowering.classes.report_unused_units(scope, is_complete);
     let origins = lowering.classes.origins();
-    Ok(Lowered { machine: lowering.finish()?, origins, faulty, faulty_mnemonics, is_doubtful })
+    let patterns = patterns::judge(scope, &mnemonics);
+    Ok(Lowered { machine: lowering.finish()?, origins, faulty, faulty_mnemonics, is_doubtful, patterns })
 }
 
 impl<'a> Lowering<'_, 'a> {
@@ -142,6 +145,8 @@ impl<'a> Lowering<'_, 'a> {
         let (cpu, settings) = (scope.lineage.cpu, &scope.settings);
         let isas = scope.lineage.blocks.iter().rev().filter(|block| block.kind == BlockKind::Isa);
         let guards = settings.guards.and_then(|name| scope.registers.class(&name.value).ok());
+        let mut registers = scope.registers.table();
+        registers.keep_names_apart(forms.operand_classes());
         let (mnemonics, forms) = forms.finish();
         let idioms = classes.idioms().into();
         let (classes, bypasses) = classes.finish(scope, &rules)?;
@@ -160,7 +165,7 @@ impl<'a> Lowering<'_, 'a> {
             ports: ports.finish(),
             bypasses: bypasses.into(),
             idioms,
-            registers: scope.registers.table(),
+            registers,
             isa: Isa {
                 families: isas.map(|isa| isa.name.value.clone().into()).collect(),
                 mnemonics,

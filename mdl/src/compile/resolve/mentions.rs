@@ -24,9 +24,27 @@ pub struct Mention<'a> {
     pub user: Option<&'a Name>,
 }
 
+/// A pattern for mnemonics, in a condition.
+pub struct PatternMention<'a> {
+    pub text: &'a str,
+    pub span: Span,
+    pub tested: Tested<'a>,
+}
+
+/// The instructions for which a condition is worked out.
+#[derive(Clone, Copy, Default)]
+pub enum Tested<'a> {
+    #[default]
+    All,
+    Insn(&'a Name),
+    Members(&'a Set),
+}
+
 #[derive(Default)]
 pub struct Mentions<'a> {
     pub all: Vec<Mention<'a>>,
+    pub patterns: Vec<PatternMention<'a>>,
+    tested: Tested<'a>,
     pub vocabulary: Vocabulary<'a>,
     user: Option<&'a Name>,
     parameters: &'a [Name],
@@ -41,6 +59,7 @@ impl<'a> Mentions<'a> {
             }
             _ => (None, &[][..]),
         };
+        self.tested = if let Item::Insn(insn) = item { Tested::Insn(&insn.name) } else { Tested::All };
         match item {
             Item::Guards(class) => self.name(Role::Registers, class),
             Item::Const(own) => self.expression(&own.value),
@@ -60,6 +79,7 @@ impl<'a> Mentions<'a> {
             }
             Item::Time(set, statements) => {
                 self.set(set);
+                self.tested = Tested::Members(set);
                 statements.iter().for_each(|statement| self.statement(statement));
             }
             _ => {}
@@ -86,7 +106,10 @@ impl<'a> Mentions<'a> {
 
     fn expression(&mut self, expression: &'a Expr) {
         match &expression.value {
-            ExprKind::Number(_) | ExprKind::Pattern(_) => {}
+            ExprKind::Number(_) => {}
+            ExprKind::Pattern(text) => {
+                self.patterns.push(PatternMention { text, span: expression.span, tested: self.tested })
+            }
             ExprKind::Name(name) if name == "_" || self.parameters.iter().any(|own| own.value == *name) => {}
             ExprKind::Name(name) => {
                 self.all.push(Mention { role: Role::Term, name, span: expression.span, user: self.user })

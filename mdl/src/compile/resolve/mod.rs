@@ -18,6 +18,7 @@ use std::rc::Rc;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 pub use self::lineage::{Blocks, Lineage};
+pub use self::mentions::{PatternMention, Tested};
 use self::namespace::Namespace;
 pub use self::registers::RegisterFile;
 pub use self::sets::{Members, fits};
@@ -75,6 +76,7 @@ pub struct Scope<'a> {
     pub resources: Namespace<Resource<'a>>,
     pub operands: Namespace<&'a ast::Operand>,
     pub vocabulary: Vocabulary<'a>,
+    pub patterns: Vec<PatternMention<'a>>,
     /// The names in reservations and constraints, and those that misspelt ones were probably meant to be.
     pub mentioned: FxHashSet<String>,
     /// Whether a declaration or a set is at fault, so that any instruction's timing may be other than was meant.
@@ -104,6 +106,7 @@ impl<'a> Scope<'a> {
             resources: Namespace::default(),
             operands: Namespace::default(),
             vocabulary: Vocabulary::default(),
+            patterns: Vec::new(),
             mentioned: FxHashSet::default(),
             is_doubtful: false,
             saw_mnemonic: Cell::new(false),

@@ -16,7 +16,7 @@ type Graph<'m, 'a> = BTreeMap<Span, Vec<(&'m Mention<'a>, Span)>>;
 pub fn check(scope: &mut Scope<'_>) {
     let mut mentions = Mentions::default();
     scope.lineage.items().for_each(|(_, item)| mentions.item(&item.value));
-    scope.vocabulary = mentions.vocabulary;
+    (scope.vocabulary, scope.patterns) = (mentions.vocabulary, mentions.patterns);
     let mut graph = Graph::new();
     for mention in &mentions.all {
         if mention.role == Role::Resource && !scope.mentioned.contains(mention.name) {

@@ -57,11 +57,11 @@ pub fn explain(context: &Context<'_>, start: usize, error: &Error<Rule>) -> Prob
     let found = first_word(rest);
     let span = context.span(before.len(), before.len() + found.len());
 
-    if rules.contains(&Rule::t_semicolon) && (found == "}" || starts_line(before)) {
+    if rules.contains(&Rule::t_semicolon) && found.is_ascii() && (found == "}" || starts_line(before)) {
         let end = end_of_code(before);
         return Problem::error(context.span(end, end), "missing `;`");
     }
-    if let Some(word) = misspelt_effect(before, rules) {
+    if let Some(word) = misspelt_effect(before, rules).filter(|_| found.is_ascii()) {
         let end = before.trim_end().len();
         return Problem::error(context.span(end - word.len(), end), format!("expected an effect, found `{word}`"))
             .suggest(word, EFFECTS.iter().copied());
@@ -81,6 +81,8 @@ pub fn explain(context: &Context<'_>, start: usize, error: &Error<Rule>) -> Prob
     }
     phrases.sort_by_key(|phrase| (phrase.starts_with('`'), phrase.clone()));
     phrases.dedup();
+    let all = phrases.clone();
+    phrases.retain(|phrase| !all.iter().any(|wider| wider != phrase && wider.contains(phrase)));
     let shown = if found.is_empty() { "the end of the file".to_owned() } else { format!("`{}`", found.escape_debug()) };
     let message = match phrases.is_empty() {
         true => format!("did not expect {shown} here"),
@@ -94,7 +96,11 @@ pub fn explain(context: &Context<'_>, start: usize, error: &Error<Rule>) -> Prob
 /// For the slips that habits from elsewhere lead to. `rest` is the text from the mistake on.
 fn advice(rest: &str, rules: &[Rule]) -> Option<&'static str> {
     let (word, is_at_top) = (first_word(rest), rules.iter().any(|rule| matches!(rule, Rule::file | Rule::block)));
-    if rest.starts_with('#') || rest.starts_with("/*") {
+    if rest.starts_with(char::REPLACEMENT_CHARACTER) {
+        Some("this byte is not UTF-8, and may be a no-break space in another encoding; type it again in ASCII")
+    } else if !word.is_ascii() {
+        Some("this is a non-ASCII character, as word processors and web pages have them; type it again in ASCII")
+    } else if rest.starts_with('#') || rest.starts_with("/*") {
         Some("a comment starts with `//`")
     } else if (rest.starts_with("(define_") || rest.starts_with(";;")) && is_at_top {
         Some("if this is a GCC machine description, `pipewright import-gcc` translates it")

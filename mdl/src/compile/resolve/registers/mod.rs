@@ -6,6 +6,7 @@
 mod views;
 
 use std::cell::RefCell;
+use std::collections::BTreeMap;
 
 use rustc_hash::FxHashMap;
 
@@ -14,13 +15,13 @@ use super::{Lineage, Sides};
 use crate::compile::budget::Budget;
 use crate::compile::diagnostic::{Outcome, Problem, Reported, Reporter};
 use crate::compile::sources::Span;
-use crate::{Bank, RegClass, RegClassId, RegSet, RegUnit, Register, RegisterName, Registers, Side};
+use crate::{Bank, Naming, RegClass, RegClassId, RegSet, RegUnit, Register, RegisterName, Registers, Side};
 
 pub struct RegisterFile {
     /// It grows by a class for each single register that is used as one.
     table: RefCell<Registers>,
     names: FxHashMap<String, (Span, Option<Named>)>,
-    singles: RefCell<FxHashMap<Register, RegClassId>>,
+    singles: RefCell<FxHashMap<Member, RegClassId>>,
     /// The width of the registers of the first bank.
     pub first_width: Option<u32>,
 }
@@ -28,8 +29,11 @@ pub struct RegisterFile {
 #[derive(Clone, Copy)]
 enum Named {
     Class(RegClassId),
-    Register(Register),
+    Register(Member),
 }
+
+/// A register, and the series of names by which it goes.
+type Member = (Register, Naming);
 
 impl RegisterFile {
     pub fn new(lineage: &Lineage<'_>, sides: &Sides<'_>, reporter: &Reporter, budget: &Budget<'_>) -> Outcome<Self> {
@@ -46,11 +50,13 @@ impl RegisterFile {
         for (name, meaning) in &views.meanings {
             let named = match meaning {
                 &Meaning::Register(bits) => {
-                    spellings.push(RegisterName { name: name.clone().into(), register: register(bits) });
-                    Named::Register(register(bits))
+                    let (register, naming) = (register(bits), bits.naming);
+                    spellings.push(RegisterName { name: name.clone().into(), register, naming, is_exclusive: false });
+                    Named::Register((register, naming))
                 }
                 Meaning::Class { members, doc } => {
-                    let members: Vec<_> = members.iter().map(|&bits| (register(bits), banks[bits.bank].side)).collect();
+                    let member = |&bits: &Bits| ((register(bits), bits.naming), banks[bits.bank].side);
+                    let members: Vec<_> = members.iter().map(member).collect();
                     Named::Class(add_class(&mut classes, name, doc, &members, sides))
                 }
             };
@@ -82,9 +88,9 @@ impl RegisterFile {
     pub fn class(&self, name: &str) -> Outcome<RegClassId> {
         match self.named(name)? {
             Named::Class(class) => Ok(class),
-            Named::Register(register) => Ok(*self.singles.borrow_mut().entry(register).or_insert_with(|| {
+            Named::Register(member) => Ok(*self.singles.borrow_mut().entry(member).or_insert_with(|| {
                 let classes = &mut self.table.borrow_mut().classes;
-                push_class(classes.to_mut(), name.to_owned(), "", std::iter::once(register), register.lanes)
+                push_class(classes.to_mut(), name.to_owned(), "", std::iter::once(member), member.0.lanes)
             })),
         }
     }
@@ -100,7 +106,7 @@ impl RegisterFile {
 
     /// The register called `name`, if that is not a class.
     pub fn register(&self, name: &str) -> Option<Register> {
-        if let Ok(Named::Register(register)) = self.named(name) { Some(register) } else { None }
+        if let Ok(Named::Register((register, _))) = self.named(name) { Some(register) } else { None }
     }
 
     pub fn members(&self, class: RegClassId) -> impl Iterator<Item = Register> + use<> {
@@ -147,14 +153,14 @@ fn add_class(
     classes: &mut Vec<RegClass>,
     name: &str,
     doc: &str,
-    members: &[(Register, Option<Side>)],
+    members: &[(Member, Option<Side>)],
     sides: &Sides<'_>,
 ) -> RegClassId {
-    let lanes = members.first().map_or(1, |(register, _)| register.lanes);
-    let whole = push_class(classes, name.to_owned(), doc, members.iter().map(|&(register, _)| register), lanes);
+    let lanes = members.first().map_or(1, |((register, _), _)| register.lanes);
+    let whole = push_class(classes, name.to_owned(), doc, members.iter().map(|&(member, _)| member), lanes);
     if members.iter().any(|(_, side)| *side != members[0].1) {
         let part = |side| {
-            let own = members.iter().filter(|(_, own)| *own == Some(side)).map(|&(register, _)| register);
+            let own = members.iter().filter(|(_, own)| *own == Some(side)).map(|&(member, _)| member);
             push_class(classes, format!("{name}{}", sides.label(Some(side))), doc, own, lanes)
         };
         classes[whole.index()].by_side = sides.all().map(part).collect();
@@ -166,10 +172,17 @@ fn push_class(
     classes: &mut Vec<RegClass>,
     name: String,
     doc: &str,
-    members: impl Iterator<Item = Register>,
+    members: impl Iterator<Item = Member>,
     lanes: u8,
 ) -> RegClassId {
-    let starts = members.map(|register| register.first).collect();
-    classes.push(RegClass { name: name.into(), doc: doc.to_owned().into(), lanes, starts, by_side: Vec::new().into() });
+    let (mut starts, mut namings) = (RegSet::EMPTY, BTreeMap::<_, RegSet>::new());
+    for (register, naming) in members {
+        starts.insert(register.first);
+        if naming != Naming::OWN {
+            namings.entry(naming).or_default().insert(register.first);
+        }
+    }
+    let (name, doc, namings) = (name.into(), doc.to_owned().into(), namings.into_iter().collect());
+    classes.push(RegClass { name, doc, lanes, starts, by_side: Vec::new().into(), namings });
     RegClassId(classes.len() as u16 - 1)
 }

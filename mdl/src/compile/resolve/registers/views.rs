@@ -9,14 +9,24 @@ use crate::compile::resolve::namespace::{Namespace, duplicate};
 use crate::compile::resolve::{Lineage, Sides, gcd, runs, within};
 use crate::compile::sources::Span;
 use crate::compile::syntax::ast::{self, Item, Name, Runs, View};
-use crate::{RegSet, Side};
+use crate::{Naming, RegSet, Side};
 
-/// A register, as a stretch of a bank.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+/// A register, as a stretch of a bank, and the series of names by which it was reached.
+#[derive(Clone, Copy)]
 pub struct Bits {
     pub bank: usize,
     pub start: u32,
     pub width: u32,
+    pub naming: Naming,
+}
+
+/// The bank, the start and the width: what all names of one register share.
+type Place = (usize, u32, u32);
+
+impl Bits {
+    fn place(&self) -> Place {
+        (self.bank, self.start, self.width)
+    }
 }
 
 /// One side's instance of a `bank`.
@@ -59,6 +69,8 @@ pub struct Views<'a> {
     declared: Namespace<usize>,
     /// For each name that has been worked out, its position in `meanings`.
     known: FxHashMap<String, usize>,
+    /// The registers that have a name so far.
+    named: FxHashSet<Place>,
     sides: &'a Sides<'a>,
     reporter: &'a Reporter,
     budget: &'a Budget<'a>,
@@ -72,8 +84,8 @@ impl<'a> Views<'a> {
         budget: &'a Budget<'a>,
     ) -> Outcome<Self> {
         let (banks, meanings, reserved, sources) = Default::default();
-        let (declared, known) = Default::default();
-        let mut views = Self { banks, meanings, reserved, sources, declared, known, sides, reporter, budget };
+        let (declared, known, named) = Default::default();
+        let mut views = Self { banks, meanings, reserved, sources, declared, known, named, sides, reporter, budget };
         let mut spellings = FxHashMap::default();
         for (_, item) in lineage.items() {
             let sources = match &item.value {
@@ -156,7 +168,7 @@ impl<'a> Views<'a> {
         self.sources[position].1 = Progress::Started;
         let outcome = match source {
             Source::Bank(bank) => self.bank(bank, position),
-            Source::Class(class) => self.class(class),
+            Source::Class(class) => self.class(class, Naming(position as u16 + 1)),
             Source::Alias(new, old) => self.alias(new, old),
         };
         self.sources[position].1 = Progress::Finished(outcome);
@@ -180,6 +192,9 @@ impl<'a> Views<'a> {
     }
 
     fn define(&mut self, name: String, meaning: Meaning<'a>) {
+        if let Meaning::Register(bits) = &meaning {
+            self.named.insert(bits.place());
+        }
         self.known.entry(name.clone()).or_insert(self.meanings.len());
         self.meanings.push((name, meaning));
     }
@@ -193,8 +208,8 @@ impl<'a> Views<'a> {
                     Meaning::Class { members, .. } => members.clone(),
                 };
                 self.budget.spend(runs.span, all.len() + members.len())?;
-                let (set, before): (FxHashSet<_>, _) = (members.iter().collect(), all.len());
-                all.retain(|bits| !set.contains(bits));
+                let (set, before): (FxHashSet<_>, _) = (members.iter().map(Bits::place).collect(), all.len());
+                all.retain(|bits| !set.contains(&bits.place()));
                 if !run.removed {
                     all.extend(&members);
                 } else if all.len() == before && run.last.is_none() {
@@ -238,7 +253,7 @@ impl<'a> Views<'a> {
             let name = format!("{}{}", bank.name.value, self.sides.label(side.filter(|_| sides.len() > 1)));
             self.banks.push(Bank { name, span: bank.name.span, family, side, width, count: names.len() as u32 });
             for (index, name) in (0..).zip(names) {
-                let bits = Bits { bank: self.banks.len() - 1, start: index * width, width };
+                let bits = Bits { bank: self.banks.len() - 1, start: index * width, width, naming: Naming::OWN };
                 members.push(bits);
                 self.define(name.value, Meaning::Register(bits));
             }
@@ -247,7 +262,8 @@ impl<'a> Views<'a> {
         Ok(())
     }
 
-    fn class(&mut self, class: &'a ast::Registers) -> Outcome<()> {
+    /// The names that it gives to registers which have one already belong to the series `second`.
+    fn class(&mut self, class: &'a ast::Registers, second: Naming) -> Outcome<()> {
         let parts = self.list(&class.members)?;
         let impossible = |why: String| {
             let problem =
@@ -292,9 +308,14 @@ impl<'a> Views<'a> {
         };
         self.budget.spend(class.name.span, 16 * members.len())?;
         let names = self.member_names(class, &members)?;
-        let members: Vec<_> = members.into_iter().map(|(bits, _)| bits).collect();
-        for (name, &bits) in names.into_iter().zip(&members) {
-            self.define(name, Meaning::Register(bits));
+        // A register that is joined or split from others does not go by their names.
+        let inherited = |bits: Bits| if bits.width == first.width { bits.naming } else { Naming::OWN };
+        let mut members: Vec<_> =
+            members.into_iter().map(|(bits, _)| Bits { naming: inherited(bits), ..bits }).collect();
+        for (name, bits) in names.into_iter().zip(&mut members) {
+            let is_second = self.named.contains(&bits.place()) && !self.known.contains_key(&name);
+            bits.naming = if is_second { second } else { Naming::OWN };
+            self.define(name, Meaning::Register(*bits));
         }
         self.define(class.name.value.clone(), Meaning::Class { members, doc: &class.doc });
         Ok(())
@@ -327,7 +348,7 @@ impl<'a> Views<'a> {
     }
 
     fn name(&self, bits: Bits) -> &str {
-        let is_own = |(_, meaning): &&(String, Meaning<'_>)| matches!(meaning, Meaning::Register(own) if *own == bits);
+        let is_own = |(_, meaning): &&(String, Meaning<'_>)| matches!(meaning, Meaning::Register(own) if own.place() == bits.place());
         self.meanings.iter().find(is_own).map_or("?", |(name, _)| name)
     }
 }
