@@ -1,19 +1,28 @@
 //! The rules that hold of the result's text, without running it.
 
-use pipewright_mdl::{Argument, FieldKind, RegSet, Register};
+use pipewright_mdl::{Argument, FieldKind, Machine, RegSet, Register};
+use rustc_hash::FxHashSet;
 
 use super::{Fault, Violation};
 use crate::code::{Block, Flow, Function, Inst, Operand, Origin, Part, Reason, Space};
 
 /// Checks the shape of each block, and that each operand is a register or a number which its instruction can encode.
 pub(super) fn check(source: &Function<'_>, function: &Function<'_>) -> Result<(), Violation> {
+    let sizes = |machine: &Machine| (machine.classes.len(), machine.ports.len(), machine.registers.classes.len());
+    if source.machine.name != function.machine.name || sizes(source.machine) != sizes(function.machine) {
+        return Err(Fault::Malformed("the two functions are for different machines".into()).at(Function::ENTRY, 0));
+    }
     let named = source.values.indices().filter_map(|value| source.register(source.whole(value)));
     let named: RegSet = named.flat_map(Register::units).collect();
     // A register that only a jump writes may be the program counter, which cannot hold a value.
     let outputs = source.insts().filter(|inst| !inst.is_terminator()).flat_map(Inst::outputs);
     let written: RegSet = outputs.filter_map(|output| source.register(output.part)).flat_map(Register::units).collect();
+    let anchors: FxHashSet<_> = source.layout().collect();
     for id in function.layout() {
         let block = &function[id];
+        if block.is_anchor && !anchors.contains(&id) {
+            return Err(Fault::Shape("a block is an anchor, and the source does not have it").at(id, 0));
+        }
         check_shape(function, block).map_err(|reason| Fault::Shape(reason).at(id, 0))?;
         for inst in &block.insts {
             let writable = source.allocatable | if inst.is_terminator() { named } else { written };
@@ -28,9 +37,6 @@ pub(super) fn check(source: &Function<'_>, function: &Function<'_>) -> Result<()
 }
 
 fn check_shape(function: &Function<'_>, block: &Block) -> Result<(), &'static str> {
-    if block.successors().any(|next| function.blocks.get(next).is_none()) {
-        return Err("a branch leads to no block");
-    }
     let Some(cycles) = block.cycles else { return Ok(()) };
     if !block.insts.is_sorted_by_key(|inst| inst.cycle) || block.insts.last().is_some_and(|inst| inst.cycle >= cycles) {
         return Err("instructions are out of order, or beyond the end of their block");

@@ -40,7 +40,7 @@ use self::join::{Arrival, State};
 use self::region::Programs;
 use self::terms::Terms;
 use crate::analysis::Cfg;
-use crate::code::{BlockId, Function};
+use crate::code::{BlockId, Function, check_indices};
 
 /// How often, on average, an anchor may be revisited. Each visit but the last splits some set of equal places.
 const VISITS: usize = 200;
@@ -55,8 +55,10 @@ const FREE_CHANGES: usize = 8;
 ///
 /// # Errors
 ///
-/// The first rule found broken.
+/// The first rule found broken. That is a [`Fault::Malformed`] if either function names what it does not have.
 pub fn check(source: &Function<'_>, result: &Function<'_>) -> Result<(), Violation> {
+    let malformed = |error: crate::Error| Fault::Malformed(error.to_string()).at(Function::ENTRY, 0);
+    check_indices(source).and_then(|()| check_indices(result)).map_err(malformed)?;
     encoding::check(source, result)?;
     let programs = Programs::new(source, result);
     let mut terms = Terms::new(source.machine.word_bits, result.blocks.iter().any(|block| block.pipelined.is_some()));

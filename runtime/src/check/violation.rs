@@ -70,6 +70,9 @@ pub enum Fault {
     /// A pipelined loop has constants for its counter, and goes round too often to be followed. It may well be right.
     #[error("a loop with a constant counter runs too long to be checked")]
     TooLong,
+    /// One of the two functions breaks a rule of its representation, so it cannot be run.
+    #[error("{0}")]
+    Malformed(String),
 }
 
 impl Fault {

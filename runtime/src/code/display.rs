@@ -19,7 +19,7 @@ impl Function<'_> {
             Origin::Source(id) => write!(out, "{id:?} ")?,
             Origin::Added(reason) => write!(out, "({reason:?}) ")?,
         }
-        write!(out, "{}", self.machine[inst.class].name)?;
+        write!(out, "{}", self.machine.classes.get(inst.class.index()).map_or("?", |class| &class.name))?;
         for operand in &inst.operands {
             let mark = match operand.role {
                 Role::Read => "",
@@ -41,8 +41,7 @@ impl Function<'_> {
 
 impl Display for Function<'_> {
     fn fmt(&self, out: &mut Formatter<'_>) -> Result {
-        for id in self.layout() {
-            let block = &self[id];
+        for (id, block) in self.layout().filter_map(|id| Some((id, self.blocks.get(id)?))) {
             match block.cycles {
                 Some(cycles) => writeln!(out, "{id:?}: {cycles} cycles")?,
                 None => writeln!(out, "{id:?}:")?,

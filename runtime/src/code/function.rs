@@ -143,7 +143,7 @@ impl<'m> Function<'m> {
 
     /// All of `value`.
     pub fn whole(&self, value: Value) -> Part {
-        Part { value, lane: 0, lanes: self.values[value].lanes }
+        Part { value, lane: 0, lanes: self.values.get(value).map_or(0, |info| info.lanes) }
     }
 
     /// The register that holds `part`, if its value has one.
@@ -152,9 +152,10 @@ impl<'m> Function<'m> {
         Some(Register { first: first.plus(part.lane), lanes: part.lanes })
     }
 
-    /// What the description calls the register that holds `part`, if its value has one.
+    /// What the description calls the register that holds `part`, if its value has one. A class that gives its registers
+    /// second names gets those.
     pub fn register_name(&self, part: Part) -> Option<&'m str> {
-        self.machine.registers.name(self.register(part)?)
+        self.machine.registers.name_in(self.register(part)?, self.values[part.value].class)
     }
 
     /// The bytes that `part` takes in memory.
@@ -211,7 +212,7 @@ impl<'m> Function<'m> {
         self.pushed += 1;
         inst.origin = Origin::Source(id);
         for operand in inst.operands.iter_mut().filter(|operand| operand.part.lanes == 0) {
-            operand.part.lanes = self.values.get(operand.part.value).map_or(0, |value| value.lanes);
+            operand.part.lanes = self.whole(operand.part.value).lanes;
         }
         inst.bind_operands(self);
         self.blocks[self.last].insts.push(inst);

@@ -1,12 +1,29 @@
 //! Refuses a function that breaks the rules of its representation, so that no later phase has to.
 
-use pipewright_mdl::Node;
+use pipewright_mdl::{Node, PortId, RegClassId, RegUnit};
 
 use super::{Block, Flow, Function, Inst, Operand, Role, Test, Value};
 use crate::Error;
 
-/// Checks every index in `function`, and that each instruction could be encoded and issued.
+/// Checks that `function` is [sound](check_indices), and that each instruction could be encoded and issued.
 pub(crate) fn validate(function: &Function<'_>) -> Result<(), Error> {
+    check_indices(function)?;
+    let idle = function.machine.automata.idle();
+    for block in function.layout().map(|block| &function[block]) {
+        for (position, inst) in block.insts.iter().enumerate() {
+            if let Some(reason) = contradiction(block, position, inst) {
+                return Err(Error::Malformed { inst: inst.origin, reason });
+            }
+            if !function.machine.automata.accepts(&idle, inst.class) {
+                return Err(Error::CannotIssue(inst.origin));
+            }
+        }
+    }
+    Ok(())
+}
+
+/// Checks that every index in `function` names something of that function or of its machine. This holds in any phase.
+pub(crate) fn check_indices(function: &Function<'_>) -> Result<(), Error> {
     let mut placed = index_vec::index_vec![false; function.blocks.len()];
     let mut last = Function::ENTRY;
     let mut next = Some(Function::ENTRY);
@@ -16,22 +33,16 @@ pub(crate) fn validate(function: &Function<'_>) -> Result<(), Error> {
         }
         (last, next) = (block, function[block].next);
     }
-    let mut values = function.values.indices().chain(function.inputs.iter().chain(&function.outputs).copied());
+    let pipelined = function.blocks.iter().flat_map(|block| &block.pipelined);
+    let listed = pipelined.flat_map(|block| block.reads.iter().chain(&block.writes));
+    let mut values = function.values.indices().chain(listed.chain(&function.inputs).chain(&function.outputs).copied());
     if let Some(value) = values.find(|&value| !has_register(function, value)) {
         return Err(Error::WrongClass(value));
     }
-    let machine = function.machine;
-    let idle = machine.automata.idle();
-    for block in function.layout().map(|block| &function[block]) {
-        for (position, inst) in block.insts.iter().enumerate() {
-            let leads_nowhere = matches!(inst.flow, Flow::Branch { target, .. } if placed.get(target) != Some(&true));
-            let flaw = flaw(function, block, position, inst).or(leads_nowhere.then_some("its target is not a block"));
-            if let Some(reason) = flaw {
-                return Err(Error::Malformed { inst: inst.origin, reason });
-            }
-            if !machine.automata.accepts(&idle, inst.class) {
-                return Err(Error::CannotIssue(inst.origin));
-            }
+    for inst in function.insts() {
+        let leads_nowhere = matches!(inst.flow, Flow::Branch { target, .. } if placed.get(target) != Some(&true));
+        if let Some(reason) = wrong_index(function, inst).or(leads_nowhere.then_some("its target is not a block")) {
+            return Err(Error::Malformed { inst: inst.origin, reason });
         }
     }
     Ok(())
@@ -40,8 +51,8 @@ pub(crate) fn validate(function: &Function<'_>) -> Result<(), Error> {
 fn has_register(function: &Function<'_>, value: Value) -> bool {
     let registers = &function.machine.registers;
     function.values.get(value).is_some_and(|info| {
-        let exists = |first: pipewright_mdl::RegUnit| {
-            registers.bank_of(first).is_some() && registers.bank_of(first.plus(info.lanes - 1)).is_some()
+        let exists = |first: RegUnit| {
+            registers.bank_of(first).is_some_and(|bank| registers.bank_of(first.plus(info.lanes - 1)) == Some(bank))
         };
         let has_room = |class: &pipewright_mdl::RegClass| {
             info.lanes <= class.lanes || usize::from(info.lanes) <= class.units().len()
@@ -52,43 +63,51 @@ fn has_register(function: &Function<'_>, value: Value) -> bool {
     })
 }
 
-/// The first rule that `inst` breaks.
-fn flaw(function: &Function<'_>, block: &Block, position: usize, inst: &Inst) -> Option<&'static str> {
+/// What is wrong with the first index of `inst` that names nothing.
+fn wrong_index(function: &Function<'_>, inst: &Inst) -> Option<&'static str> {
     let machine = function.machine;
     let mut classes = inst.variants().iter().map(|variant| variant.class).chain([inst.class]);
-    let mut constraints = inst.variants().iter().flat_map(|variant| &variant.operands);
-    let is_sound = |operand: &Operand| {
-        let within =
-            function.values.get(operand.part.value).is_some_and(|value| operand.part.range().end <= value.lanes);
-        let class_exists = operand.class.is_none_or(|class| class.index() < machine.registers.classes.len());
-        within && operand.part.lanes > 0 && class_exists
+    let of_variants = inst.variants().iter().flat_map(|variant| variant.operands.iter().copied());
+    let mut constraints = inst.operands.iter().map(|operand| (operand.port, operand.class)).chain(of_variants);
+    let is_known = |(port, class): (PortId, Option<RegClassId>)| {
+        port.index() < machine.ports.len() && class.is_none_or(|class| class.index() < machine.registers.classes.len())
     };
-    let exists = |position: u8| usize::from(position) < inst.operands.len();
+    let is_sound = |Operand { part, .. }: &Operand| {
+        part.lanes > 0 && function.values.get(part.value).is_some_and(|value| part.range().end <= value.lanes)
+    };
+    let role = |position: u8| inst.operands.get(usize::from(position)).map(|operand| operand.role);
     let condition = if let Flow::Branch { condition, .. } = &inst.flow { condition.as_ref() } else { None };
     let address = inst.memory.as_ref().and_then(|access| access.address.as_ref());
     let mut formulas = inst.results.iter().map(|(_, formula)| formula).chain(address).chain(condition);
-    let reads = |position: u8| exists(position) && inst.operands[usize::from(position)].role.needs_value();
-    let writes = |position: u8| exists(position) && inst.operands[usize::from(position)].role.writes();
-    let step_is_sound = |node: Node<()>| (!matches!(node, Node::Operand(position) if !reads(position))).then_some(());
+    let step_is_sound = |node: Node<()>| match node {
+        Node::Operand(position) => role(position)?.needs_value().then_some(()),
+        _ => Some(()),
+    };
     let guards = inst.operands.iter().filter(|operand| operand.role == Role::Guard).count();
 
     if !classes.all(|class| class.index() < machine.classes.len()) {
         Some("its class belongs to another machine")
     } else if inst.variants.is_some() && usize::from(inst.variant) >= inst.variants().len() {
         Some("the variant that it follows does not exist")
-    } else if constraints.any(|&(_, class)| class.is_some_and(|class| class.index() >= machine.registers.classes.len()))
-    {
-        Some("a variant's register class belongs to another machine")
-    } else if block.pipelined.is_none() && inst.flow == Flow::LoopEnd {
-        Some("it ends a loop in the buffer, and only pipelining makes those")
+    } else if !constraints.all(is_known) {
+        Some("an operand's name or register class belongs to another machine")
     } else if inst.operands.len() > usize::from(u8::MAX) || !inst.operands.iter().all(is_sound) {
         Some("an operand is not a value of this function")
     } else if !formulas.all(|formula| formula.fold(step_is_sound).is_some()) {
         Some("a formula mentions an operand that it does not read")
-    } else if !inst.results.iter().all(|&(position, _)| writes(position)) {
+    } else if !inst.results.iter().all(|&(position, _)| role(position).is_some_and(Role::writes)) {
         Some("it computes an operand that it does not write")
     } else if inst.guard.is_some_and(|guard| guard.test == Test::NonZero && guards != 1) {
         Some("its guard does not have exactly one predicate")
+    } else {
+        None
+    }
+}
+
+/// How `inst`, at `position` in `block`, contradicts itself or its place, in a function that is yet to be scheduled.
+fn contradiction(block: &Block, position: usize, inst: &Inst) -> Option<&'static str> {
+    if block.pipelined.is_none() && inst.flow == Flow::LoopEnd {
+        Some("it ends a loop in the buffer, and only pipelining makes those")
     } else if inst.is_terminator() && position + 1 != block.insts.len() {
         Some("it branches or returns before the end of its block")
     } else {
