@@ -5,7 +5,7 @@ use std::ops::Range;
 use rustc_hash::FxHashMap;
 
 use crate::expression::{Parsed, Syntax};
-use crate::{Message, limits};
+use crate::{Message, Settings, Severity, limits, text};
 
 pub(crate) const EXPRESSIONS: Syntax = Syntax {
     levels: &[
@@ -64,7 +64,7 @@ pub(crate) fn without_comments(source: &str, marks: Marks<'_>) -> Result<String,
     let first = |mark: Option<&str>| mark.and_then(|mark| mark.chars().next()).unwrap_or('/');
     let specials = [first(Some(marks.comment)), first(marks.separator), '/', '#', '"', '\''];
     while let Some(special) = rest.find(specials) {
-        code.push_str(&rest[..special]);
+        push_code(&mut code, &rest[..special], source)?;
         rest = &rest[special..];
         let line = || rest.find('\n').unwrap_or(rest.len());
         let starts_line = || code.trim_end_matches([' ', '\t']).chars().next_back().is_none_or(|last| last == '\n');
@@ -93,7 +93,34 @@ pub(crate) fn without_comments(source: &str, marks: Marks<'_>) -> Result<String,
         }
         rest = &rest[length..];
     }
-    Ok(code + rest)
+    push_code(&mut code, rest, source)?;
+    Ok(code)
+}
+
+/// Adds `piece`, the next part of `source`, to `code`, unless it holds what only comments and strings may.
+fn push_code(code: &mut String, piece: &str, source: &str) -> Result<(), Message> {
+    if piece.contains('\0') || !piece.is_ascii() {
+        for (offset, line) in piece.split('\n').enumerate() {
+            if let Some(message) = text::stray_character(line) {
+                return Err(message.at(source[..code.len()].matches('\n').count() + offset + 1));
+            }
+        }
+    }
+    code.push_str(piece);
+    Ok(())
+}
+
+/// A note for each option that has no effect on GNU assembly, whatever the target.
+pub(crate) fn idle_options(settings: &Settings) -> impl Iterator<Item = Message> {
+    let options = [
+        (settings.defines.is_empty(), "`-D` has no effect on GNU assembly: its conditionals are left to the assembler"),
+        (
+            settings.include_folders.is_empty(),
+            "`-I` has no effect on GNU assembly: `.include` is left to the assembler",
+        ),
+    ];
+    let notes = options.map(|(is_absent, text)| (!is_absent).then(|| Message::new(Severity::Note, text)));
+    notes.into_iter().flatten()
 }
 
 /// The length of the string at the start of `text`. One that is not closed ends with its line.

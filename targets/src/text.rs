@@ -3,6 +3,8 @@
 //! Assemblers read bytes, and comments come in any encoding. So each byte becomes the character of the same number,
 //! and goes back the same way.
 
+use pipewright_mdl::Blank;
+
 use crate::limits::{self, MAX_BYTES};
 use crate::{Message, Severity};
 
@@ -19,7 +21,9 @@ pub(crate) fn decode(source: &[u8]) -> Result<String, Message> {
     if source.starts_with(b"\xff\xfe") || source.starts_with(b"\xfe\xff") {
         return refuse("the file is in UTF-16, which assemblers do not read", "save it as UTF-8");
     }
-    if source.contains(&0) {
+    // A comment or a string may hold a NUL, and each starts with a sign. The readers refuse one anywhere else.
+    let is_wide = source.len() >= 4 && matches!(source[..4], [0, _, 0, _] | [_, 0, _, 0]);
+    if is_wide || source.iter().take_while(|byte| !byte.is_ascii_punctuation()).any(|&byte| byte == 0) {
         return refuse("the file holds NUL bytes, so it is binary or UTF-16", "give assembly source, saved as UTF-8");
     }
     if source.trim_ascii().is_empty() {
@@ -37,6 +41,32 @@ pub(crate) fn decode(source: &[u8]) -> Result<String, Message> {
         text.push('\n');
     }
     Ok(text)
+}
+
+/// The error for `code`, which has no comment or string, if it holds a NUL or a character that only looks blank.
+///
+/// An assembler takes the latter for a part of a word, and then complains of that word.
+pub(crate) fn stray_character(code: &str) -> Option<Message> {
+    if code.contains('\0') {
+        let message = Message::new(Severity::Error, "this line holds a NUL byte, so the file is binary or damaged");
+        return Some(message.with_help("give assembly source, saved as UTF-8"));
+    }
+    if code.is_ascii() {
+        return None;
+    }
+    // A byte that is no part of a UTF-8 sequence is taken for Latin-1.
+    let bytes = encode(code);
+    let chunks = bytes.utf8_chunks();
+    let mut characters =
+        chunks.flat_map(|chunk| chunk.valid().chars().chain(chunk.invalid().iter().map(|&byte| char::from(byte))));
+    let (character, blank) = characters.find_map(|character| Some((character, Blank::of(character)?)))?;
+    let (what, help) = match blank {
+        Blank::Space if character == '\u{a0}' => ("a no-break space", "replace each with a plain space"),
+        Blank::Space => ("a non-ASCII space", "replace each with a plain space"),
+        Blank::ZeroWidth => ("an invisible non-ASCII character", "delete it, or type the line again"),
+    };
+    let text = format!("this line holds {what} (U+{:04X}), which assemblers do not read", u32::from(character));
+    Some(Message::new(Severity::Error, text).with_help(help))
 }
 
 /// The bytes of text that came from [`decode`]. Whatever a writer adds to it must be ASCII.

@@ -12,6 +12,7 @@ mod c6x_options;
 mod gcc_ports;
 mod generic;
 mod generic_riscv;
+mod generic_safety;
 mod generic_timed;
 mod loops;
 mod machine_macro;

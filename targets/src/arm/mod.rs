@@ -73,6 +73,7 @@ pub(crate) fn schedule(machine: &Machine, text: &str, settings: &Settings) -> Re
         let text = "`--pipeline` has no effect on ARM assembly: its loops are not unrolled or software-pipelined";
         messages.push(Message::new(Severity::Note, text));
     }
+    messages.extend(crate::gnu::idle_options(settings));
     if source.routines.is_empty() {
         messages.push(Message::new(Severity::Warning, "the file has no instructions to schedule"));
     }

@@ -103,6 +103,10 @@ fn complaint(machine: &Machine, source: &Source<'_>, item: &Item<'_>, count: usi
         Some(&[form, ..]) => {
             let help = match item.operands.contains(';') {
                 true => "say what `;` is, with `assembly comment \";\";` or `assembly separator \";\";`".to_owned(),
+                false if machine.registers.names.iter().any(|entry| entry.is_exclusive) => format!(
+                    "add a template to `insn {}`; an operand takes only the names of its own class, and their aliases",
+                    machine[form].name
+                ),
                 false => format!("add a template to `insn {}`, or widen one of its operands", machine[form].name),
             };
             (format!("no form of `{name}` takes the operands `{}`", item.operands), help)

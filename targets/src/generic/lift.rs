@@ -11,10 +11,10 @@ use pipewright::code::{
 };
 use pipewright_mdl::{Argument, Control, Machine, RegClassId, RegSet, Register, Statement};
 
-use super::File;
 use super::routine::Routine;
 use super::source::{ItemId, Kind};
-use crate::instruction;
+use super::{File, probes};
+use crate::{Memory, instruction};
 
 pub(super) struct Lifted<'m> {
     /// An empty block, then one for each stretch, then an empty one that stands for all code elsewhere.
@@ -34,7 +34,7 @@ pub(super) fn lift<'m>(file: &File<'m>, routine: &Routine<'_>) -> Lifted<'m> {
         routine,
         function,
         values: BTreeMap::new(),
-        guarding: registers.reserved | named("sp"),
+        guarding: file.reserved | named("sp"),
         counter: named("pc"),
     };
     let mut items = IndexVec::new();
@@ -50,6 +50,8 @@ pub(super) fn lift<'m>(file: &File<'m>, routine: &Routine<'_>) -> Lifted<'m> {
     function.workload = Workload::Program;
     function.block();
     function.outputs.extend(values.into_values());
+    // If no register is called `sp`, the stack pointer is one of those reserved.
+    probes::keep_in_order(&mut function, Some(named("sp")).filter(|sp| !sp.is_empty()).unwrap_or(file.reserved));
     let stray = stray(file, routine, &function);
     reach_every_block(&mut function);
     function.blocks.indices().for_each(|block| mark_dead_writes(&mut function, block));
@@ -101,7 +103,8 @@ impl Lifter<'_, '_> {
         if inst.as_copy().is_some() {
             inst.results.iter_mut().for_each(|(_, formula)| *formula = formula.clone().plus(0));
         }
-        if let Some(access) = inst.memory.as_mut().filter(|_| form.has_tag("volatile")) {
+        let is_ordered = file.memory == Memory::Ordered || form.has_tag("volatile");
+        if let Some(access) = inst.memory.as_mut().filter(|_| is_ordered) {
             access.space = Space::Volatile;
         }
         if matches!(form.control, Control::Branch { .. }) {
@@ -203,7 +206,7 @@ fn mark_dead_writes(function: &mut Function<'_>, block: BlockId) {
     function[block].insts = insts;
 }
 
-fn units(function: &Function<'_>, operand: &Operand) -> RegSet {
+pub(super) fn units(function: &Function<'_>, operand: &Operand) -> RegSet {
     function.register(operand.part).into_iter().flat_map(Register::units).collect()
 }
 

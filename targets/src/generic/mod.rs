@@ -9,13 +9,14 @@
 
 mod decode;
 mod lift;
+mod probes;
 mod references;
 mod routine;
 mod source;
 mod style;
 mod write;
 
-use pipewright::{Machine, Pipeline};
+use pipewright::{Machine, Pipeline, RegSet};
 
 use self::decode::Decoded;
 use self::references::References;
@@ -24,7 +25,7 @@ use self::source::{Kind, Source};
 use self::style::Style;
 use crate::dialect::in_parallel;
 use crate::report::{Report, Subject};
-use crate::{Message, Output, Settings, Severity, gnu};
+use crate::{Memory, Message, Output, Settings, Severity, gnu};
 
 /// What every phase knows about the file.
 struct File<'f> {
@@ -33,6 +34,9 @@ struct File<'f> {
     source: &'f Source<'f>,
     decoded: &'f Decoded,
     references: &'f References,
+    /// The registers that the description or the settings reserve.
+    reserved: RegSet,
+    memory: Memory,
 }
 
 /// Schedules a file, given as [`crate::text::decode`] returns it.
@@ -45,7 +49,8 @@ pub(crate) fn schedule(machine: &Machine, text: &str, settings: &Settings) -> Re
     let decoded = &Decoded::of(machine, source);
     let mut messages = decoded.complaints(machine, style, source)?;
     let references = &References::of(machine, style, source, decoded);
-    let file = File { machine, style, source, decoded, references };
+    let reserved = machine.registers.reserved | settings.reserved_units(machine).map_err(alone)?;
+    let file = File { machine, style, source, decoded, references, reserved, memory: settings.memory };
 
     let outcomes = in_parallel(&Routine::all(&file), settings, |routine| {
         let mut messages = Vec::new();
@@ -63,7 +68,7 @@ pub(crate) fn schedule(machine: &Machine, text: &str, settings: &Settings) -> Re
         messages.extend(said);
     }
 
-    messages.extend(idle_options(settings));
+    messages.extend(idle_options(settings).chain(gnu::idle_options(settings)));
     messages.sort_by_key(|message| message.line);
     if messages.iter().any(|message| message.severity == Severity::Error) {
         return Err(messages);
@@ -123,7 +128,7 @@ fn schedule_routine(
     Ok((writer.write(routine), Some(report).filter(|report| !report.regions.is_empty())))
 }
 
-/// A note for each option that this dialect cannot follow.
+/// A note for each option that this dialect cannot follow. `--secrets` always holds, since instructions only move.
 fn idle_options(settings: &Settings) -> impl Iterator<Item = Message> {
     let is_pipelined = matches!(settings.options.pipeline, Pipeline::Backtrack | Pipeline::Iterative);
     let options = [

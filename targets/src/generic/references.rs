@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use index_vec::{IndexVec, index_vec};
-use pipewright_mdl::Machine;
+use pipewright_mdl::{Control, Machine};
 
 use super::decode::{Decoded, relocated};
 use super::source::{Item, ItemId, Kind, Source};
@@ -44,6 +44,9 @@ impl References {
         let (is_used, is_pinned) = (is_used.collect(), beside_directives(source, decoded));
         let mut references = Self { is_used, is_pinned, troubles: BTreeMap::new(), unseen };
         let code = code_after(source);
+        for first in named_out_of_sight(machine, source, decoded).filter_map(|label| code[label]) {
+            references.is_pinned[first] = true;
+        }
 
         for (id, item) in source.items.iter_enumerated().filter(|(_, item)| can_refer(item)) {
             let mut counts = |at: ItemId, reason| {
@@ -86,6 +89,24 @@ fn can_refer(item: &Item<'_>) -> bool {
     !item.is_debug
         && item.kind != Kind::Location
         && !DECLARATIONS.iter().any(|name| item.name.eq_ignore_ascii_case(name))
+}
+
+/// The labels that a table of fix-ups may name without this file's text showing it.
+///
+/// A macro that writes data may name any label. Another file may name a global one; where control falls into that, it
+/// marks a place within a function, and is no entry.
+fn named_out_of_sight(machine: &Machine, source: &Source<'_>, decoded: &Decoded) -> impl Iterator<Item = ItemId> {
+    let mut falls_in = false;
+    source.items.iter_enumerated().filter_map(move |(id, item)| {
+        if item.kind == Kind::Instruction {
+            let control = decoded.statements(id).first().map(|statement| &machine[statement.form].control);
+            falls_in = !matches!(control, Some(Control::Branch { .. }));
+        } else if item.kind == Kind::Break || item.name.eq_ignore_ascii_case(".size") {
+            falls_in = false;
+        }
+        let is_named = source.has_macro_with_addresses || falls_in && source.entries.contains(item.name);
+        (item.kind == Kind::Label && is_named).then_some(id)
+    })
 }
 
 /// Whether the linker completes `item`, so that a label on it can be there for the other half of the address.

@@ -28,6 +28,8 @@ pub(super) struct Source<'s> {
     pub symbols: Symbols<'s>,
     /// In lower case.
     pub macros: FxHashSet<String>,
+    /// Whether some macro writes data that depends on its arguments, or on the numeric labels round its call.
+    pub has_macro_with_addresses: bool,
     /// The first `.include` or preprocessor line, after which any word may mean anything.
     pub unseen: Option<ItemId>,
 }
@@ -180,7 +182,12 @@ impl<'s> Scanner<'_, 's> {
             ".loc" => return Kind::Location,
             ".insn" | ".inst" => return Kind::Instruction,
             _ if name.starts_with(".cfi_") => return Kind::Unwind,
-            _ if gnu::is_data(name) || name == ".comm" => return Kind::Break,
+            _ if gnu::is_data(name) || name == ".comm" => {
+                let is_numeric = |(name, _): (&str, i64)| gnu::numeric_reference(name).is_some();
+                self.source.has_macro_with_addresses |=
+                    self.open_macros > 0 && (item.operands.contains('\\') || mentions(item.operands).any(is_numeric));
+                return Kind::Break;
+            }
             _ if SECTIONS.contains(&name) => {
                 self.is_debug = first.starts_with(".debug");
                 return Kind::Break;

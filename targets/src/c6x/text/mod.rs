@@ -164,6 +164,10 @@ impl Expander<'_> {
         if self.conditional(&keyword, &written, open)? || open.last().is_some_and(|last| !last.is_active) {
             return Ok(Stop::Finished);
         }
+        let code: String = line::unquoted(line::split_comment(&raw.text).0).map(|(_, character)| character).collect();
+        if let Some(message) = crate::text::stray_character(&code) {
+            return Err(message);
+        }
         match &*keyword {
             ".macro" => {
                 let parameters = written.list().into_iter().map(str::to_owned).collect();
