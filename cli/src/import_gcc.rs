@@ -30,6 +30,7 @@ pub fn run(args: &Args) -> Result<(), Failure> {
         let rows: Vec<_> = automata.iter().map(|size| json!({ "name": size.name, "states": size.states })).collect();
         return files::print(format!("{:#}\n", json!({ "automata": rows })));
     }
+    files::protect(args.output.as_deref(), port.files(), "a file of the port")?;
     let translation = port.translate();
     files::write(args.output.as_deref(), translation.text.as_bytes())?;
     warn_of_omissions(&translation);

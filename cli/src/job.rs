@@ -92,9 +92,13 @@ pub struct Done {
 }
 
 impl Job {
-    /// Schedules the input, and prints every message about it.
-    pub fn run(&self, explain: bool) -> Result<Done, Failure> {
-        let machine = target::machine(&self.target)?;
+    /// Schedules the input, and prints every message about it. `destination` is where the caller will write.
+    pub fn run(&self, explain: bool, destination: Option<&Path>) -> Result<Done, Failure> {
+        let (machine, description) = target::machine(&self.target)?;
+        files::protect(destination, &description, "the target's description")?;
+        if explain {
+            files::protect(destination, std::slice::from_ref(&self.input), "the input")?;
+        }
         let source = files::read(&self.input)?;
         let bar = progress_bar();
         let outcome = pipewright_targets::schedule(&machine, &source, &self.settings(explain, bar.clone()));

@@ -27,7 +27,7 @@ Examples:
   pipewright schedule --target my-core.mdl --pressure model kernel.s";
 
 pub fn run(args: &Args) -> Result<(), Failure> {
-    let output = args.job.run(false)?.output;
+    let output = args.job.run(false, args.output.as_deref())?.output;
     files::write(args.output.as_deref(), &output.text)?;
     output.functions.iter().filter(|_| !args.quiet).for_each(say);
     Ok(())

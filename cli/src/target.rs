@@ -1,7 +1,7 @@
 //! What `TARGET` means on the command line, and `pipewright targets`.
 
 use std::borrow::Cow;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use pipewright::Machine;
 use pipewright_mdl::compile::{self, Compilation};
@@ -25,12 +25,14 @@ pub fn description(target: &str) -> Result<Compilation, Failure> {
     Err(Failure::Usage(format!("unknown target `{target}`\n  help: give one of {names}, or the path of an .mdl file")))
 }
 
-/// The one machine that `target` names.
-pub fn machine(target: &str) -> Result<Cow<'static, Machine>, Failure> {
+/// The one machine that `target` names, and the files that describe it.
+pub fn machine(target: &str) -> Result<(Cow<'static, Machine>, Vec<PathBuf>), Failure> {
     if let Some(machine) = pipewright_targets::named(target) {
-        return Ok(Cow::Borrowed(machine));
+        return Ok((Cow::Borrowed(machine), Vec::new()));
     }
-    description(target)?.into_machine().map(Cow::Owned).map_err(|error| {
+    let compilation = description(target)?;
+    let files = compilation.files.clone();
+    compilation.into_machine().map(|machine| (Cow::Owned(machine), files)).map_err(|error| {
         say(error);
         Failure::Reported
     })

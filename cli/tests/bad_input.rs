@@ -1,12 +1,10 @@
 //! Files as people save them, and files that are not what they should be, for each of the command's readers.
 
-mod common;
-
 use std::fs;
 use std::path::Path;
 use std::process::{Command, Output, Stdio};
 
-use common::pipewright;
+use crate::common::pipewright;
 
 /// A kind of file: a good one, and the arguments that read it.
 struct Reader {
@@ -45,6 +43,17 @@ sum:    mov     r2, #0
 ",
 };
 
+const GENERIC: Reader = Reader {
+    args: &["schedule", "--target", concat!(env!("CARGO_MANIFEST_DIR"), "/../targets/examples/rv32im.mdl")],
+    good: "\
+        .globl  sum             # NOTE
+sum:    li      a2, 0
+        lw      a3, 0(a0)       # NOTE
+        add     a0, a2, a3
+        ret
+",
+};
+
 const DESCRIPTION: Reader = Reader {
     args: &["check"],
     good: "\
@@ -66,7 +75,7 @@ const PORT: Reader = Reader {
 ",
 };
 
-const READERS: [Reader; 4] = [LINEAR, ARM, DESCRIPTION, PORT];
+const READERS: [Reader; 5] = [LINEAR, ARM, GENERIC, DESCRIPTION, PORT];
 
 impl Reader {
     fn command(&self, folder: &Path, bytes: impl AsRef<[u8]>) -> Command {
@@ -126,6 +135,36 @@ fn odd_bytes_in_a_comment_survive_and_change_nothing() {
         expected.iter_mut().flatten().filter(|word| *word == b"NOTE").for_each(|word| *word = ODD.to_vec());
         assert_eq!(reader.result(odd), expected, "{:?}", reader.args);
     }
+}
+
+#[test]
+fn a_nul_may_stand_in_a_comment_and_nowhere_else() {
+    for reader in [LINEAR, ARM, GENERIC, DESCRIPTION] {
+        let mut result = reader.result(reader.good.replace("NOTE", "NOTE\0"));
+        result.iter_mut().flatten().for_each(|word| word.retain(|&byte| byte != 0));
+        assert_eq!(result, reader.result(reader.good), "{:?}", reader.args);
+        reader.refuses(reader.good.replacen("\n        ", "\n    \0   ", 1), "binary");
+    }
+    ARM.result(format!("/*\n\0\n*/\n{}", ARM.good));
+}
+
+#[test]
+fn a_character_that_only_looks_blank_is_named_in_assembly_and_harmless_in_a_description() {
+    for blank in ['\u{a0}', '\u{2003}', '\u{202f}', '\u{3000}', '\u{200b}', '\u{feff}'] {
+        for reader in [LINEAR, ARM, GENERIC] {
+            let pasted =
+                reader.good.replacen(", a", &format!(",{blank}a"), 1).replacen(", 1", &format!(",{blank}1"), 1);
+            let pasted = pasted.replacen(", #0", &format!(",{blank}#0"), 1);
+            reader.refuses(&pasted, &format!("U+{:04X}", u32::from(blank)));
+            reader
+                .refuses(&pasted, &format!(":{}:", pasted.lines().position(|line| line.contains(blank)).unwrap() + 1));
+        }
+        let pasted = DESCRIPTION.good.replace(' ', &format!(" {blank}"));
+        assert_eq!(DESCRIPTION.result(pasted), DESCRIPTION.result(DESCRIPTION.good));
+    }
+    ARM.refuses([b"\xa0", ARM.good.as_bytes()].concat(), "no-break space");
+    // In UTF-8 the second byte of this letter is that of a no-break space in Latin-1.
+    ARM.result(format!("{}voil\u{e0}: .ascii \"\u{a0}\"\n", ARM.good));
 }
 
 #[test]

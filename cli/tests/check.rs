@@ -1,8 +1,6 @@
 //! `pipewright check` and `pipewright import-gcc`, as a user runs them.
 
-mod common;
-
-use common::pipewright;
+use crate::common::pipewright;
 use serde_json::{Value, json};
 
 fn first_cpu(target: &str, input: &str) -> Value {

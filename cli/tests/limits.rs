@@ -2,9 +2,7 @@
 //!
 //! The limits of descriptions and of GCC ports are tested beside their readers.
 
-mod common;
-
-use common::pipewright;
+use crate::common::pipewright;
 
 #[track_caller]
 fn refuses(target: &str, input: &str, message: &str) {

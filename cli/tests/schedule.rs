@@ -1,8 +1,6 @@
 //! `pipewright schedule`, `explain` and `targets`, as a user runs them.
 
-mod common;
-
-use common::pipewright;
+use crate::common::pipewright;
 use serde_json::{Value, json};
 
 const DOT_PRODUCT: &str = "\

@@ -33,12 +33,9 @@ Examples:
   pipewright explain --target cortex-a8 filter.s --html filter.html";
 
 pub fn run(args: &Args) -> Result<(), Failure> {
-    let done = args.job.run(true)?;
+    let done = args.job.run(true, args.html.as_deref())?;
     let (file, functions) = (args.job.name().display().to_string(), &done.output.functions);
     if let Some(path) = &args.html {
-        if files::is_same(path, args.job.name()) {
-            return Err(Failure::Usage(format!("`--html {file}` would overwrite the input; give another name")));
-        }
         let source = String::from_utf8_lossy(&done.source);
         files::write(Some(path), page::page(&file, &done.machine, &source, functions).into_string().as_bytes())?;
         if files::is_standard(path) {

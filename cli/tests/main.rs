@@ -1,0 +1,9 @@
+//! The command, as a user runs it. These tests are one program, so that they are linked once.
+
+mod bad_input;
+mod check;
+mod common;
+mod limits;
+#[cfg(unix)]
+mod output;
+mod schedule;
