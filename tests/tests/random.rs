@@ -1,32 +1,49 @@
 //! Random functions on random machines, in every mode: each must be scheduled, and the checker must refuse nothing.
 
+use std::fs;
 use std::ops::Range;
+use std::path::Path;
 
-use pipewright::{Options, Pipeline, Pressure};
-use pipewright_tests::random::{self, Shape};
+use pipewright::code::Function;
+use pipewright::{Machine, Options, Pipeline, Pressure};
+use pipewright_tests::corpus;
+use pipewright_tests::random::{self, Shape, saved};
 
 const PRESSURES: [Pressure; 4] = [Pressure::Best, Pressure::None, Pressure::Weighted, Pressure::Model];
 const PIPELINES: [Pipeline; 4] = [Pipeline::Best, Pipeline::Backtrack, Pipeline::Iterative, Pipeline::Off];
 
-/// Schedules the case of `seed` in four modes, which pair the algorithms differently from seed to seed.
+fn compile(description: &str) -> Machine {
+    pipewright_mdl::compile::text("random.mdl", description).into_machine().unwrap()
+}
+
+/// Schedules the case of `seed`. If `RANDOM_SAVE` names a folder, the case is written there first.
 fn try_case(shape: Shape, seed: u64) -> Result<(), String> {
     let description = random::description(seed);
-    let machine = pipewright_mdl::compile::text("random.mdl", &description).into_machine();
-    let machine = machine.map_err(|error| error.to_string())?;
+    let machine = compile(&description);
     let size = fastrand::Rng::with_seed(!seed).usize(1..if shape == Shape::Loop { 16 } else { 60 });
     let function = random::function(&machine, shape, size, seed);
+    if let Some(folder) = std::env::var_os("RANDOM_SAVE") {
+        let path = Path::new(&folder).join(format!("{shape:?}-{seed}").to_lowercase());
+        fs::write(path.with_extension("mdl"), &description).unwrap();
+        fs::write(path.with_extension("jsonl"), saved::write(&function, seed)).unwrap();
+    }
+    try_function(&function, seed).map_err(|fault| format!("{fault}{description}{function}"))
+}
+
+/// Schedules `function` four times, with options that are paired differently from `mode` to `mode`.
+fn try_function(function: &Function<'_>, mode: u64) -> Result<(), String> {
     for (index, pressure) in PRESSURES.into_iter().enumerate() {
         let mut options = Options::default();
-        (options.pressure, options.pipeline) = (pressure, PIPELINES[(index + seed as usize) % 4]);
-        (options.interruptible, options.effort) = (seed.is_multiple_of(3), u16::from(seed.is_multiple_of(5)));
-        let outcome = std::panic::catch_unwind(|| pipewright::schedule(&function, &options));
+        (options.pressure, options.pipeline) = (pressure, PIPELINES[(index + mode as usize) % 4]);
+        (options.interruptible, options.effort) = (mode.is_multiple_of(3), u16::from(mode.is_multiple_of(5)));
+        let outcome = std::panic::catch_unwind(|| pipewright::schedule(function, &options));
         let fault = match outcome {
             Ok(Ok(schedule)) => schedule.refused.first().map(ToString::to_string),
             Ok(Err(error)) => Some(error.to_string()),
             Err(_) => Some("it panicked".into()),
         };
         if let Some(fault) = fault {
-            return Err(format!("{fault}\n{options:?}\n{description}{function}"));
+            return Err(format!("{fault}\n{options:?}\n"));
         }
     }
     Ok(())
@@ -66,21 +83,21 @@ fn nests() {
 }
 
 #[test]
-fn a_late_read_sees_a_result_that_lands_after_the_loop_has_started() {
-    [32, 36, 351].into_iter().for_each(|seed| try_case(Shape::Loop, seed).unwrap());
+fn a_case_is_saved_whole() {
+    for seed in 0..12 {
+        let machine = compile(&random::description(seed));
+        let function = random::function(&machine, Shape::Nest, 40, seed);
+        let (copy, mode) = saved::read(&machine, &saved::write(&function, seed));
+        assert!(mode == seed && format!("{copy:?}") == format!("{function:?}"), "seed {seed}");
+    }
 }
 
+/// The README beside them says what each once showed.
 #[test]
-fn an_interrupted_loop_buffer_frees_its_units_before_it_starts_again() {
-    [144, 262].into_iter().for_each(|seed| try_case(Shape::Loop, seed).unwrap());
-}
-
-#[test]
-fn a_loop_that_only_counts_and_copies_stays_plain() {
-    [(Shape::Loop, 193), (Shape::Nest, 277)].into_iter().for_each(|(shape, seed)| try_case(shape, seed).unwrap());
-}
-
-#[test]
-fn a_copy_stays_if_it_keeps_an_input_apart_from_an_early_result() {
-    try_case(Shape::Loop, 1305).unwrap();
+fn cases_that_once_failed() {
+    for path in corpus::files("random", "jsonl") {
+        let machine = compile(&fs::read_to_string(path.with_extension("mdl")).unwrap());
+        let (function, mode) = saved::read(&machine, &fs::read_to_string(&path).unwrap());
+        try_function(&function, mode).unwrap_or_else(|fault| panic!("{}: {fault}{function}", path.display()));
+    }
 }

@@ -2,6 +2,7 @@
 
 mod function;
 mod machine;
+pub mod saved;
 
 pub use function::{Shape, function};
 pub use machine::description;
