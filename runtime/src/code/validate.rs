@@ -70,7 +70,8 @@ fn wrong_index(function: &Function<'_>, inst: &Inst) -> Option<&'static str> {
     let of_variants = inst.variants().iter().flat_map(|variant| variant.operands.iter().copied());
     let mut constraints = inst.operands.iter().map(|operand| (operand.port, operand.class)).chain(of_variants);
     let is_known = |(port, class): (PortId, Option<RegClassId>)| {
-        port.index() < machine.ports.len() && class.is_none_or(|class| class.index() < machine.registers.classes.len())
+        (port.index() < machine.ports.len() || port == PortId::UNKNOWN)
+            && class.is_none_or(|class| class.index() < machine.registers.classes.len())
     };
     let is_sound = |Operand { part, .. }: &Operand| {
         part.lanes > 0 && function.values.get(part.value).is_some_and(|value| part.range().end <= value.lanes)

@@ -30,7 +30,7 @@ pub fn write(function: &Function<'_>, mode: u64) -> String {
 
 fn write_inst(machine: &Machine, inst: &Inst) -> Json {
     let constraint = |port: PortId, class: Option<RegClassId>| {
-        json!([machine.ports[port.index()], class.map(|class| &machine[class].name)])
+        json!([machine.ports.get(port.index()).map_or("", |name| name), class.map(|class| &machine[class].name)])
     };
     let operand = |&Operand { part, role, port, class, is_early, .. }: &Operand| {
         json!([format!("{role:?}"), part.value.index(), part.lane, part.lanes, constraint(port, class), is_early])
