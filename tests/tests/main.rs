@@ -9,6 +9,7 @@ mod c6x;
 mod c6x_field;
 mod c6x_generated;
 mod c6x_options;
+mod cost;
 mod gcc_ports;
 mod generic;
 mod generic_riscv;

@@ -15,11 +15,12 @@ pub fn title(region: &Region) -> String {
 pub fn rows(region: &Region) -> Vec<(&'static str, String)> {
     let mut rows = vec![("cycles", cycles(region))];
     if let Some(bounds) = &region.bounds {
-        let mark = |own: f64, other: f64| if own >= other { "  <- the bound" } else { "" };
+        let mark = |this: f64, other: f64| if this >= other { "  <- the bound" } else { "" };
         rows.push(("resources", resources(bounds) + mark(bounds.resource, bounds.dependence)));
         let heading = if region.is_loop { "recurrence" } else { "critical path" };
         rows.push((heading, dependences(bounds) + mark(bounds.dependence, bounds.resource)));
     }
+    rows.extend(region.assumptions.clone().map(|assumptions| ("assuming", assumptions)));
     rows.extend(under("tried", region.attempts.iter().map(attempt)));
     rows.extend(under("pipelined", region.pipelined.iter().flat_map(shape)));
     if let Some(refusal) = &region.not_pipelined {
@@ -36,9 +37,13 @@ fn under(heading: &'static str, texts: impl Iterator<Item = String>) -> impl Ite
 }
 
 fn cycles(region: &Region) -> String {
-    let unit = if region.is_loop { " an iteration" } else { "" };
+    let unit = match (region.is_loop, region.has_several_paths) {
+        (false, _) => "",
+        (true, false) => " an iteration",
+        (true, true) => " an iteration on its slowest path",
+    };
     let verdict = match &region.bounds {
-        Some(_) if region.is_optimal => ", which is optimal for these instructions".to_owned(),
+        Some(_) if region.is_optimal => ", which is optimal under the assumptions below".to_owned(),
         Some(bounds) => format!("; none can take less than {}", number(bounds.resource.max(bounds.dependence))),
         None => String::new(),
     };

@@ -14,6 +14,7 @@ mod tests;
 
 use crate::code::Function;
 use crate::cost::{InOrderSimulator, Region};
+use crate::graph::Node;
 use crate::list;
 use crate::pressure::Planner;
 use pressure_cost::PressureCost;
@@ -32,18 +33,20 @@ pub(crate) struct Effort {
 /// Improves the order of `function` before allocation, charging for pressure as `weight` says.
 pub(crate) fn improve_order(function: &mut Function<'_>, weight: SpillWeight, effort: Effort) {
     let planner = Planner::of_valid(function);
-    let search = |(region, steps): (Region, u64)| {
+    let mut orders = Vec::new();
+    for (region, steps) in budget::funded(function, effort) {
         let body = region.body(function);
         let graph = region.graph(function, &body);
         let ranges = planner.ranges(region.last(), &graph);
-        let load = PressureCost::new(&ranges, planner.limits(region.last()), region.is_loop, weight);
+        let pressure = PressureCost::new(&ranges, planner.limits(region.last()), region.is_loop, weight);
         let mut simulator = InOrderSimulator::new(function, &body, region.is_loop);
-        let order = order::anneal(&region, &graph, &mut simulator, Some(load), steps, effort.seed);
-        (region, simulator.cycles_of(&order), order)
-    };
-    let orders: Vec<_> = budget::funded(function, effort).into_iter().map(search).collect();
+        let order = order::anneal(&region, &graph, &mut simulator, Some(pressure), steps, effort.seed);
+        orders.push((region, simulator.cycles_of(&order), order));
+    }
     function.mark_ordered();
-    orders.into_iter().for_each(|(region, cycles, order)| region.arrange(function, &order, &cycles));
+    for (region, cycles, order) in orders {
+        arrange(function, &region, &order, &cycles);
+    }
 }
 
 /// Improves the schedule of `function`, which has its registers and its cycles, on a machine that takes any order.
@@ -52,8 +55,20 @@ pub(crate) fn improve_schedule(function: &mut Function<'_>, effort: Effort) -> R
         let body = region.body(function);
         let mut simulator = InOrderSimulator::new(function, &body, region.is_loop);
         let order = order::anneal(&region, &region.graph(function, &body), &mut simulator, None, steps, effort.seed);
-        region.arrange(function, &order, &simulator.cycles_of(&order));
-        region.blocks.iter().try_for_each(|&block| list::time_block(function, block))?;
+        arrange(function, &region, &order, &simulator.cycles_of(&order));
+        for &block in &region.blocks {
+            list::time_block(function, block)?;
+        }
     }
     Ok(())
+}
+
+/// Gives the instructions of `region` their `cycles`, counted anew in each block, and puts them in `order`.
+fn arrange(function: &mut Function<'_>, region: &Region, order: &[Node], cycles: &[u32]) {
+    for (block, positions) in region.parts(function) {
+        let first = cycles[positions.clone()].iter().copied().min().unwrap_or(0);
+        let order: Vec<_> = order[positions.clone()].iter().map(|&node| node - positions.start).collect();
+        let cycles: Vec<_> = cycles[positions].iter().map(|cycle| cycle - first).collect();
+        list::arrange(&mut function[block].insts, &order, &cycles);
+    }
 }

@@ -14,7 +14,7 @@ use crate::random::Random;
 const MAX_SCALE: usize = 6;
 
 /// An order that obeys a graph, with the means to change it and to change it back.
-pub(super) struct Mover<'a> {
+pub(super) struct Sequence<'a> {
     graph: &'a Graph<'a>,
     /// For each position, those that its instruction may move among.
     bounds: Vec<Range<u32>>,
@@ -28,17 +28,20 @@ pub(super) struct Mover<'a> {
     passed: Vec<Node>,
 }
 
-impl<'a> Mover<'a> {
-    /// The order of `graph`'s own instructions. Each stays within its part of `movable`, if it is in one.
+impl<'a> Sequence<'a> {
+    /// The order of `graph` as it is. Each stays within its part of `movable`, if it is in one.
     pub(super) fn new(graph: &'a Graph<'a>, movable: &[Range<usize>]) -> Self {
         let mut bounds: Vec<_> = graph.nodes().map(|node| node.raw()..node.raw() + 1).collect();
-        movable.iter().for_each(|part| bounds[part.clone()].fill(part.start as u32..part.end as u32));
+        for part in movable {
+            bounds[part.clone()].fill(part.start as u32..part.end as u32);
+        }
         let (order, tied) = (graph.nodes().collect(), index_vec![0; graph.node_count()]);
         Self { graph, bounds, order, tied, moves: 0, replaced: Vec::new(), carried: Vec::new(), passed: Vec::new() }
     }
 
     /// Makes a move, and gives the positions that changed. There may be none.
     pub(super) fn step(&mut self, random: &mut Random) -> Range<usize> {
+        // Each power of two is as likely a range for the distance. One move in four takes its dependences along.
         let from = random.below(self.order.len());
         let scale = 2 << random.below(MAX_SCALE);
         let (distance, coins) = (1 + random.below(scale), random.next());
@@ -46,13 +49,14 @@ impl<'a> Mover<'a> {
         let bounds = &self.bounds[from];
         let room = if is_up { from - bounds.start as usize } else { bounds.end as usize - 1 - from };
 
-        let reached = self.part(from, distance.min(room), is_up, carries);
+        let reached = self.partition(from, distance.min(room), is_up, carries);
         let window = if is_up { from - reached..from + 1 } else { from..from + reached + 1 };
         self.replaced.clear();
         if self.passed.is_empty() {
             return from..from;
         }
         self.replaced.extend(&self.order[window.clone()]);
+        // Both lists run away from `from`, so for a move up the window is written backwards.
         let slots = &mut self.order[window.clone()];
         let (passed, carried) = slots.split_at_mut(self.passed.len());
         passed.copy_from_slice(&self.passed);
@@ -65,7 +69,7 @@ impl<'a> Mover<'a> {
 
     /// Walks up to `distance` positions away from `from`, and parts the instructions into those that move and those
     /// that they pass, each in the order met. Gives the distance to the last that is passed.
-    fn part(&mut self, from: usize, distance: usize, is_up: bool, carries: bool) -> usize {
+    fn partition(&mut self, from: usize, distance: usize, is_up: bool, carries: bool) -> usize {
         self.moves += 1;
         self.carried.clear();
         self.passed.clear();
@@ -79,7 +83,9 @@ impl<'a> Mover<'a> {
             } else if carries || offset == 0 {
                 self.carried.push(node);
                 let edges = if is_up { self.graph.predecessors(node) } else { self.graph.successors(node) };
-                edges.iter().for_each(|edge| self.tied[edge.node] = self.moves);
+                for edge in edges {
+                    self.tied[edge.node] = self.moves;
+                }
             } else {
                 break;
             }

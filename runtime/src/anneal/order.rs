@@ -1,12 +1,13 @@
 //! Simulated annealing over the orders of one region.
 
-use super::moves::Mover;
+use super::moves::Sequence;
 use super::pressure_cost::PressureCost;
 use crate::cost::{CYCLE, Cost, InOrderSimulator, Region};
 use crate::graph::{Graph, Node};
 use crate::random::Random;
 
-/// At the start, a move that is worse by this much is kept half of the time. It falls evenly to nothing.
+/// At the start, a move that is worse by this much is kept half of the time. It falls evenly to nothing. It is
+/// less than an issue slot, so the search mostly drifts among equal orders, and gives up a cycle one time in 256.
 const HEAT: Cost = CYCLE / 8;
 
 /// The steps that a move counts for, beside the instructions that it runs again.
@@ -17,36 +18,39 @@ pub(super) fn anneal(
     region: &Region,
     graph: &Graph<'_>,
     simulator: &mut InOrderSimulator<'_>,
-    mut load: Option<PressureCost<'_>>,
+    mut pressure: Option<PressureCost<'_>>,
     steps: u64,
     seed: u64,
 ) -> Vec<Node> {
-    let (mut mover, mut random) = (Mover::new(graph, &region.movable), Random(seed));
-    let mut cost = simulator.cost() + load.as_ref().map_or(0, PressureCost::cost);
-    let mut best = (cost, mover.order.clone());
+    let (mut sequence, mut random) = (Sequence::new(graph, &region.movable), Random(seed));
+    let mut cost = simulator.cost() + pressure.as_ref().map_or(0, PressureCost::cost);
+    let mut best = (cost, sequence.order.clone());
     let (mut spent, mut saved_at) = (0, 0);
     while let Some(left) = simulator.steps().and_then(|run| steps.checked_sub(run + spent)) {
-        let window = mover.step(&mut random);
+        let window = sequence.step(&mut random);
         spent += STEPS_PER_MOVE + window.len() as u64;
         if window.is_empty() {
             continue;
         }
+        // Metropolis's rule, with the dice thrown first: this is the most that the move may cost and still be kept.
         let tolerated = cost + random.exponential(HEAT * left as Cost / steps as Cost);
-        let spills = load.as_mut().map_or(0, |load| load.attempt(&mover.order, window.clone()));
-        let attempted = spills + simulator.attempt(&mover.order, window.clone());
+        let spills = pressure.as_mut().map_or(0, |pressure| pressure.attempt(&sequence.order, window.clone()));
+        let attempted = spills + simulator.attempt(&sequence.order, window.clone());
         if attempted <= tolerated {
-            simulator.accept(&mover.order);
+            simulator.accept(&sequence.order);
             cost = attempted;
         } else {
-            mover.undo(window);
-            simulator.reject(&mover.order);
-            load.iter_mut().for_each(PressureCost::reject);
+            sequence.undo(window);
+            simulator.reject(&sequence.order);
+            if let Some(pressure) = &mut pressure {
+                pressure.reject();
+            }
         }
         // Copying a long order at each gain would take longer than finding them.
-        if cost < best.0 && spent - saved_at >= mover.order.len() as u64 / 8 {
-            best.1.copy_from_slice(&mover.order);
+        if cost < best.0 && spent - saved_at >= sequence.order.len() as u64 / 8 {
+            best.1.copy_from_slice(&sequence.order);
             (best.0, saved_at) = (cost, spent);
         }
     }
-    if cost < best.0 { mover.order } else { best.1 }
+    if cost < best.0 { sequence.order } else { best.1 }
 }

@@ -31,10 +31,12 @@ struct Excess {
     price: Cost,
     /// How many positions are above the limit by each number of lanes. The last is not zero.
     histogram: Vec<u32>,
+    /// The lanes above the limit, summed over the positions.
     area: Cost,
 }
 
 impl Excess {
+    /// Takes note that the pressure at one position has gone from `old` to `new`.
     #[inline]
     fn replace(&mut self, old: i32, new: i32) {
         if old == new {
@@ -57,6 +59,7 @@ impl Excess {
     }
 }
 
+/// The cost of the pressure along an order, kept up to date as that changes.
 pub(super) struct PressureCost<'a> {
     ranges: &'a Ranges,
     excesses: Vec<Excess>,
@@ -71,7 +74,7 @@ pub(super) struct PressureCost<'a> {
 }
 
 impl<'a> PressureCost<'a> {
-    /// The load of the instructions of `ranges` in the order that they have. What merely passes through a loop can
+    /// The cost of the instructions of `ranges` in the order that they have. What merely passes through a loop can
     /// wait in memory, at no cost to the loop.
     pub(super) fn new(ranges: &'a Ranges, limits: Counts, is_loop: bool, weight: SpillWeight) -> Self {
         let last_reader = |range| ranges.readers(range).last().map_or(0, |reader| reader.raw());
@@ -82,11 +85,14 @@ impl<'a> PressureCost<'a> {
             pressures.push(dying.fold(pressures[node.index()] + born, |sum, &range| sum + -ranges.weight(range)));
         }
         let excess = |set: usize| {
+            // Pressure counts lanes, but one spill frees a whole value, so prices go by the usual width of the set's values.
             let widths = ranges.born.iter().map(|born| born.0[set]).filter(|&lanes| lanes > 0);
             let width = (widths.clone().sum::<i32>() as usize).div_ceil(widths.count().max(1)).clamp(1, 4) as i32;
             let (limit, price) = (limits.0[set] - weight.spare * width, weight.spill / Cost::from(width));
             let mut excess = Excess { limit, price, histogram: Vec::new(), area: 0 };
-            pressures.iter().for_each(|pressure| excess.replace(limit, pressure.0[set]));
+            for pressure in &pressures {
+                excess.replace(limit, pressure.0[set]);
+            }
             excess
         };
         let excesses = (0..ranges.sets).map(excess).collect();
@@ -125,13 +131,17 @@ impl<'a> PressureCost<'a> {
         while let Some((position, pressure)) = self.old_pressures.pop() {
             self.set(position, pressure);
         }
-        self.old_ends.drain(..).for_each(|(range, end)| self.ends[range].0 = end);
+        for (range, end) in self.old_ends.drain(..) {
+            self.ends[range].0 = end;
+        }
     }
 
     #[inline]
     fn set(&mut self, position: usize, pressure: Counts) -> Counts {
         let old = std::mem::replace(&mut self.pressures[position], pressure);
-        self.excesses.iter_mut().enumerate().for_each(|(set, excess)| excess.replace(old.0[set], pressure.0[set]));
+        for (set, excess) in self.excesses.iter_mut().enumerate() {
+            excess.replace(old.0[set], pressure.0[set]);
+        }
         old
     }
 }

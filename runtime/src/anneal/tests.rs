@@ -1,10 +1,9 @@
-use super::moves::Mover;
+use super::moves::Sequence;
 use super::*;
 use crate::analysis::Cfg;
 use crate::check::check;
 use crate::code::BlockId;
 use crate::fixtures::{code, random_block, random_loop, superscalar};
-use crate::graph::Node;
 use crate::pressure::Census;
 use crate::random::Random;
 
@@ -43,20 +42,21 @@ fn incremental_costs_equal_those_of_a_fresh_start() {
         let ranges = planner.ranges(block, &graph);
         let mut simulator = InOrderSimulator::new(&function, &function[block].insts, is_loop);
         let mut load = PressureCost::new(&ranges, planner.limits(block), is_loop, weight);
-        let (mut mover, mut random) = (Mover::new(&graph, std::slice::from_ref(&(0..40))), Random(seed));
+        let (mut sequence, mut random) = (Sequence::new(&graph, std::slice::from_ref(&(0..40))), Random(seed));
         for turn in 0..200 {
-            let window = mover.step(&mut random);
+            let window = sequence.step(&mut random);
             if window.is_empty() {
                 continue;
             }
-            let costs = (simulator.attempt(&mover.order, window.clone()), load.attempt(&mover.order, window.clone()));
-            assert_eq!(costs, fresh(&mover.order), "seed {seed}, turn {turn}");
+            let costs =
+                (simulator.attempt(&sequence.order, window.clone()), load.attempt(&sequence.order, window.clone()));
+            assert_eq!(costs, fresh(&sequence.order), "seed {seed}, turn {turn}");
             if turn % 3 == 0 {
-                mover.undo(window);
-                simulator.reject(&mover.order);
+                sequence.undo(window);
+                simulator.reject(&sequence.order);
                 load.reject();
             } else {
-                simulator.accept(&mover.order);
+                simulator.accept(&sequence.order);
             }
         }
     }

@@ -26,7 +26,7 @@ pub(super) struct LazyDfa<'m> {
 }
 
 impl<'m> LazyDfa<'m> {
-    /// A dfa for instructions of `classes`, which are named by their positions there from now on.
+    /// An automaton for instructions of `classes`, which are named by their positions there from now on.
     pub(super) fn new(machine: &'m Machine, classes: Vec<ClassId>) -> Self {
         let (states, numbers, advances, issues) = Default::default();
         let mut dfa = Self { machine, classes, states, numbers, advances, issues };

@@ -4,6 +4,7 @@
 //! what no description shows: each access to memory may miss the cache, and so may each byte of code. It knows nothing
 //! of branch prediction, and starts each block with an empty pipeline, but for loops that have one way round.
 
+pub(crate) mod bounds;
 mod dfa;
 mod region;
 mod simulator;
@@ -13,6 +14,7 @@ use index_vec::IndexVec;
 use crate::Lowering;
 use crate::analysis::Cfg;
 use crate::code::{Block, BlockId, Function, Inst};
+pub use bounds::source::{of_block as block_bounds, of_loop as loop_bounds};
 pub(crate) use region::Region;
 pub(crate) use simulator::InOrderSimulator;
 
@@ -30,7 +32,12 @@ const ACCESS: Cost = CYCLE / 8;
 ///
 /// This compares with [`Schedule::cost`](crate::Schedule::cost), also between two readings of the same source.
 pub fn of(function: &Function<'_>, lowering: &dyn Lowering) -> Cost {
-    by_block(function, lowering).into_iter().fold(0, Cost::saturating_add)
+    sum(&by_block(function, lowering))
+}
+
+/// The cost of a function, from those of its blocks.
+pub(crate) fn sum(costs: &IndexVec<BlockId, Cost>) -> Cost {
+    costs.iter().copied().fold(0, Cost::saturating_add)
 }
 
 /// The cycles of each block of `function` as it stands, as [`BlockReport`](crate::BlockReport) gives them.
@@ -67,6 +74,24 @@ pub(crate) fn by_block(function: &Function<'_>, lowering: &dyn Lowering) -> Inde
     costs
 }
 
+/// A lower bound for [`by_block`], over all results in which the loops of `function` keep their shape. A loop whose trips
+/// overlap has all of its bound at its head.
+pub(crate) fn least_by_block(function: &Function<'_>) -> IndexVec<BlockId, Cost> {
+    let cfg = Cfg::of(function);
+    let mut costs = index_vec::index_vec![0; function.blocks.len()];
+    for region in Region::all(function, &cfg) {
+        let bounds = match cfg.loop_of(region.last()).filter(|_| region.is_loop) {
+            Some(id) => loop_bounds(function, &cfg, id, None).map(|(bounds, _)| bounds),
+            None => block_bounds(function, region.last()),
+        };
+        let least = bounds.unwrap_or_default().greatest();
+        let rarest = region.blocks.iter().copied().min_by_key(|&block| cfg.frequency(block)).unwrap_or(region.last());
+        costs[region.blocks[0]] =
+            weighted(CYCLE * Cost::from(least.cycles) / Cost::from(least.iterations), &cfg, rarest);
+    }
+    costs
+}
+
 /// What it costs to have `insts` in the code, whether or not they run.
 pub(crate) fn of_code(function: &Function<'_>, lowering: &dyn Lowering, insts: &[Inst]) -> Cost {
     let bytes: Cost = insts.iter().map(|inst| Cost::from(lowering.size(function, inst))).sum();
@@ -79,7 +104,7 @@ fn weighted(time: Cost, cfg: &Cfg, block: BlockId) -> Cost {
 }
 
 /// The time of one run of each block. Those that are not scheduled run in order, and loops in their steady state.
-fn times(function: &Function<'_>, cfg: &Cfg) -> IndexVec<BlockId, Cost> {
+pub(crate) fn times(function: &Function<'_>, cfg: &Cfg) -> IndexVec<BlockId, Cost> {
     let scheduled = |block: &Block| {
         let replay = block.pipelined.as_ref().and_then(|pipelined| pipelined.replay);
         CYCLE * Cost::from(replay.map(|replay| replay.interval).or(block.cycles).unwrap_or(0))

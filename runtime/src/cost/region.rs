@@ -1,12 +1,12 @@
-//! The stretches of code that are timed and searched as one.
+//! The runs of code that are timed and searched as one.
 
 use std::borrow::Cow;
 use std::ops::Range;
 
 use crate::analysis::Cfg;
 use crate::code::{BlockId, Function, Inst};
-use crate::graph::{Graph, Mode, Node};
-use crate::list;
+use crate::graph::{Graph, Mode};
+use crate::machine::can_keep_order;
 
 /// One block, or on an interlocked machine an innermost loop with one way round. Instructions stay in their blocks.
 pub(crate) struct Region {
@@ -23,11 +23,13 @@ impl Region {
     pub(crate) fn all(function: &Function<'_>, cfg: &Cfg) -> Vec<Self> {
         let mut is_taken = index_vec::index_vec![false; function.blocks.len()];
         let mut regions = Vec::new();
-        let trips_overlap = list::can_keep_order(function.machine);
-        let innermost = cfg.loops().iter_enumerated().filter(|(_, found)| trips_overlap && found.is_innermost);
+        let trips_overlap = can_keep_order(function.machine);
+        let innermost = cfg.loops().iter_enumerated().filter(|(_, natural)| trips_overlap && natural.is_innermost);
         for blocks in innermost.filter_map(|(id, _)| cfg.only_way_round(id)) {
             if blocks.iter().all(|&block| function[block].pipelined.is_none()) {
-                blocks.iter().for_each(|&block| is_taken[block] = true);
+                for &block in &blocks {
+                    is_taken[block] = true;
+                }
                 regions.push(Self::new(function, blocks, true));
             }
         }
@@ -64,18 +66,9 @@ impl Region {
 
     /// Each block with its positions in the body.
     pub(crate) fn parts(&self, function: &Function<'_>) -> impl Iterator<Item = (BlockId, Range<usize>)> + use<> {
-        let part =
-            |(&block, own): (&BlockId, &Range<usize>)| (block, own.start..own.start + function[block].insts.len());
+        let part = |(&block, movable): (&BlockId, &Range<usize>)| {
+            (block, movable.start..movable.start + function[block].insts.len())
+        };
         self.blocks.iter().zip(&self.movable).map(part).collect::<Vec<_>>().into_iter()
-    }
-
-    /// Gives the instructions of the body their `cycles`, and puts them in `order`.
-    pub(crate) fn arrange(&self, function: &mut Function<'_>, order: &[Node], cycles: &[u32]) {
-        for (block, positions) in self.parts(function) {
-            let first = cycles[positions.clone()].iter().copied().min().unwrap_or(0);
-            let order: Vec<_> = order[positions.clone()].iter().map(|&node| node - positions.start).collect();
-            let cycles: Vec<_> = cycles[positions].iter().map(|cycle| cycle - first).collect();
-            list::arrange(&mut function[block].insts, &order, &cycles);
-        }
     }
 }

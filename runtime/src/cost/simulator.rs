@@ -62,19 +62,22 @@ pub(crate) struct InOrderSimulator<'m> {
 }
 
 impl<'m> InOrderSimulator<'m> {
-    /// The simulator of `body`, in the order that it has. An exposed pipeline's branch is taken to issue early enough
+    /// A run of `body`, in the order that it has. An exposed pipeline's branch is taken to issue early enough
     /// for its delay slots to cover the end of the block.
     pub(crate) fn new(function: &Function<'m>, body: &[Inst], is_loop: bool) -> Self {
         let repeats = if is_loop { 1 + SETTLING / body.len().max(1) } else { 0 };
         let mut simulator = Self::prepare(function, body, 1 + repeats, true);
-        let carried = simulator.timings.iter().skip(body.len()).take(body.len()).flat_map(|it| simulator.waits_of(it));
-        let longest = carried.filter(|wait| wait.0.index() < body.len()).map(|wait| wait.1).max().unwrap_or(0);
+        // Run far enough into the next trip for every result that is carried there to have had its effect.
+        let second_trip = simulator.timings.iter().skip(body.len()).take(body.len());
+        let waits = second_trip.flat_map(|timing| simulator.waits_of(timing));
+        let longest =
+            waits.filter(|(from, _)| from.index() < body.len()).map(|&(_, latency)| latency).max().unwrap_or(0);
         let overlap = (longest.min(OVERLAP) + 2) as usize * usize::from(function.machine.issue_width.clamp(1, 8));
         simulator.start(repeats.max(1) * body.len() + overlap);
         simulator
     }
 
-    /// The simulator with the branch last too, and enough whole trips of a loop for the last to be like all that follow.
+    /// A run with the branch last too, and enough whole trips of a loop for the last to be like all that follow.
     pub(crate) fn exact(function: &Function<'m>, body: &[Inst], is_loop: bool) -> Self {
         let repeats = if is_loop { 2 + 2 * SETTLING / body.len().max(1) } else { 0 };
         let mut simulator = Self::prepare(function, body, 1 + repeats, false);
@@ -86,6 +89,7 @@ impl<'m> InOrderSimulator<'m> {
         let machine = function.machine;
         let graph = Graph::unrolled(function, body, copies, Mode::Sequence);
         let latencies = Latencies::new(machine, Mode::Sequence);
+        // The automaton's table has a column only for the classes that are here.
         let mut classes: Vec<_> = body.iter().map(|inst| inst.class).collect();
         classes.sort_unstable();
         classes.dedup();
@@ -100,7 +104,7 @@ impl<'m> InOrderSimulator<'m> {
             Timing {
                 waits: start..waits.len() as u32,
                 reach,
-                class: classes.partition_point(|&it| it < inst.class) as u16,
+                class: classes.partition_point(|&class| class < inst.class) as u16,
             }
         };
         let timings: IndexVec<_, _> = graph.nodes().map(timing).collect();
@@ -133,25 +137,35 @@ impl<'m> InOrderSimulator<'m> {
         self.cost_by(|index| self.moments[index])
     }
 
-    /// The part of an [exact](Self::exact) simulator's cost that is spent at `positions`.
+    /// The part of the cost of an [exact](Self::exact) run that is spent at `positions`.
     pub(crate) fn time_of(&self, positions: Range<usize>) -> Cost {
-        let last_trip = &self.moments[self.moments.len() - 1 - self.trip..];
-        if self.moments.len() - 1 == self.trip {
-            let end = last_trip[positions.end];
+        let length = self.moments.len() - 1;
+        if length == self.trip {
+            let end = self.moments[positions.end];
             return CYCLE
                 * Cost::from(if self.is_exposed { end.horizon } else { end.cycle + u32::from(self.trip > 0) });
         }
-        self.time(last_trip[positions.end]) - self.time(last_trip[positions.start])
+        // Quick and slow trips may take turns, so average over as many as it takes for the units to be in the same state.
+        let trip_ago = |trips: usize| &self.moments[length - trips * self.trip..];
+        let period =
+            (1..length / self.trip).find(|&trips| trip_ago(trips)[0].state == self.moments[length].state).unwrap_or(1);
+        let times =
+            (1..=period).map(trip_ago).map(|trip| self.time(trip[positions.end]) - self.time(trip[positions.start]));
+        times.sum::<Cost>() / period as Cost
     }
 
     /// The cycle of each instruction in a first trip that follows `order`. No attempt can come after this.
     pub(crate) fn cycles_of(mut self, order: &[Node]) -> Vec<u32> {
-        order.iter().fold(Moment::default(), |moment, &node| self.run(moment, node));
+        let mut moment = Moment::default();
+        for &node in order {
+            moment = self.run(moment, node);
+        }
         self.cycles.raw
     }
 
     /// The work done so far, or `None` if no more can be.
     pub(crate) fn steps(&self) -> Option<u64> {
+        // A new state of the automaton takes about as long to build as this many instructions take to run.
         const STEPS_PER_STATE: u64 = 100;
         (!self.dfa.is_full()).then(|| self.steps + STEPS_PER_STATE * self.dfa.size() as u64)
     }
@@ -160,6 +174,7 @@ impl<'m> InOrderSimulator<'m> {
     /// by [`Self::accept`] or [`Self::reject`].
     pub(crate) fn attempt(&mut self, order: &[Node], window: Range<usize>) -> Cost {
         let length = self.moments.len() - 1;
+        // The change comes again in the next trip, if that is run as far.
         let last_change = if window.start + self.trip < length { length } else { window.end };
         let mut moment = self.moments[window.start];
         // The horizons, new and old, of everything that has not shifted as the latest instruction has.
@@ -177,6 +192,7 @@ impl<'m> InOrderSimulator<'m> {
                 unsettled = (before.horizon, self.moments[position].horizon);
             }
             self.shift = shift;
+            // With the same units taken and no unsettled result on its way, the rest runs as it did, only shifted.
             let has_settled = moment.state == old.state && unsettled.0 <= moment.cycle && unsettled.1 <= old.cycle;
             if position + 1 >= last_change && has_settled {
                 break;
@@ -198,6 +214,7 @@ impl<'m> InOrderSimulator<'m> {
                 let (node, moment) = (self.node_at(order, position), self.shifted(self.moments[position + 1]));
                 (self.cycles[node], self.moments[position + 1]) = (moment.cycle, moment);
             }
+            // Shifting an instruction is about a quarter of the work of running it.
             self.steps += (self.moments.len() - end) as u64 / 4;
         }
     }
@@ -229,8 +246,8 @@ impl<'m> InOrderSimulator<'m> {
     #[inline]
     fn node_at(&self, order: &[Node], position: usize) -> Node {
         order.get(position).copied().unwrap_or_else(|| {
-            let own = position % self.trip;
-            order[own] + (position - own)
+            let within_trip = position % self.trip;
+            order[within_trip] + (position - within_trip)
         })
     }
 

@@ -1,8 +1,10 @@
 //! The phases that take a function from an order to its final form.
 
+use index_vec::IndexVec;
+
 use super::Strategy;
 use crate::anneal::{self, Effort};
-use crate::code::Function;
+use crate::code::{BlockId, Function};
 use crate::cost::{self, Cost};
 use crate::pressure::{self, Algorithm, Ceiling};
 use crate::{Error, Frame, Lowering, allocate, list, loops};
@@ -15,6 +17,8 @@ pub(super) struct Candidate<'m> {
     pub(super) strategy: Strategy,
     /// The expected time of one call, once it is [priced](Self::priced).
     pub(super) cost: Cost,
+    /// Each block's part of that.
+    pub(super) by_block: IndexVec<BlockId, Cost>,
 }
 
 impl<'m> Candidate<'m> {
@@ -60,7 +64,7 @@ impl<'m> Candidate<'m> {
             return Err(Error::NotProvided("a stack frame"));
         }
         function.bind_added_operands();
-        Ok(Self { function, frame, strategy, cost: 0 })
+        Ok(Self { function, frame, strategy, cost: 0, by_block: IndexVec::new() })
     }
 
     /// Runs the ordinary list scheduler.
@@ -85,6 +89,7 @@ impl<'m> Candidate<'m> {
     }
 
     pub(super) fn priced(self, lowering: &dyn Lowering) -> Self {
-        Self { cost: cost::of(&self.function, lowering), ..self }
+        let by_block = cost::by_block(&self.function, lowering);
+        Self { cost: cost::sum(&by_block), by_block, ..self }
     }
 }

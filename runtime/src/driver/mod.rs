@@ -1,7 +1,16 @@
-//! Runs the phases, and keeps the best checked result.
+//! Runs the phases: every strategy proposes, one cost chooses, and the checker admits.
+//!
+//! | Module | Chooses |
+//! |---|---|
+//! | [`pipelining`] | which loops are reshaped and pipelined, if any |
+//! | [`portfolio`] | for one such choice, among the ways to order the blocks, the input's own included |
+//! | [`combine`] | for each region, among those ways, if the input has all its registers |
+//! | [`candidate`] | nothing: it takes one order through allocation and scheduling, and prices it |
 
 mod candidate;
+mod combine;
 mod options;
+mod pipelining;
 mod portfolio;
 mod report;
 #[cfg(test)]
@@ -17,7 +26,7 @@ use crate::analysis::{Cfg, Liveness, split_webs};
 use crate::check::{Fault, Violation, check};
 use crate::code::{Function, validate};
 use crate::cost::Cost;
-use crate::loops::{self, LoopReport, Pipeline};
+use crate::loops::LoopReport;
 use crate::{Described, Error, Frame, Lowering, allocate};
 use candidate::Candidate;
 
@@ -62,27 +71,40 @@ pub fn schedule_with<'m>(
     lowering: &dyn Lowering,
 ) -> Result<Schedule<'m>, Error> {
     validate(function)?;
-    let source = with_all_inputs(function);
-    let mut driver = Driver { options, lowering, refused: Vec::new() };
+    let input = Input::of(function);
+    let mut driver = Driver { input: &input, options, lowering, refused: Vec::new() };
+    let winner = if input.cfg.loops().is_empty() { driver.plain(Vec::new()) } else { driver.best_with_loops() }?;
 
-    let mut plain = Function::clone(&source);
-    let cfg = Cfg::of(&plain);
-    cfg.record_guesses(&mut plain);
-    split_webs(&mut plain);
-    let as_written = Some(plain.clone());
-    allocate::coalesce(&mut plain);
-
-    let mut reports = Vec::new();
-    let mut winner = None;
-    if !cfg.loops().is_empty() {
-        (winner, reports) = driver.with_loops_pipelined(&source, &plain);
+    let Checked { candidate: Candidate { mut function, frame, strategy, cost, .. }, reshaped, loops } = winner;
+    if let Some(tamper) = options.tamper {
+        tamper.0(reshaped.as_ref().unwrap_or(&input.source), &mut function);
     }
-    let Candidate { function, frame, strategy, cost } = match winner {
-        Some(winner) => winner,
-        None => driver.best_checked(&source, plain, as_written)?,
-    };
-    let blocks = report::blocks(&source, &function);
-    Ok(Schedule { function, frame, strategy, blocks, loops: reports, refused: driver.refused, cost })
+    let blocks = report::blocks(&input.source, &function);
+    Ok(Schedule { function, frame, strategy, blocks, loops, refused: driver.refused, cost })
+}
+
+/// The client's function, in the forms from which candidates start.
+struct Input<'a, 'm> {
+    /// What results are checked against.
+    source: Cow<'a, Function<'m>>,
+    cfg: Cfg,
+    /// With a value for each web, and the probabilities by which all candidates are judged.
+    as_written: Function<'m>,
+    /// The same, without the copies that it can do without.
+    plain: Function<'m>,
+}
+
+impl<'a, 'm> Input<'a, 'm> {
+    fn of(function: &'a Function<'m>) -> Self {
+        let source = with_all_inputs(function);
+        let cfg = Cfg::of(&source);
+        let mut as_written = Function::clone(&source);
+        cfg.record_guesses(&mut as_written);
+        split_webs(&mut as_written);
+        let mut plain = as_written.clone();
+        allocate::coalesce(&mut plain);
+        Self { source, cfg, as_written, plain }
+    }
 }
 
 /// `function`, with every value that it reads before writing among its inputs.
@@ -98,81 +120,52 @@ fn with_all_inputs<'a, 'm>(function: &'a Function<'m>) -> Cow<'a, Function<'m>> 
     complete
 }
 
-struct Driver<'a> {
+/// A candidate that the checker has admitted.
+struct Checked<'m> {
+    candidate: Candidate<'m>,
+    /// If it was checked in two steps, the function in between, whose loops have the shape that can be pipelined.
+    reshaped: Option<Function<'m>>,
+    loops: Vec<LoopReport>,
+}
+
+struct Driver<'a, 'm> {
+    input: &'a Input<'a, 'm>,
     options: &'a Options,
     lowering: &'a dyn Lowering,
     refused: Vec<Violation>,
 }
 
-impl Driver<'_> {
-    /// The best result in which some loop is pipelined or reshaped, if there is one, and what became of each loop.
-    fn with_loops_pipelined<'m>(
-        &mut self,
-        source: &Function<'m>,
-        plain: &Function<'m>,
-    ) -> (Option<Candidate<'m>>, Vec<LoopReport>) {
-        let settings = loops::Settings {
-            algorithm: self.options.pipeline,
-            interruptible: self.options.interruptible,
-            effort: self.options.effort,
-        };
-        let mut reshaped = None;
-        if settings.algorithm != Pipeline::Off {
-            let mut prepared = plain.clone();
-            loops::prepare(&mut prepared, self.lowering);
-            reshaped = self.passes(source, &prepared).then_some(prepared);
-        }
-        let mut pipelined = reshaped.as_ref().unwrap_or(plain).clone();
-        let mut reports = loops::pipeline(&mut pipelined, self.lowering, &settings);
-        let reference = reshaped.as_ref().unwrap_or(source);
-
-        if reports.iter().any(|report| report.outcome.is_ok()) {
-            if let Some(winner) = self.attempt(reference, pipelined) {
-                return (Some(winner), reports);
-            }
-            reports.iter_mut().for_each(abandon);
-        }
-        let reshaped = reshaped.filter(|prepared| prepared.layout().ne(plain.layout()));
-        (reshaped.and_then(|prepared| self.attempt(&prepared, prepared.clone())), reports)
-    }
-
-    /// Like [`Self::best_checked`], where there is something to fall back on.
-    fn attempt<'m>(&mut self, reference: &Function<'m>, function: Function<'m>) -> Option<Candidate<'m>> {
-        let candidates = portfolio::candidates(function, None, self.options, self.lowering).ok()?;
-        self.first_checked(reference, candidates)
+impl<'m> Driver<'_, 'm> {
+    /// The best result in which every loop keeps its shape, for the reasons in `loops`.
+    fn plain(&mut self, loops: Vec<LoopReport>) -> Result<Checked<'m>, Error> {
+        let Input { source, as_written, plain, .. } = self.input;
+        let candidate = self.best_checked(source, plain.clone(), Some(as_written.clone()))?;
+        Ok(Checked { candidate, reshaped: None, loops })
     }
 
     /// The cheapest candidate for `function` that the checker finds equal to `reference`.
-    fn best_checked<'m>(
+    fn best_checked(
         &mut self,
         reference: &Function<'m>,
         function: Function<'m>,
         as_written: Option<Function<'m>>,
     ) -> Result<Candidate<'m>, Error> {
-        let candidates = portfolio::candidates(function, as_written, self.options, self.lowering)?;
-        let winner = self.first_checked(reference, candidates);
-        winner.ok_or_else(|| self.refused.pop().map_or(Error::NotProvided("a candidate"), Error::Refused))
-    }
-
-    fn first_checked<'m>(&mut self, reference: &Function<'m>, candidates: Vec<Candidate<'m>>) -> Option<Candidate<'m>> {
-        let mut winner = candidates.into_iter().find(|candidate| self.passes(reference, &candidate.function))?;
-        self.options.tamper.iter().for_each(|tamper| tamper.0(reference, &mut winner.function));
-        Some(winner)
+        let mut violation = None;
+        for candidate in portfolio::candidates(function, as_written, self.options, self.lowering)? {
+            match self.admit(reference, &candidate.function) {
+                Ok(()) => return Ok(candidate),
+                Err(found) => violation = Some(found),
+            }
+        }
+        Err(violation.map_or(Error::NotProvided("a candidate"), Error::Refused))
     }
 
     /// Runs the checker, and keeps its objection unless that is a repeat, or no fault of the result.
-    fn passes(&mut self, reference: &Function<'_>, result: &Function<'_>) -> bool {
-        let Err(violation) = check(reference, result) else { return true };
-        if violation.fault != Fault::TooLong && !self.refused.contains(&violation) {
-            self.refused.push(violation);
-        }
-        false
-    }
-}
-
-/// Records that a loop stays plain after all, because the function round its kernel could not be completed.
-fn abandon(report: &mut LoopReport) {
-    if report.outcome.is_ok() {
-        report.outcome = Err(loops::Obstacle::Abandoned.into());
+    fn admit(&mut self, reference: &Function<'_>, result: &Function<'_>) -> Result<(), Violation> {
+        check(reference, result).inspect_err(|violation| {
+            if violation.fault != Fault::TooLong && !self.refused.contains(violation) {
+                self.refused.push(violation.clone());
+            }
+        })
     }
 }

@@ -4,12 +4,16 @@
 //! and count the cycles of what comes out. Then search from the winner: before allocation, with registers valued
 //! cheaply and dearly in turn, since only allocation shows which was right, and after it, where the count is exact.
 
+use log::{debug, trace};
+
 use super::candidate::Candidate;
+use super::combine::combined;
 use super::{Options, Pressure, Strategy};
 use crate::anneal::{self, Effort, SpillWeight};
 use crate::code::Function;
+use crate::machine::can_keep_order;
 use crate::pressure::{self, Algorithm};
-use crate::{Error, Frame, Lowering, cluster, list};
+use crate::{Error, Frame, Lowering, cluster};
 
 const ALGORITHMS: [Algorithm; 3] = [Algorithm::Model, Algorithm::Weighted, Algorithm::None];
 
@@ -63,11 +67,10 @@ fn best<'m>(
     lowering: &dyn Lowering,
 ) -> Result<Vec<Candidate<'m>>, Error> {
     let mut ranking = Ranking { lowering, candidates: Vec::new(), error: None };
-    let own = match as_written {
-        Some(mut own) => cluster::assign(&mut own, lowering, cluster::Effort::BALANCE).map(|()| own),
-        None => Ok(function.clone()),
-    };
-    ranking.enter_both_ways(own.and_then(|own| Candidate::allocated(own, AS_WRITTEN, lowering)));
+    let mut written = as_written.clone().unwrap_or_else(|| function.clone());
+    let sided =
+        if as_written.is_some() { cluster::assign(&mut written, lowering, cluster::Effort::BALANCE) } else { Ok(()) };
+    ranking.enter_both_ways(sided.and_then(|()| Candidate::allocated(written, AS_WRITTEN, lowering)));
     for algorithm in ALGORITHMS {
         ranking.enter(Candidate::by_algorithm(function.clone(), algorithm, lowering));
     }
@@ -75,6 +78,9 @@ fn best<'m>(
         _ if options.effort == 0 => {}
         Some(unsided) => search_with_sides(&mut ranking, &unsided, options.effort, lowering),
         None => search(&mut ranking, function, options.effort, lowering),
+    }
+    if let Some(source) = &as_written {
+        ranking.combine(source);
     }
     ranking.finish()
 }
@@ -109,13 +115,15 @@ fn search<'m>(ranking: &mut Ranking<'_, 'm>, function: &Function<'m>, percent: u
     let rounds = (ROUND_BUDGET / function.insts().count().max(1)).max(1);
     let algorithm = ranking.candidates.first().map_or(Some(Algorithm::Model), |leader| leader.strategy.algorithm);
     let mut start = function.clone();
-    algorithm.into_iter().for_each(|algorithm| pressure::reorder(&mut start, algorithm));
+    if let Some(algorithm) = algorithm {
+        pressure::reorder(&mut start, algorithm);
+    }
     for (seed, weight) in (1..).zip(SPILL_WEIGHTS).take(rounds) {
         let mut ordered = start.clone();
         anneal::improve_order(&mut ordered, weight, effort(STEPS_BEFORE_ALLOCATION, seed));
         ranking.enter_both_ways(Candidate::allocated(ordered, Strategy { algorithm, is_searched: true }, lowering));
     }
-    if list::can_keep_order(function.machine) {
+    if can_keep_order(function.machine) {
         let finalists: Vec<_> = ranking.candidates.iter().take(FINALISTS.min(rounds)).cloned().collect();
         for finalist in finalists {
             ranking.enter(finalist.annealed(effort(STEPS_AFTER_ALLOCATION, 0)));
@@ -133,13 +141,17 @@ struct Ranking<'a, 'm> {
 
 impl<'m> Ranking<'_, 'm> {
     fn insert(&mut self, candidate: Candidate<'m>) {
+        trace!("{} costs {}", candidate.strategy, candidate.cost);
         self.candidates.insert(self.candidates.partition_point(|other| other.cost <= candidate.cost), candidate);
     }
 
     fn enter(&mut self, outcome: Result<Candidate<'m>, Error>) {
         match outcome {
             Ok(candidate) => self.insert(candidate.priced(self.lowering)),
-            Err(error) => self.error = self.error.take().or(Some(error)),
+            Err(error) => {
+                debug!("a candidate fails: {error}");
+                self.error.get_or_insert(error);
+            }
         }
     }
 
@@ -153,6 +165,17 @@ impl<'m> Ranking<'_, 'm> {
         match outcome.and_then(cheaper) {
             Ok(candidate) => self.insert(candidate),
             failure => self.enter(failure),
+        }
+    }
+
+    /// Enters the best of the candidates so far in each region, ahead of any that costs the same.
+    fn combine(&mut self, source: &Function<'m>) {
+        match combined(source, &self.candidates, self.lowering) {
+            Ok(Some(combined)) => {
+                self.candidates.insert(self.candidates.partition_point(|other| other.cost < combined.cost), combined);
+            }
+            Ok(None) => {}
+            Err(error) => self.enter(Err(error)),
         }
     }
 

@@ -101,7 +101,7 @@ pub(super) fn blocks(source: &Function<'_>, result: &Function<'_>) -> Vec<BlockR
 /// Whether `inst` is a store, if it moves registers of `bank` to or from the frame.
 fn frame_access(function: &Function<'_>, inst: &Inst, bank: BankId) -> Option<bool> {
     let access = inst.memory.as_ref().filter(|access| access.space == Space::Frame)?;
-    let is_data = |position: &u8| access.address.iter().all(|address| address.operands().all(|own| own != *position));
+    let is_data = |position: &u8| access.address.iter().all(|address| address.operands().all(|used| used != *position));
     let data = inst.operands[usize::from((0..inst.operands.len() as u8).find(is_data)?)];
     function.machine[bank].units.contains(function.register(data.part)?.first).then_some(access.is_store)
 }

@@ -1,6 +1,7 @@
 use pipewright_mdl::ClassId;
 
 use super::*;
+use crate::Pipeline;
 use crate::code::{BlockId, Inst, Part};
 use crate::fixtures::{code, machine, random_block, random_loop, superscalar, vliw};
 

@@ -18,11 +18,10 @@ pub use rank::Key;
 pub(crate) use rank::{Candidate, CriticalPath, Hazards, Heuristic};
 pub(crate) use scheduler::{Failure, Limits, Scheduler, Timetable};
 
-use pipewright_mdl::Machine;
-
 use crate::Error;
 use crate::code::{BlockId, Function, Inst, Phase};
 use crate::graph::{Graph, Mode, Node};
+use crate::machine::can_keep_order;
 use crate::machine::latency::Latencies;
 use crate::machine::reservations::Table;
 
@@ -45,11 +44,6 @@ pub(crate) fn schedule_function(function: &mut Function<'_>) -> Result<(), Error
     }
     function.phase = Phase::Scheduled;
     Ok(())
-}
-
-/// Whether an order is all that a schedule is on `machine`: it waits for operands, and has no delay slots.
-pub(crate) fn can_keep_order(machine: &Machine) -> bool {
-    !machine.is_exposed() && machine.classes.iter().all(|class| class.delay_slots == 0)
 }
 
 /// Like [`schedule_function`], but moves nothing if the machine [allows that](can_keep_order). Otherwise it follows the

@@ -63,14 +63,21 @@ pub(crate) struct Settings {
     pub effort: u16,
 }
 
-/// Pipelines the innermost loops, and says what became of each, in the order of their heads.
-pub(crate) fn pipeline(function: &mut Function<'_>, lowering: &dyn Lowering, settings: &Settings) -> Vec<LoopReport> {
+/// Pipelines the innermost loops, and says what became of each, in the order of their heads. Those at the headers
+/// `kept` have been found quicker as they are.
+pub(crate) fn pipeline(
+    function: &mut Function<'_>,
+    lowering: &dyn Lowering,
+    settings: &Settings,
+    kept: &[BlockId],
+) -> Vec<LoopReport> {
     let cfg = Cfg::of(function);
     let liveness = Liveness::with_cfg(function, &cfg);
     let mut infos = Vec::new();
     for natural in cfg.loops().iter().filter(|natural| natural.is_innermost) {
         let info = match settings.algorithm {
             Pipeline::Off => Err(Obstacle::Off.into()),
+            _ if kept.contains(&natural.header) => Err(Obstacle::Slower.into()),
             _ => LoopInfo::of(function, &cfg, &liveness, natural),
         };
         infos.push((natural.header, info));

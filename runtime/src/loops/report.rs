@@ -139,6 +139,9 @@ pub enum Obstacle {
     /// Iterations wait for each other through this access, for a reason that no such promise removes.
     #[error("each iteration waits for the one before through memory, where {0}")]
     Ordered(Conflict),
+    /// It had a kernel, but the finished code costs no less than that of the plain loop.
+    #[error("it is quicker as it is written than with the kernel that was found")]
+    Slower,
 }
 
 impl Obstacle {
@@ -150,6 +153,7 @@ impl Obstacle {
             Self::Short => "write its iterations out, so that they are scheduled as straight code",
             Self::Busy => "take work off its busiest units, with wider accesses or packed operations",
             Self::NotFound => "let both schedulers try, which is the default",
+            Self::Slower => "move work that it often skips into a loop of its own, or split it into smaller loops",
             Self::Abandoned => "keep fewer values live across it",
             Self::Call => "write the callee's code in the loop",
             Self::Barrier => "move that instruction out of the loop",

@@ -15,3 +15,8 @@ pub(crate) mod latency;
 pub(crate) mod reservations;
 pub(crate) mod sides;
 pub(crate) mod variants;
+
+/// Whether an order is all that a schedule is on `machine`: it waits for operands, and has no delay slots.
+pub(crate) fn can_keep_order(machine: &pipewright_mdl::Machine) -> bool {
+    !machine.is_exposed() && machine.classes.iter().all(|class| class.delay_slots == 0)
+}

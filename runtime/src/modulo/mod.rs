@@ -17,10 +17,11 @@ mod request;
 mod tests;
 
 pub use kernel::{Kernel, Move};
-pub use report::{Attempt, Bounds, Failure, Ratio, Refusal, Report};
+pub use report::{Attempt, Failure, Refusal, Report};
 pub use request::{Algorithm, Limits, Loop, Pin};
 
 pub use crate::analysis::alias::Conflict;
+pub use crate::cost::bounds::{Bounds, Ratio};
 pub use crate::graph::Order;
 
 use self::body::{Body, Copies};

@@ -7,9 +7,9 @@ use pipewright_mdl::{ClassId, UnitId, Use};
 use smallvec::SmallVec;
 
 use super::body::{Body, Edge, Mover, Net, Op, OpId, Rule, Storage};
-use super::bounds::recurrence::{self, Arc};
-use super::bounds::resource;
 use super::{Failure, Limits, Ratio};
+use crate::cost::bounds::recurrence::{self, Arc};
+use crate::cost::bounds::resource;
 
 /// The distance between operations that no path joins.
 pub(super) const UNRELATED: i32 = i32::MIN / 4;
@@ -44,7 +44,7 @@ pub(super) struct Period<'a> {
 }
 
 /// The dependences of `body`, each with the least latency that it can have. Those of nets have no edge.
-fn arcs(body: &Body<'_>, unroll: i32) -> Vec<Arc<Option<Edge>>> {
+fn arcs(body: &Body<'_>, unroll: i32) -> Vec<Arc<OpId, Option<Edge>>> {
     let edges = body.edges.iter().map(|edge| {
         let (latency, distance) = (body.least_latency(edge, unroll), body.distance(edge, unroll));
         Arc { from: edge.from.op, to: edge.to.op, latency, distance, label: Some(*edge) }
@@ -59,7 +59,7 @@ fn arcs(body: &Body<'_>, unroll: i32) -> Vec<Arc<Option<Edge>>> {
 }
 
 /// What a cycle that does not fit says of the interval. It may be there only because a register is used again.
-pub(super) fn blame(body: &Body<'_>, cycle: &[Arc<Option<Edge>>]) -> Failure {
+pub(super) fn blame(body: &Body<'_>, cycle: &[Arc<OpId, Option<Edge>>]) -> Failure {
     let reuses = |edge: Edge| {
         edge.rule == Rule::Anti || edge.wraps.is_some_and(|web| body.webs[web].storage == Storage::Rotating)
     };
@@ -68,7 +68,7 @@ pub(super) fn blame(body: &Body<'_>, cycle: &[Arc<Option<Edge>>]) -> Failure {
 
 impl<'a> Period<'a> {
     /// Fails with a cycle of dependences that does not fit.
-    pub fn new(body: &'a Body<'a>, interval: u32, unroll: u32) -> Result<Self, Vec<Arc<Option<Edge>>>> {
+    pub fn new(body: &'a Body<'a>, interval: u32, unroll: u32) -> Result<Self, Vec<Arc<OpId, Option<Edge>>>> {
         let (count, arcs) = (body.ops.len(), arcs(body, unroll as i32));
         if let Some(cycle) = recurrence::too_slow(count, &arcs, Ratio::new(interval, 1)) {
             return Err(cycle);
@@ -196,7 +196,7 @@ impl<'a> Period<'a> {
 }
 
 /// The longest path between each two of `count` operations, by Floyd and Warshall's method.
-fn longest_paths<L>(count: usize, arcs: &[Arc<L>], interval: i32) -> Vec<i32> {
+fn longest_paths<L>(count: usize, arcs: &[Arc<OpId, L>], interval: i32) -> Vec<i32> {
     let mut paths = vec![UNRELATED; count * count];
     (0..count).for_each(|op| paths[op * count + op] = 0);
     for arc in arcs {

@@ -12,7 +12,7 @@ use super::registers::meet;
 use super::restrictions::Restrictions;
 use super::source::{Kind, Routine, Source};
 use super::write::{self, Piece, Writer};
-use crate::report::{Report, Subject};
+use crate::report::{self, Report, Subject};
 use crate::{Message, Settings, Severity};
 
 /// What became of a routine.
@@ -46,7 +46,8 @@ pub(super) fn schedule(
     options.pipeline = Pipeline::Off;
     let mut attempts = Attempts { context, routine, body, restrictions, line, options, messages };
     let freest = attempts.freest(reading)?;
-    let Attempt { lifted, schedule, is_unchanged } = attempts.against_the_source(freest);
+    let (Attempt { lifted, schedule, is_unchanged }, rival) = attempts.against_the_source(freest);
+    let line_in_rival = |id| Some(source[rival.as_ref()?.op(id).item].line);
 
     let writer = Writer::new(context, routine, &lifted, &schedule);
     let subject = Subject {
@@ -57,6 +58,8 @@ pub(super) fn schedule(
         line_of: &|id| Some(source[lifted.op(id).item].line),
         text_of: &|_, inst| writer.show(inst),
         promise: Some("`--no-alias`"),
+        can_pipeline: false,
+        rival: rival.as_ref().map(|rival| report::Reading { function: &rival.function, line_of: &line_in_rival }),
     };
     let report = subject.report(settings.explain);
     Some(Outcome { pieces: (!is_unchanged).then(|| writer.write(&report)), report })
@@ -131,22 +134,26 @@ impl<'a> Attempts<'a, '_> {
     ///
     /// Spilling anew, a list taken apart, or in Thumb a high register, can cost more than it gains. A single algorithm
     /// is there to be compared, so its result always stands.
-    fn against_the_source(&mut self, mut attempt: Attempt<'a>) -> Attempt<'a> {
-        let Some(source) = self.unchanged() else { return attempt };
+    ///
+    /// With the winner comes the routine as it was lifted for the others, if that was with another freedom.
+    fn against_the_source(&mut self, mut attempt: Attempt<'a>) -> (Attempt<'a>, Option<Lifted<'a>>) {
+        let Some(source) = self.unchanged() else { return (attempt, None) };
+        let (is_free, mut loser) = (attempt.lifted.freedom != Freedom::Order, None);
         if self.options.pressure == Pressure::Best {
-            if attempt.lifted.freedom != Freedom::Order && (attempt.lifted.is_reshaped || self.body.is_thumb) {
+            if is_free && (attempt.lifted.is_reshaped || self.body.is_thumb) {
                 // With every register fixed there is much less to search.
                 self.options.effort /= 4;
                 let reordered = self.make(Freedom::Order).ok();
-                attempt =
-                    reordered.filter(|reordered| reordered.schedule.cost < attempt.schedule.cost).unwrap_or(attempt);
+                if let Some(reordered) = reordered.filter(|reordered| reordered.schedule.cost < attempt.schedule.cost) {
+                    loser = Some(std::mem::replace(&mut attempt, reordered).lifted);
+                }
             }
             if source.schedule.cost <= attempt.schedule.cost {
-                return source;
+                return (source, is_free.then(|| loser.unwrap_or(attempt.lifted)));
             }
         }
         attempt.take_cycles_before(&source);
-        attempt
+        (attempt, is_free.then(|| loser.unwrap_or(source.lifted)))
     }
 
     /// The source as it stands, with its cycles.

@@ -121,6 +121,8 @@ fn schedule_routine(
         line_of: &|id| Some(file.source[lifted.items[id]].line),
         text_of: &|_, inst| writer.show(inst),
         promise: None,
+        can_pipeline: false,
+        rival: None,
     };
     // With every register fixed, the algorithms for pressure have nothing to decide.
     let algorithm = if schedule.strategy.is_searched { "list + search" } else { "list" }.to_owned();

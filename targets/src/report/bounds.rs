@@ -1,64 +1,100 @@
-//! Lower bounds, in the terms of the source.
+//! The runtime's lower bounds, in the terms of the source.
 
-use pipewright::analysis::Liveness;
-use pipewright::code::{BlockId, Inst, Origin};
-use pipewright::graph::{Graph, Kind, Node};
-use pipewright::loops::Search;
-use pipewright::modulo::{self, Conflict, Ratio};
+use std::cell::OnceCell;
 
-use super::{Bounds, Subject};
+use pipewright::analysis::{Cfg, Liveness};
+use pipewright::code::{BlockId, Inst};
+use pipewright::cost;
+use pipewright::modulo::{Conflict, Ratio};
+use rustc_hash::FxHashMap;
 
-/// The bounds that the search for a kernel worked with.
-pub(super) fn of_search(subject: &Subject<'_>, search: &Search) -> Bounds {
-    translate(subject, &search.report.bounds, &search.body, search.iterations)
+use super::{Bounds, Reading, Subject};
+
+/// Finds the bounds of a subject's regions.
+pub(super) struct Finder<'a> {
+    subject: &'a Subject<'a>,
+    cfg: &'a Cfg,
+    /// Of the source, if the dialect can pipeline loops.
+    liveness: OnceCell<Liveness>,
+    /// The graph of the subject's rival, and the block that each line has there.
+    rival: OnceCell<(Cfg, FxHashMap<usize, BlockId>)>,
 }
 
-/// The bounds of blocks of the source that run one after another, which may be a whole loop.
-pub(super) fn of_path(subject: &Subject<'_>, liveness: &Liveness, path: &[BlockId], is_loop: bool) -> Option<Bounds> {
-    let body: Vec<Inst> = path.iter().flat_map(|&block| &subject.source[block].insts).cloned().collect();
-    let live_out = path.iter().flat_map(|&block| liveness.live_out(block).values());
-    let bounds = modulo::bounds(subject.source, &modulo::Loop::new(&body, live_out)).ok()?;
-    let origins: Vec<Origin> = body.iter().map(|inst| inst.origin).collect();
-    let bounds = translate(subject, &bounds, &origins, 1);
-    Some(if is_loop { bounds } else { with_critical_path(subject, &body, bounds) })
-}
-
-fn translate(subject: &Subject<'_>, bounds: &modulo::Bounds, body: &[Origin], iterations: u32) -> Bounds {
-    let per_iteration = |ratio: Ratio| f64::from(ratio.cycles) / f64::from((ratio.iterations * iterations).max(1));
-    Bounds {
-        resource: per_iteration(bounds.resource),
-        units: bounds.units.iter().map(|&unit| subject.source.machine[unit].name.to_string()).collect(),
-        dependence: per_iteration(bounds.recurrence),
-        chain: bounds.cycle.iter().filter_map(|&position| subject.line_of(*body.get(position)?)).collect(),
-        through_memory: bounds.through_memory,
-        help: bounds.conflict.and_then(|conflict| match conflict {
-            Conflict::MayAlias => subject.aliasing_help(),
-            _ => Some(format!("{conflict}: {}", conflict.remedy())),
-        }),
+impl<'a> Finder<'a> {
+    /// `cfg` is that of the subject's source.
+    pub fn new(subject: &'a Subject<'a>, cfg: &'a Cfg) -> Self {
+        Self { subject, cfg, liveness: OnceCell::new(), rival: OnceCell::new() }
     }
-}
 
-/// `bounds` with the longest chain of data through `body` in place of a recurrence. A copy counts for nothing, since
-/// allocation may remove it.
-fn with_critical_path(subject: &Subject<'_>, body: &[Inst], bounds: Bounds) -> Bounds {
-    let graph = Graph::of(subject.source, body);
-    // For each instruction, its earliest cycle and the dependence that decides that.
-    let mut earliest: Vec<(u32, Option<(Node, Kind)>)> = Vec::with_capacity(body.len());
-    for node in graph.nodes() {
-        let real = graph.predecessors(node).iter().filter(|edge| matches!(edge.kind, Kind::True | Kind::Memory));
-        let starts = real.filter_map(|edge| {
-            let (start, _) = earliest.get(edge.node.index())?;
-            let latency = if graph.inst(edge.node).as_copy().is_some() { 0 } else { edge.latency };
-            Some((start + latency, Some((edge.node, edge.kind))))
+    /// The bounds of the one block of the source that is in `blocks`, or of the loop that they make.
+    pub fn bounds(&self, blocks: &[BlockId], is_loop: bool) -> Option<Bounds> {
+        let source = Reading { function: self.subject.source, line_of: self.subject.line_of };
+        let bounds = self.of(source, self.cfg, *blocks.first()?, is_loop)?;
+        let Some(rival) = self.subject.rival else { return Some(bounds) };
+        let (cfg, places) = self.rival.get_or_init(|| {
+            let lines = |block: BlockId| {
+                rival.function[block].insts.iter().filter_map(move |inst| Some((line(rival, inst)?, block)))
+            };
+            (Cfg::of(rival.function), rival.function.layout().flat_map(lines).collect())
         });
-        earliest.push(starts.max().unwrap_or_default());
+        let mut insts = blocks.iter().flat_map(|&block| &source.function[block].insts);
+        let block = insts.find_map(|inst| places.get(&line(source, inst)?))?;
+        let other = self.of(rival, cfg, *block, is_loop)?;
+        // The weaker holds for both. A tie is broken by what the two say, and not by which of them won.
+        let key = |bounds: &Bounds| {
+            (
+                bounds.resource.max(bounds.dependence),
+                -bounds.resource,
+                -bounds.dependence,
+                bounds.chain.clone(),
+                bounds.units.clone(),
+                bounds.help.clone(),
+            )
+        };
+        Some(if key(&other) < key(&bounds) { other } else { bounds })
     }
-    let Some(last) = graph.nodes().max_by_key(|node| earliest[node.index()].0) else { return bounds };
-    let steps = std::iter::successors(Some((last, Kind::True)), |(node, _)| earliest[node.index()].1);
-    let mut chain: Vec<usize> =
-        steps.clone().filter_map(|(node, _)| subject.line_of(graph.inst(node).origin)).collect();
-    chain.reverse();
-    let through_memory = steps.into_iter().any(|(_, kind)| kind == Kind::Memory);
-    let help = subject.aliasing_help().filter(|_| through_memory);
-    Bounds { dependence: f64::from(earliest[last.index()].0 + 1), chain, through_memory, help, ..bounds }
+
+    /// The bounds of `block` of `reading`, or of the loop around it.
+    fn of(&self, reading: Reading<'_>, cfg: &Cfg, block: BlockId, is_loop: bool) -> Option<Bounds> {
+        let function = reading.function;
+        let (bounds, body) = if is_loop {
+            let liveness =
+                self.subject.can_pipeline.then(|| self.liveness.get_or_init(|| Liveness::with_cfg(function, cfg)));
+            cost::loop_bounds(function, cfg, cfg.loop_of(block)?, liveness)?
+        } else {
+            (cost::block_bounds(function, block)?, function[block].insts.clone())
+        };
+        let number = |ratio: Ratio| f64::from(ratio.cycles) / f64::from(ratio.iterations);
+        let help = |conflict: Conflict| match conflict {
+            Conflict::MayAlias => self.subject.aliasing_help(),
+            _ => Some(format!("{conflict}: {}", conflict.remedy())),
+        };
+        Some(Bounds {
+            resource: number(bounds.resource),
+            units: bounds.units.iter().map(|&unit| function.machine[unit].name.to_string()).collect(),
+            dependence: number(bounds.recurrence),
+            chain: bounds.cycle.iter().filter_map(|&position| line(reading, &body[position])).collect(),
+            through_memory: bounds.through_memory,
+            help: bounds.conflict.filter(|_| bounds.recurrence.exceeds(bounds.resource)).and_then(help),
+        })
+    }
+}
+
+fn line(reading: Reading<'_>, inst: &Inst) -> Option<usize> {
+    (reading.line_of)(inst.source()?)
+}
+
+/// What the bounds of a loop or a block take for granted. Code that is free of it may be quicker.
+pub(super) fn assumptions(subject: &Subject<'_>, is_loop: bool) -> &'static str {
+    match (is_loop, subject.can_pipeline) {
+        (true, true) => {
+            "the source's operations, but for copies and loop control; accesses that may overlap stay in order, and none is speculated"
+        }
+        (true, false) => {
+            "the source's operations, but for copies; no unrolling; accesses that may overlap stay in order"
+        }
+        (false, _) => {
+            "the source's operations, but for copies, all in this block; accesses that may overlap stay in order"
+        }
+    }
 }

@@ -33,6 +33,8 @@ pub struct Report {
 pub struct Region {
     /// Whether it is a loop. A loop's cycles are those of one iteration of the source, in the steady state.
     pub is_loop: bool,
+    /// Whether it is a loop with more than one way round. Its cycles are then those of the slowest.
+    pub has_several_paths: bool,
     /// The line of its first instruction.
     pub first_line: usize,
     /// The line of its last.
@@ -41,10 +43,12 @@ pub struct Region {
     pub cycles_before: u32,
     /// The cycles now.
     pub cycles: f64,
-    /// What no schedule of these instructions can beat. `None` for a loop with more than one way round, and for a
-    /// region of more than 400 instructions.
+    /// What no schedule can beat. They are found from the source, so they are the same for every algorithm. `None` for
+    /// a region of more than 400 instructions, for a block next to a pipelined loop, and on an interlocked core for a loop with more than one way round.
     pub bounds: Option<Bounds>,
-    /// Whether it takes no more whole cycles than the bounds demand.
+    /// What the bounds take for granted, in words.
+    pub assumptions: Option<String>,
+    /// Whether its cycles are exactly the greater of the bounds.
     pub is_optimal: bool,
     /// Its shape, if it is a pipelined loop.
     pub pipelined: Option<Pipelined>,
@@ -168,6 +172,17 @@ pub(crate) struct Subject<'a> {
     pub text_of: &'a dyn Fn(BlockId, &Inst) -> String,
     /// How an author promises that accesses do not overlap, such as `` `.no_mdep` ``.
     pub promise: Option<&'a str>,
+    /// Whether the dialect can pipeline loops at all, whatever the options say. The bounds have to allow for that.
+    pub can_pipeline: bool,
+    /// The same text with more or less freedom, if that competed too. A bound has to hold for whichever wins.
+    pub rival: Option<Reading<'a>>,
+}
+
+/// A function that was made from the source, and the lines of its instructions.
+#[derive(Clone, Copy)]
+pub(crate) struct Reading<'a> {
+    pub function: &'a Function<'a>,
+    pub line_of: &'a dyn Fn(InstId) -> Option<usize>,
 }
 
 impl Subject<'_> {

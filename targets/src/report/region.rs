@@ -1,15 +1,17 @@
 //! Finds the regions worth reporting, and gathers the scheduler's data on each.
 
+use std::cell::OnceCell;
 use std::cmp::Reverse;
 
-use pipewright::analysis::{Cfg, Liveness};
+use index_vec::IndexVec;
+use pipewright::analysis::{Cfg, LoopId};
 use pipewright::code::{BlockId, Inst, Origin};
 use pipewright::loops::{LoopReport, Obstacle, Overlap, Refusal};
 use pipewright::modulo::Failure;
-use pipewright::{BlockReport, Machine};
+use pipewright::{BlockReport, Machine, cost};
 use rustc_hash::FxHashMap;
 
-use super::{Attempt, Instruction, NotPipelined, Pipelined, Region, Registers, Subject, bounds};
+use super::{Attempt, Bounds, Instruction, NotPipelined, Pipelined, Region, Registers, Subject, bounds};
 use crate::text::readable;
 
 /// A block outside the innermost loops is hot if it takes at least this share of its function's time, and has this many
@@ -24,25 +26,15 @@ pub(super) fn regions(subject: &Subject<'_>, is_full: bool) -> Vec<Region> {
         blocks: schedule.blocks.iter().map(|report| (report.block, report)).collect(),
         loops: schedule.loops.iter().map(|report| (report.block, report)).collect(),
         is_full,
-        liveness: (is_full || !cfg.loops().is_empty()).then(|| Liveness::with_cfg(subject.source, &cfg)),
+        finder: bounds::Finder::new(subject, &cfg),
+        source_cycles: OnceCell::new(),
+        result_cfg: Cfg::of(&schedule.function),
+        cfg: &cfg,
     };
-    let innermost = cfg.loops().iter_enumerated().filter(|(_, found)| found.is_innermost);
-    let mut regions: Vec<Region> = innermost
-        .filter_map(|(id, found)| survey.region(&found.blocks, cfg.only_way_round(id).as_deref(), true))
-        .collect();
-
-    let time = |report: &BlockReport| report.frequency as f64 * f64::from(report.cycles);
-    let total: f64 = schedule.blocks.iter().map(time).sum();
-    let is_hot = |report: &&BlockReport| {
-        subject.source.blocks.get(report.block).is_some_and(|block| block.insts.len() >= HOT_LENGTH)
-            && cfg.loop_of(report.block).is_none_or(|id| !cfg.loops()[id].is_innermost)
-            && time(report) >= HOT_SHARE * total
-    };
-    let mut hot: Vec<&BlockReport> = schedule.blocks.iter().filter(is_hot).collect();
-    if hot.is_empty() && regions.is_empty() {
-        hot.extend(schedule.blocks.iter().max_by_key(|report| (report.cycles, Reverse(report.block))));
-    }
-    regions.extend(hot.iter().filter_map(|report| survey.region(&[report.block], Some(&[report.block]), false)));
+    let innermost = survey.cfg.loops().iter_enumerated().filter(|(_, natural)| natural.is_innermost);
+    let mut regions: Vec<Region> = innermost.filter_map(|(id, _)| survey.loop_region(id)).collect();
+    let hot = survey.hot_blocks(regions.is_empty());
+    regions.extend(hot.into_iter().filter_map(|report| survey.block_region(report)));
     regions.sort_by_key(|region| region.first_line);
     regions
 }
@@ -52,58 +44,123 @@ struct Survey<'a> {
     blocks: FxHashMap<BlockId, &'a BlockReport>,
     loops: FxHashMap<BlockId, &'a LoopReport>,
     is_full: bool,
-    /// Of the source; only bounds need it.
-    liveness: Option<Liveness>,
+    finder: bounds::Finder<'a>,
+    /// Of the source.
+    cfg: &'a Cfg,
+    /// Only a block that was merged into another needs them.
+    source_cycles: OnceCell<IndexVec<BlockId, u32>>,
+    result_cfg: Cfg,
 }
 
 impl Survey<'_> {
-    /// The region made of these blocks of the source, unless it has no line to name it by. `path` has them in the order
-    /// in which they run, if there is only one.
-    fn region(&self, blocks: &[BlockId], path: Option<&[BlockId]>, is_loop: bool) -> Option<Region> {
-        let subject = self.subject;
-        let insts = blocks.iter().filter_map(|&block| subject.source.blocks.get(block)).flat_map(|block| &block.insts);
-        let lines = insts.filter_map(|inst| subject.line_of(inst.origin));
-        let (first_line, last_line) = (lines.clone().min()?, lines.max()?);
+    /// The blocks outside the innermost loops that are worth a report. With `needs_one`, the longest will do.
+    fn hot_blocks(&self, needs_one: bool) -> Vec<&BlockReport> {
+        let (source, reports) = (self.subject.source, &self.subject.schedule.blocks);
+        let time = |report: &BlockReport| self.result_cfg.frequency(report.block) as f64 * f64::from(report.cycles);
+        let total: f64 = reports.iter().map(time).sum();
+        let is_hot = |report: &&BlockReport| {
+            source.blocks.get(report.block).is_some_and(|block| block.insts.len() >= HOT_LENGTH)
+                && self.cfg.loop_of(report.block).is_none_or(|id| !self.cfg.loops()[id].is_innermost)
+                && time(report) >= HOT_SHARE * total
+        };
+        let mut hot: Vec<&BlockReport> = reports.iter().filter(is_hot).collect();
+        if hot.is_empty() && needs_one {
+            hot.extend(reports.iter().max_by_key(|report| (report.cycles, Reverse(report.block))));
+        }
+        hot
+    }
 
-        let report = blocks.iter().find_map(|block| self.loops.get(block).copied()).filter(|_| is_loop);
+    fn block_region(&self, report: &BlockReport) -> Option<Region> {
+        let region = self.region(&[report.block], &[report], None)?;
+        let region = Region { cycles_before: self.cycles_before(report.block), cycles: report.cycles.into(), ..region };
+        let has_bounds = self.is_full && !self.borders_on_kernel(report.block);
+        Some(self.with_bounds(region, has_bounds.then(|| self.finder.bounds(&[report.block], false)).flatten()))
+    }
+
+    /// Whether `block` is next to a pipelined loop. The two trade instructions and cycles, so no bound holds for it alone.
+    fn borders_on_kernel(&self, block: BlockId) -> bool {
+        let result = &self.subject.schedule.function;
+        let is_part_of_loop = |block: &BlockId| {
+            let is_head = self.loops.get(block).is_some_and(|report| report.outcome.is_ok());
+            is_head || result[*block].pipelined.is_some() || !result[*block].is_anchor
+        };
+        let neighbours = self.result_cfg.predecessors(block).iter().chain(self.result_cfg.successors(block));
+        self.loops.values().any(|report| report.outcome.is_ok()) && neighbours.chain([&block]).any(is_part_of_loop)
+    }
+
+    fn loop_region(&self, id: LoopId) -> Option<Region> {
+        let natural = &self.cfg.loops()[id];
+        let report = natural.blocks.iter().find_map(|block| self.loops.get(block).copied());
         let overlap = report.and_then(|report| report.outcome.as_ref().ok());
         let refusal = report.and_then(|report| report.outcome.as_ref().err());
-        let search = report.and_then(|report| report.search.as_ref());
-        let old = self.reports(blocks);
-        let new = overlap.map_or_else(|| old.clone(), |overlap| self.reports(&[overlap.kernel]));
-        let (cycles, iterations) = match overlap {
-            Some(overlap) => (overlap.interval, overlap.iterations),
-            None => (new.iter().map(|report| report.cycles).sum(), 1),
+
+        // Rotation and if-conversion change which blocks a loop has.
+        let now = self.result_cfg.loop_of(report.map_or(natural.header, |report| report.block));
+        let (blocks, cycles) = match overlap {
+            Some(overlap) => (vec![overlap.kernel], f64::from(overlap.interval) / f64::from(overlap.iterations.max(1))),
+            None => {
+                let cycles = |block| self.blocks.get(&block).map_or(0, |report| report.cycles);
+                (self.result_cfg.loops()[now?].blocks.clone(), slowest_trip(&self.result_cfg, now?, cycles).into())
+            }
         };
-        let bounds = self.liveness.as_ref().filter(|_| self.is_full || is_loop).and_then(|liveness| match search {
-            Some(search) => Some(bounds::of_search(subject, search)),
-            None => bounds::of_path(subject, liveness, path?, is_loop),
-        });
-        let bounds = bounds.map(|bounds| {
-            let is_limit = bounds.through_memory && bounds.dependence > bounds.resource;
-            super::Bounds { help: bounds.help.filter(|_| is_limit), ..bounds }
-        });
-        let least = |bounds: &super::Bounds| (bounds.resource.max(bounds.dependence) * f64::from(iterations)).ceil();
-        let attempts = search.iter().flat_map(|search| &search.report.attempts);
-        Some(Region {
-            is_loop,
-            first_line,
-            last_line,
-            cycles_before: old.iter().filter_map(|report| report.cycles_before).sum(),
-            cycles: f64::from(cycles) / f64::from(iterations.max(1)),
-            is_optimal: bounds.as_ref().is_some_and(|bounds| f64::from(cycles) <= least(bounds)),
-            bounds,
-            pipelined: overlap.map(pipelined),
-            not_pipelined: refusal.and_then(|refusal| self.not_pipelined(refusal, first_line)),
+        let region = self.region(&natural.blocks, &self.reports(&blocks), overlap)?;
+        let attempts =
+            report.and_then(|report| report.search.as_ref()).into_iter().flat_map(|search| &search.report.attempts);
+        let machine = self.subject.source.machine;
+        let region = Region {
+            is_loop: true,
+            has_several_paths: self.cfg.only_way_round(id).is_none(),
+            cycles_before: slowest_trip(self.cfg, id, |block| self.cycles_before(block)),
+            cycles,
+            not_pipelined: refusal.and_then(|refusal| self.not_pipelined(refusal, region.first_line)),
             attempts: attempts
                 .map(|tried| Attempt {
                     interval: tried.interval,
-                    failure: tried.failure.map(|failure| describe(subject.source.machine, failure)),
+                    failure: tried.failure.map(|failure| describe(machine, failure)),
                 })
                 .collect(),
-            registers: registers(subject.source.machine, &old, &new),
-            instructions: if self.is_full { self.instructions(&new, overlap) } else { Vec::new() },
+            ..region
+        };
+        Some(self.with_bounds(region, self.finder.bounds(&natural.blocks, true)))
+    }
+
+    /// What loops and blocks have in common, for the blocks `old` of the source that became `new`. `None` if there is
+    /// no line to name them by.
+    fn region(&self, old: &[BlockId], new: &[&BlockReport], overlap: Option<&Overlap>) -> Option<Region> {
+        let subject = self.subject;
+        let insts = old.iter().filter_map(|&block| subject.source.blocks.get(block)).flat_map(|block| &block.insts);
+        let lines = insts.filter_map(|inst| subject.line_of(inst.origin));
+        Some(Region {
+            is_loop: false,
+            has_several_paths: false,
+            first_line: lines.clone().min()?,
+            last_line: lines.max()?,
+            cycles_before: 0,
+            cycles: 0.0,
+            bounds: None,
+            assumptions: None,
+            is_optimal: false,
+            pipelined: overlap.map(pipelined),
+            not_pipelined: None,
+            attempts: Vec::new(),
+            registers: registers(subject.source.machine, &self.reports(old), new),
+            instructions: if self.is_full { self.instructions(new, overlap) } else { Vec::new() },
         })
+    }
+
+    fn with_bounds(&self, region: Region, bounds: Option<Bounds>) -> Region {
+        // Equal fractions of whole numbers round to the same float.
+        let is_optimal = bounds.as_ref().is_some_and(|bounds| region.cycles == bounds.resource.max(bounds.dependence));
+        let assumptions = bounds.is_some().then(|| bounds::assumptions(self.subject, region.is_loop).to_owned());
+        Region { bounds, assumptions, is_optimal, ..region }
+    }
+
+    /// The cycles of a block of the source. A dialect may have put figures of its own in the block's report.
+    fn cycles_before(&self, block: BlockId) -> u32 {
+        match self.blocks.get(&block) {
+            Some(report) => report.cycles_before.unwrap_or(0),
+            None => self.source_cycles.get_or_init(|| cost::cycles(self.subject.source, self.cfg))[block],
+        }
     }
 
     fn reports(&self, blocks: &[BlockId]) -> Vec<&BlockReport> {
@@ -145,6 +202,17 @@ impl Survey<'_> {
         }
         instructions
     }
+}
+
+/// The cycles along the longest way round the innermost loop `id`.
+fn slowest_trip(cfg: &Cfg, id: LoopId, cycles: impl Fn(BlockId) -> u32) -> u32 {
+    // The blocks are in an order in which each follows those that lead to it within a trip.
+    let mut ends: FxHashMap<BlockId, u32> = FxHashMap::default();
+    for &block in &cfg.loops()[id].blocks {
+        let start = cfg.predecessors(block).iter().filter_map(|before| ends.get(before)).max();
+        ends.insert(block, start.unwrap_or(&0).saturating_add(cycles(block)));
+    }
+    ends.into_values().max().unwrap_or(0)
 }
 
 fn pipelined(overlap: &Overlap) -> Pipelined {

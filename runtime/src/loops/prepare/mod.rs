@@ -17,10 +17,14 @@ const MAX_DUPLICATED: usize = 24;
 ///
 /// A test at the top is repeated at the bottom, and stays where it was to guard the first iteration. Branches within
 /// the body become predicates. So do early exits: the loop ends at its bottom, and branches there say which it took.
-pub(crate) fn prepare(function: &mut Function<'_>, lowering: &dyn Lowering) {
+/// The loops at the headers `kept` stay as they are.
+pub(crate) fn prepare(function: &mut Function<'_>, lowering: &dyn Lowering, kept: &[BlockId]) {
     let cfg = Cfg::of(function);
-    let mut candidates =
-        cfg.loops().iter().filter(|natural| natural.is_innermost && natural.blocks.len() > 1).peekable();
+    let mut candidates = cfg
+        .loops()
+        .iter()
+        .filter(|natural| natural.is_innermost && natural.blocks.len() > 1 && !kept.contains(&natural.header))
+        .peekable();
     if candidates.peek().is_none() {
         return;
     }

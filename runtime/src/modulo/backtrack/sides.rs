@@ -10,9 +10,9 @@ use index_vec::IndexVec;
 use pipewright_mdl::RegClassId;
 use smallvec::SmallVec;
 
+use crate::cost::bounds::resource::{self, Units};
 use crate::modulo::Refusal;
 use crate::modulo::body::{Body, Encoding, Op, OpId, Sides, Storage, WebId};
-use crate::modulo::bounds::resource::{self, Units};
 
 /// The most webs that one renaming takes along.
 const MAX_FOLLOWERS: usize = 12;

@@ -9,13 +9,13 @@ mod place;
 mod rounds;
 
 use self::rounds::Rounds;
-use super::body::{self, Body, Copies, Edge, Statement, Storage};
-use super::bounds::recurrence::Arc;
+use super::body::{self, Body, Copies, Edge, OpId, Statement, Storage};
 use super::emit::{self, Draft};
 use super::period::{self, Period};
 use super::{Failure, Loop, Report};
 use crate::Lowering;
 use crate::code::{Function, Part, Reason};
+use crate::cost::bounds::recurrence::Arc;
 
 /// The work of a brief search for each operation, and of a full one; see [`place::Placer::work`].
 const BRIEF: u64 = 2_000;
@@ -101,7 +101,7 @@ impl Search<'_> {
 
 /// The middle one of the ties on `cycle` that keep a web's register from the next iteration: the position of its
 /// instruction, and its operand.
-fn tie_to_cut(body: &Body<'_>, cycle: &[Arc<Option<Edge>>]) -> Option<(usize, Part)> {
+fn tie_to_cut(body: &Body<'_>, cycle: &[Arc<OpId, Option<Edge>>]) -> Option<(usize, Part)> {
     let webs =
         cycle.iter().filter_map(|arc| arc.label?.wraps).filter(|&web| body.webs[web].storage == Storage::Rotating);
     let reads = webs.flat_map(|web| &body.webs[web].reads).map(|&read| &body.reads[read]);

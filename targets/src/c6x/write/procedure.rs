@@ -51,6 +51,8 @@ pub(in crate::c6x) fn procedure(
         line_of: &line_of,
         text_of: &|block, inst| writer.text(&function[block], inst),
         promise: Some("`.no_mdep`"),
+        can_pipeline: true,
+        rival: None,
     };
     let report = subject.report(explain);
     (writer.out.0, report)

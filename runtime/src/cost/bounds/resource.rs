@@ -1,35 +1,51 @@
 //! The set of units with the most demand for its size.
 //!
 //! However an instruction is encoded, it takes at least so many cycles of any set of units. Summed over the body and
-//! divided by the size of the set, that bounds the interval. The sets worth trying are the smallest that some
+//! divided by the size of the set, that bounds its cycles. The sets worth trying are the smallest that some
 //! instruction cannot avoid, and their unions.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use pipewright_mdl::{Alternative, ClassId, Machine, UnitId};
 
-use crate::modulo::Ratio;
+use super::Ratio;
 
 /// The most sets that are tried for one kind of instruction, and in all. With fewer the bound is weaker, but true.
 const MAX_UNAVOIDABLE: usize = 32;
 const MAX_SETS: usize = 600;
 
-pub(in crate::modulo) type Units = BTreeSet<UnitId>;
+pub(crate) type Units = BTreeSet<UnitId>;
 
-/// The bound for instructions that can each have any of some classes, and the units that give it. There are none if
-/// the issue width does.
-pub(in crate::modulo) fn busiest(
+/// The bound for a loop of instructions that can each have any of some classes, and the units that give it. There are
+/// none if the issue width does.
+pub(crate) fn busiest(machine: &Machine, insts: impl Iterator<Item = BTreeSet<ClassId>>) -> (Ratio, Vec<UnitId>) {
+    tightest(machine, insts, false)
+}
+
+/// The same in whole cycles for instructions that run once, from the first issue to the end of their block.
+pub(super) fn busiest_once(machine: &Machine, insts: impl Iterator<Item = BTreeSet<ClassId>>) -> (Ratio, Vec<UnitId>) {
+    // A block on an exposed pipeline waits until its units are free. Any other ends with its last issue.
+    let (ratio, units) = tightest(machine, insts, !machine.is_exposed());
+    (Ratio::new(ratio.ceil(), 1), units)
+}
+
+/// With `may_overhang`, the cycles for which a unit stays busy after the last issue do not count.
+fn tightest(
     machine: &Machine,
     insts: impl Iterator<Item = BTreeSet<ClassId>>,
+    may_overhang: bool,
 ) -> (Ratio, Vec<UnitId>) {
     let mut counts: BTreeMap<_, u32> = BTreeMap::new();
-    insts.for_each(|classes| *counts.entry(classes).or_default() += 1);
+    for classes in insts {
+        *counts.entry(classes).or_default() += 1;
+    }
     let seeds = needed_sets(machine, counts.keys());
     let mut sets = seeds.clone();
     for seed in &seeds {
         let room = MAX_SETS.saturating_sub(sets.len());
         sets.extend(sets.iter().map(|set| set | seed).filter(|set| !sets.contains(set)).take(room).collect::<Vec<_>>());
     }
+    // Of two sets with one bound, the smaller says more.
     let mut sets: Vec<_> = sets.into_iter().collect();
     sets.sort_by_key(Units::len);
 
@@ -37,8 +53,9 @@ pub(in crate::modulo) fn busiest(
     for set in sets {
         let least =
             |classes: &BTreeSet<ClassId>| classes.iter().map(|&class| demand(machine, class, &set)).min().unwrap_or(0);
-        let demand = counts.iter().map(|(classes, count)| count * least(classes)).sum();
-        let ratio = Ratio::new(demand, set.len() as u32);
+        let demand: u32 = counts.iter().map(|(classes, count)| count * least(classes)).sum();
+        let overhang = if may_overhang { spread(machine, counts.keys().flatten(), &set) } else { 0 };
+        let ratio = Ratio::new(demand.saturating_sub(overhang * set.len() as u32), set.len() as u32);
         if ratio.exceeds(busiest.0) {
             busiest = (ratio, set.into_iter().collect());
         }
@@ -47,14 +64,23 @@ pub(in crate::modulo) fn busiest(
     if width.exceeds(busiest.0) { (width, Vec::new()) } else { busiest }
 }
 
+/// The cycles from the earliest to the latest use of `units`, counted from the issue of any of `classes`. The units have
+/// that many more cycles to work in than the instructions have to issue in.
+fn spread<'a>(machine: &Machine, classes: impl Iterator<Item = &'a ClassId> + Clone, units: &Units) -> u32 {
+    let uses =
+        classes.flat_map(|&class| machine[class].reservation.alternatives.iter()).flat_map(|way| way.uses.iter());
+    let cycles = uses.filter(|slot| units.contains(&slot.unit)).map(|slot| u32::from(slot.cycle));
+    cycles.clone().max().unwrap_or(0) - cycles.min().unwrap_or(0)
+}
+
 /// The cycles of `units` that an instruction of `class` takes at least.
-pub(in crate::modulo) fn demand(machine: &Machine, class: ClassId, units: &Units) -> u32 {
+pub(crate) fn demand(machine: &Machine, class: ClassId, units: &Units) -> u32 {
     let taken = |way: &Alternative| way.uses.iter().filter(|slot| units.contains(&slot.unit)).count() as u32;
     machine[class].reservation.alternatives.iter().map(taken).min().unwrap_or(0)
 }
 
 /// The smallest sets of units that one of `kinds` of instruction cannot avoid, whichever of its classes it has.
-pub(in crate::modulo) fn needed_sets<'a>(
+pub(crate) fn needed_sets<'a>(
     machine: &Machine,
     kinds: impl Iterator<Item = &'a BTreeSet<ClassId>>,
 ) -> BTreeSet<Units> {

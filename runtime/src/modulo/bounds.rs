@@ -1,17 +1,15 @@
 //! Lower bounds on the interval.
 
-pub(super) mod recurrence;
-pub(super) mod resource;
-
-use self::recurrence::Arc;
 use super::Bounds;
 use super::body::{Body, Rule};
+use crate::cost::bounds::recurrence::{self, Arc};
+use crate::cost::bounds::resource;
 
 /// The bounds of `body`, with registers renamed at will and unguarded copies free.
 pub(super) fn of(body: &Body<'_>) -> Bounds {
     let paying = body.ops.iter().filter(|op| op.inst.as_copy().is_none());
-    let (resource, units) =
-        resource::busiest(body.machine, paying.map(|op| op.encodings.iter().map(|own| own.class).collect()));
+    let resource =
+        resource::busiest(body.machine, paying.map(|op| op.encodings.iter().map(|encoding| encoding.class).collect()));
 
     let mut arcs = Vec::new();
     for read in &body.reads {
@@ -36,13 +34,5 @@ pub(super) fn of(body: &Body<'_>) -> Bounds {
         }
     }
     let (recurrence, cycle) = recurrence::slowest(body.ops.len(), &arcs);
-    let conflict = cycle.iter().filter_map(|arc| arc.label).min();
-    Bounds {
-        resource,
-        units,
-        recurrence,
-        through_memory: conflict.is_some(),
-        conflict,
-        cycle: cycle.iter().filter_map(|arc| body.ops[arc.from].position).collect(),
-    }
+    Bounds::new(resource, recurrence, &cycle, |op| body.ops[op].position)
 }

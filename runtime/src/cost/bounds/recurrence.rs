@@ -1,15 +1,14 @@
 //! The cycle of dependences with the most latency for its distance.
 
-use index_vec::{IndexVec, index_vec};
+use index_vec::{Idx, IndexVec, index_vec};
 
-use crate::modulo::Ratio;
-use crate::modulo::body::OpId;
+use super::Ratio;
 
-/// A dependence, with whatever the caller wants to know of it if it turns out to be on the cycle.
+/// A dependence between two nodes, with whatever the caller wants to know of it if it turns out to be on the cycle.
 #[derive(Clone, Copy, Debug)]
-pub(in crate::modulo) struct Arc<L> {
-    pub from: OpId,
-    pub to: OpId,
+pub(crate) struct Arc<N, L> {
+    pub from: N,
+    pub to: N,
     pub latency: i32,
     pub distance: i32,
     pub label: L,
@@ -18,7 +17,7 @@ pub(in crate::modulo) struct Arc<L> {
 /// The greatest ratio of any cycle among `count` operations, and that cycle from its earliest operation on.
 ///
 /// Each round asks for a cycle that is too slow for the ratio so far, and takes its ratio.
-pub(in crate::modulo) fn slowest<L: Copy>(count: usize, arcs: &[Arc<L>]) -> (Ratio, Vec<Arc<L>>) {
+pub(crate) fn slowest<N: Idx, L: Copy>(count: usize, arcs: &[Arc<N, L>]) -> (Ratio, Vec<Arc<N, L>>) {
     let mut slowest = (Ratio::default(), Vec::new());
     while let Some(cycle) = too_slow(count, arcs, slowest.0) {
         let latency = cycle.iter().map(|arc| arc.latency).sum::<i32>();
@@ -33,9 +32,10 @@ pub(in crate::modulo) fn slowest<L: Copy>(count: usize, arcs: &[Arc<L>]) -> (Rat
 }
 
 /// A cycle that does not fit in `interval`, found by Bellman and Ford's method.
-pub(in crate::modulo) fn too_slow<L: Copy>(count: usize, arcs: &[Arc<L>], interval: Ratio) -> Option<Vec<Arc<L>>> {
-    let mut starts: IndexVec<OpId, i64> = index_vec![0; count];
-    let mut reached_by: IndexVec<OpId, Option<&Arc<L>>> = index_vec![None; count];
+pub(crate) fn too_slow<N: Idx, L: Copy>(count: usize, arcs: &[Arc<N, L>], interval: Ratio) -> Option<Vec<Arc<N, L>>> {
+    // Push each start as late as its dependences demand. Without such a cycle, that settles within `count` rounds.
+    let mut starts: IndexVec<N, i64> = index_vec![0; count];
+    let mut reached_by: IndexVec<N, Option<&Arc<N, L>>> = index_vec![None; count];
     let mut moved = None;
     for _ in 0..=count {
         moved = None;
@@ -48,6 +48,7 @@ pub(in crate::modulo) fn too_slow<L: Copy>(count: usize, arcs: &[Arc<L>], interv
         }
         moved?;
     }
+    // The last node to move lies behind the cycle, so `count` steps back from it are sure to be on the cycle.
     let mut trail = std::iter::successors(moved, |arc| reached_by[arc.from]).skip(count);
     let last = trail.next()?;
     let mut cycle: Vec<_> = std::iter::once(last).chain(trail.take_while(|arc| arc.to != last.to)).copied().collect();

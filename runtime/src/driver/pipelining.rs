@@ -1,0 +1,169 @@
+//! Proposes the function with its loops reshaped and pipelined, and holds that against the plain function.
+//!
+//! A kernel is chosen by a forecast, against a loop whose branches have become predicates already. Only the finished
+//! code shows what it really gains: the plain loop may skip most of its work, or spread better over the sides. So both
+//! are finished and priced, loop by loop. That doubles the work, unless a lower bound rules the plain loops out.
+
+use index_vec::{IndexVec, index_vec};
+use log::debug;
+
+use super::{Checked, Driver};
+use crate::Error;
+use crate::analysis::LoopId;
+use crate::code::{BlockId, Function};
+use crate::cost::{self, Cost};
+use crate::loops::{self, LoopReport, Obstacle, Pipeline};
+
+/// A loop of the input that a proposal has reshaped or pipelined.
+struct Change {
+    id: LoopId,
+    /// What the loop costs in the proposal.
+    cost: Cost,
+}
+
+impl<'m> Driver<'_, 'm> {
+    /// The cheapest result with none, some or all of the loops transformed.
+    pub(super) fn best_with_loops(&mut self) -> Result<Checked<'m>, Error> {
+        let all = match self.transformed(&[]) {
+            Ok(all) => all,
+            Err(reports) => return self.plain(self.left_plain(&reports)),
+        };
+        // A scheduler that was asked for by name does not compete.
+        if self.options.pipeline != Pipeline::Best {
+            return Ok(all);
+        }
+        let changes = self.changes(&all);
+        if self.is_unbeatable(&all, &changes) {
+            return Ok(all);
+        }
+        let none = match self.plain(self.left_plain(&all.loops)) {
+            Ok(none) => self.priced_like(none, &all),
+            Err(error) => {
+                debug!("the plain function is no rival: {error}");
+                return Ok(all);
+            }
+        };
+
+        // If only some of the loops gain, try again without the others.
+        let function = &none.candidate.function;
+        let plain_costs = self.by_loop(function, &cost::by_block(function, self.lowering));
+        let losers = changes.iter().filter(|change| change.cost >= plain_costs[change.id]);
+        let losers: Vec<BlockId> = losers.map(|change| self.input.cfg.loops()[change.id].header).collect();
+        debug!("plain costs {}, transformed {}; no gain at {losers:?}", none.candidate.cost, all.candidate.cost);
+        let is_mixed = (1..changes.len()).contains(&losers.len());
+        let some = is_mixed.then(|| self.transformed(&losers).ok()).flatten().map(|mut some| {
+            // The first round has the reports that say what was tried for those loops.
+            some.loops.retain(|report| !losers.contains(&report.block));
+            some.loops.extend(none.loops.iter().filter(|report| losers.contains(&report.block)).cloned());
+            some.loops.sort_by_key(|report| report.block);
+            self.priced_like(some, &all)
+        });
+        let cheaper = |plainer: Checked<'m>, other: Checked<'m>| {
+            if other.candidate.cost < plainer.candidate.cost { other } else { plainer }
+        };
+        Ok(some.into_iter().chain([all]).fold(none, cheaper))
+    }
+
+    /// The best result in which some loop is reshaped or pipelined, but none of those at the headers `kept`. If there is
+    /// none, what became of each loop.
+    fn transformed(&mut self, kept: &[BlockId]) -> Result<Checked<'m>, Vec<LoopReport>> {
+        let (source, plain) = (&*self.input.source, &self.input.plain);
+        let settings = loops::Settings {
+            algorithm: self.options.pipeline,
+            interruptible: self.options.interruptible,
+            effort: self.options.effort,
+        };
+        let mut reshaped = None;
+        if settings.algorithm != Pipeline::Off {
+            let mut prepared = plain.clone();
+            loops::prepare(&mut prepared, self.lowering, kept);
+            reshaped = self.admit(source, &prepared).is_ok().then_some(prepared);
+        }
+        let mut pipelined = reshaped.as_ref().unwrap_or(plain).clone();
+        let mut loops = loops::pipeline(&mut pipelined, self.lowering, &settings, kept);
+
+        if loops.iter().any(|report| report.outcome.is_ok()) {
+            match self.best_checked(reshaped.as_ref().unwrap_or(source), pipelined, None) {
+                Ok(candidate) => return Ok(Checked { candidate, reshaped, loops }),
+                Err(error) => debug!("the kernels are abandoned: {error}"),
+            }
+            for report in loops.iter_mut().filter(|report| report.outcome.is_ok()) {
+                report.outcome = Err(Obstacle::Abandoned.into());
+            }
+        }
+        if let Some(prepared) = reshaped.filter(|prepared| prepared.layout().ne(plain.layout())) {
+            match self.best_checked(&prepared, prepared.clone(), None) {
+                Ok(candidate) => return Ok(Checked { candidate, reshaped: Some(prepared), loops }),
+                Err(error) => debug!("the reshaped loops are abandoned: {error}"),
+            }
+        }
+        Err(loops)
+    }
+
+    /// The loops that `proposal` has pipelined, or made one block of.
+    fn changes(&self, proposal: &Checked<'m>) -> Vec<Change> {
+        let function = &proposal.candidate.function;
+        let costs = self.by_loop(function, &cost::by_block(function, self.lowering));
+        let change = |report: &LoopReport| {
+            let id = self.input.cfg.loop_of(report.block)?;
+            let repeats =
+                |function: &Function<'_>| function[report.block].successors().any(|next| next == report.block);
+            let is_reshaped = repeats(function) && !repeats(&self.input.plain);
+            (report.outcome.is_ok() || is_reshaped).then_some(Change { id, cost: costs[id] })
+        };
+        proposal.loops.iter().filter_map(change).collect()
+    }
+
+    /// Whether no plain schedule could cost less than `proposal`, neither as a whole nor in any loop that has changed.
+    fn is_unbeatable(&self, proposal: &Checked<'m>, changes: &[Change]) -> bool {
+        let mut plain = self.input.plain.clone();
+        self.share_trips(proposal, &mut plain);
+        let least = cost::least_by_block(&plain);
+        let by_loop = self.by_loop(&plain, &least);
+        changes.iter().all(|change| change.cost < by_loop[change.id]) && proposal.candidate.cost < cost::sum(&least)
+    }
+
+    /// `rival`, priced with the trip counts of `proposal`.
+    fn priced_like(&self, mut rival: Checked<'m>, proposal: &Checked<'m>) -> Checked<'m> {
+        self.share_trips(proposal, &mut rival.candidate.function);
+        Checked { candidate: rival.candidate.priced(self.lowering), ..rival }
+    }
+
+    /// Gives the loops of `function` the trips of those in `proposal`, for which pipelining may have found a constant.
+    fn share_trips(&self, proposal: &Checked<'m>, function: &mut Function<'m>) {
+        for report in &proposal.loops {
+            function[self.header(report)].usual_trips = proposal.candidate.function[report.block].usual_trips;
+        }
+    }
+
+    /// The `costs` of the blocks of `function`, added up for each loop of the input. A block that a pass has added goes
+    /// with the one before it, which puts a kernel and all that is round it with the head of its loop.
+    fn by_loop(&self, function: &Function<'_>, costs: &IndexVec<BlockId, Cost>) -> IndexVec<LoopId, Cost> {
+        let cfg = &self.input.cfg;
+        let (mut sums, mut around) = (index_vec![0 as Cost; cfg.loops().len()], None);
+        for block in function.layout() {
+            if block < self.input.plain.blocks.len_idx() {
+                around = cfg.loop_of(block);
+            }
+            if let Some(id) = around {
+                sums[id] = sums[id].saturating_add(costs[block]);
+            }
+        }
+        sums
+    }
+
+    /// `reports`, for a result in which every loop is as it was written.
+    fn left_plain(&self, reports: &[LoopReport]) -> Vec<LoopReport> {
+        let plain = |report: &LoopReport| {
+            let refusal = report.outcome.as_ref().err().copied().unwrap_or(Obstacle::Slower.into());
+            LoopReport { block: self.header(report), outcome: Err(refusal), ..report.clone() }
+        };
+        reports.iter().map(plain).collect()
+    }
+
+    /// The header that a loop has in the input. Rotation gives it another.
+    fn header(&self, report: &LoopReport) -> BlockId {
+        let cfg = &self.input.cfg;
+        cfg.loop_of(report.block).map_or(report.block, |id| cfg.loops()[id].header)
+    }
+}
