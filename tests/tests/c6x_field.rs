@@ -1,6 +1,5 @@
 //! What users' linear assembly holds: the inputs of `corpus/c6x/field`, and their kin.
 
-use pipewright::Pipeline;
 use pipewright_targets::{Message, Severity};
 use pipewright_tests::c6x::cores;
 use pipewright_tests::{corpus, judge};
@@ -112,6 +111,7 @@ fn strings_have_the_bytes_that_c_gives_them() {
 #[test]
 fn the_symbols_of_the_ti_assembler_follow_the_target() {
     find(&code(&source("abi_asked")), "extu");
+    assert_eq!(code(" .byte $defined(__TI_EABI__), $defined(other)"), [".byte 1, 0"]);
     assert!(code(&source("abi_name")).contains(&"twice:".to_owned()));
     for (core, product) in cores().into_iter().zip(["mpy32", "mpyi"]) {
         let output = pipewright_targets::schedule(core, source("abi_target").as_bytes(), &quick()).unwrap();
@@ -180,6 +180,7 @@ fn scheduled_code_gets_the_units_that_its_registers_need() {
         ("MVC ILC, B4", "mvc .s2 ILC, B4"),
         ("MVC A4, RILC", "mvc .s2x A4, rilc"),
         ("RETP .S1 other, A3", "callp .s1 other, A3"),
+        ("LL *B4, B5", "ll .d2t2 *B4, B5"),
         ("CALLP other, A3", "callp .s1 other, A3"),
     ] {
         assert!(code(&format!(" {line}"))[0].eq_ignore_ascii_case(wanted), "{line}: {:?}", code(&format!(" {line}")));
@@ -233,10 +234,8 @@ fn a_large_constant_count_is_checked_like_any_other() {
 
 #[test]
 fn a_loop_that_stays_plain_says_why() {
-    let mut settings = quick();
-    settings.options.pipeline = Pipeline::Best;
     for (name, line, cause) in [("why_call", Some(6), "a call"), ("why_registers", None, "registers")] {
-        let (_, messages) = schedule_with(source(name).as_bytes(), &settings);
+        let (_, messages) = schedule_with(source(name).as_bytes(), &quick());
         let says_why = |message: &Message| message.text.contains(cause) && (line.is_none() || message.line == line);
         assert!(messages.iter().any(says_why), "{messages:?}");
     }

@@ -112,7 +112,7 @@ impl Line {
 
     /// Whether it imports or exports the names in its list.
     pub fn is_linkage(&self) -> bool {
-        matches!(&*self.keyword(), ".global" | ".globl" | ".def" | ".ref" | ".weak")
+        matches!(&*self.keyword(), ".global" | ".globl" | ".def" | ".ref" | ".export" | ".import" | ".weak")
     }
 
     /// Whether it is an `MVC` to the register that makes pointers circular.

@@ -96,7 +96,7 @@ pub(super) fn replace_words(text: &str, mut replacement: impl FnMut(&str) -> Opt
     result + &text[copied..]
 }
 
-/// `text` with the calls of `$symlen`, `$symcmp`, `$isdefed` and `$isconst` worked out.
+/// `text` with the calls of `$symlen`, `$symcmp`, `$isdefed`, `$defined` and `$isconst` worked out.
 ///
 /// `text_of` gives what a name stands for, and `is_defined` whether it is a label or a constant.
 pub(super) fn call_functions(
@@ -112,6 +112,7 @@ pub(super) fn call_functions(
             ("$symlen", [name]) => value(name).chars().count() as i64,
             ("$symcmp", [left, right]) => value(left).cmp(&value(right)) as i64,
             ("$isdefed", [name]) => is_defined(&value(name)).into(),
+            ("$defined", [name]) => (text_of(name).is_some() || is_defined(unquote(name))).into(),
             ("$isconst", [name]) => super::constant(&value(name)).is_ok().into(),
             _ => return None,
         };

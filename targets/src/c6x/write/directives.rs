@@ -123,7 +123,7 @@ impl<'l> Sections<'l> {
                 let note = line.at.note(format!("`{keyword}` is for TI's linker, and is left out"));
                 messages.push(note.with_help("if you link with `--gc-sections`, name the section in a `KEEP`"));
             }
-            (".def" | ".ref", _) => out.directive(format!(".global {}", items.join(", "))),
+            (".def" | ".ref" | ".export" | ".import", _) => out.directive(format!(".global {}", items.join(", "))),
             (".sect", [_]) if self.current == ".text" || self.current == ".data" => out.directive(self.current),
             (".sect", [_]) => {
                 let is_constant = [".const", ".rodata"].iter().any(|start| self.current.starts_with(start));
@@ -196,7 +196,7 @@ impl<'l> Sections<'l> {
 
 /// Whether it is one of the GNU assembler's own directives that compilers write.
 fn is_gnu(keyword: &str) -> bool {
-    const KNOWN: &str = ".global .globl .weak .local .hidden .text .data .bss .section .pushsection .popsection .type .size \
+    const KNOWN: &str = ".global .globl .weak .local .hidden .protected .text .data .bss .section .pushsection .popsection .type .size \
                          .file .ident .loc .arch .c6xabi_attribute .nocmp .p2align .zero .skip .space .ascii .asciz .hword \
                          .quad .2byte .4byte .8byte .comm .lcomm .scomm .cantunwind .endp";
     KNOWN.split_ascii_whitespace().any(|known| known == keyword) || keyword.starts_with(".cfi_")

@@ -90,6 +90,8 @@ fn choices(context: &Context<'_>, line: &Line) -> Result<Vec<Choice>, Message> {
         "ret" | "call" | "callret" => "b",
         "retnop" | "callnop" | "callretnop" => "bnop",
         "retp" => "callp",
+        // The atomic accesses of some C64x+ devices, which only one unit and path can do.
+        "ll" | "sl" | "cmtl" => return as_written(&keyword, ".d2t2"),
         "nop" | "sploop" | "sploopd" | "sploopw" | "spkernel" | "spkernelr" | "spmask" | "spmaskr" => {
             return as_written(&keyword, &line.unit);
         }
