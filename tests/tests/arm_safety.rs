@@ -204,7 +204,7 @@ fn a_frame_pointer_goes_on_pointing_at_its_record() {
         (".thumb / push {r4, r7, lr} / add r7, sp, #4", "pop {r4, r7, pc}", ["push {r7, lr}", "add r7, sp, #0"]),
     ] {
         let code = code(&format!("{prologue} / {}{epilogue}", crowded("r2 r3 ip").repeat(3)));
-        assert!(is_sorted(&code, &expected), "{code:#?}");
+        assert_eq!(code[position(&code, "push")..][..2], expected);
         let pointer = expected[1].split([' ', ',']).nth(1).unwrap();
         assert_eq!(code.iter().filter(|line| line.contains(pointer)).count(), 3, "{code:#?}");
     }

@@ -8,7 +8,7 @@ use super::effects::Effect;
 use super::path::{Halt, Path};
 use super::store::{Place, Store};
 use super::terms::{Condition, Kind, Term, TermList, Terms};
-use crate::code::{Access, BlockId, Flow, Function, Inst, InstId, Origin, Role, Space, Test};
+use crate::code::{Access, BlockId, Flow, Function, Inst, InstId, Origin, Reason, Role, Space, Test};
 
 /// One program on its way from an anchor.
 pub(super) struct Run<'a> {
@@ -264,7 +264,9 @@ impl<'a> Run<'a> {
             Some(context.terms.linear(address))
         });
         let is_constant = |access: &Access| access.space == Space::Constant && !access.is_store;
-        let is_barrier = matches!(inst.flow, Flow::Barrier | Flow::Call(_))
+        // A barrier that the frame adds only holds its instruction in place.
+        let is_barrier = (matches!(inst.flow, Flow::Barrier | Flow::Call(_))
+            && inst.origin != Origin::Added(Reason::Frame))
             || (inst.flow == Flow::Continue && self.function.moves_stack(inst));
         if !is_barrier && inst.memory.as_ref().is_none_or(is_constant) {
             return address;

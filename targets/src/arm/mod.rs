@@ -20,7 +20,7 @@ mod write;
 use pipewright::{Machine, Pipeline};
 
 use self::analysis::conventions::{self, Reading};
-use self::body::Trouble;
+use self::body::Bailout;
 use self::registers::Arm;
 use self::restrictions::Restrictions;
 use self::source::Source;
@@ -64,9 +64,9 @@ pub(crate) fn schedule(machine: &Machine, text: &str, settings: &Settings) -> Re
         messages.extend(said);
     }
     for (position, line) in write::keep_in_reach(context, &mut rewritten) {
-        let trouble = Trouble::new(line, "scheduling it might put the label on this line out of reach");
+        let bailout = Bailout::new(line, "scheduling it might put the label on this line out of reach");
         reports[position] = None;
-        messages.push(routine::left_as_it_is(&source, &source.routines[position], &trouble));
+        messages.push(routine::left_as_it_is(&source, &source.routines[position], &bailout));
     }
 
     if matches!(settings.options.pipeline, Pipeline::Backtrack | Pipeline::Iterative) {

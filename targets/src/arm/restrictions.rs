@@ -1,12 +1,12 @@
 //! What the options, the description and the file forbid in a routine, beyond changing its results.
 
-use pipewright::code::Space;
+use pipewright::code::{Flow, Space};
 use pipewright_mdl::{RegSet, Register};
 
 use super::analysis::conventions::Reading;
 use super::analysis::stack::Stack;
 use super::analysis::{FrameRecord, hardening};
-use super::body::{Body, Op, StackUse};
+use super::body::{Body, Control, Op, StackUse};
 use super::registers::{Arm, LR, PC, SP, meet};
 use super::source::Source;
 use crate::{Memory, Message, Settings};
@@ -62,11 +62,14 @@ impl Restrictions {
         })
     }
 
-    /// The restrictions on `body`, given these on its file. Its accesses that keep their order become volatile.
+    /// The restrictions on `body`, given these on its file. What has to keep its place in it is marked so.
     pub fn apply(self, arm: &Arm<'_>, source: &Source<'_>, body: &mut Body, stack: &Stack) -> Self {
         hardening::order_probes(arm, body);
         if self.is_ordered {
             order_accesses(body, stack);
+        }
+        if let Some(record) = stack.record {
+            pin_writes(body, arm.cores([record.register]));
         }
         let (named, written) = (body.all(Op::named), body.all(Op::written));
         let guards = if source.has_stack_protector { hardening::guard_registers(arm, body) } else { RegSet::EMPTY };
@@ -84,9 +87,16 @@ impl Restrictions {
     }
 }
 
+/// Lets nothing cross an instruction that writes the frame `pointer`, so that the whole body runs with it set.
+fn pin_writes(body: &mut Body, pointer: RegSet) {
+    for op in body.ops_mut().filter(|op| op.control == Control::Continue && meet(op.written(), pointer)) {
+        op.inst.flow = Flow::Barrier;
+    }
+}
+
 /// Makes every access volatile but those to constants, and to slots that no one else can see.
 fn order_accesses(body: &mut Body, stack: &Stack) {
-    for op in body.stretches.iter_mut().flat_map(|stretch| &mut stretch.ops) {
+    for op in body.ops_mut() {
         let is_private = !stack.escapes && matches!(op.stack, StackUse::Access { .. });
         if let Some(access) = op.inst.memory.as_mut().filter(|access| access.space == Space::Any && !is_private) {
             access.space = Space::Volatile;

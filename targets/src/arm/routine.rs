@@ -5,7 +5,7 @@ use pipewright::{Error, Options, Pipeline, Pressure, Schedule, schedule_with};
 use super::Context;
 use super::analysis::conventions::Reading;
 use super::analysis::pointers;
-use super::body::{self, Body, Control, Trouble};
+use super::body::{self, Bailout, Body, Control};
 use super::lift::{self, Freedom, Lifted};
 use super::lower::ArmLowering;
 use super::registers::meet;
@@ -32,7 +32,7 @@ pub(super) fn schedule(
     messages: &mut Vec<Message>,
 ) -> Option<Outcome> {
     let source = context.source;
-    let body = reading.body.as_ref().map_err(|trouble| messages.push(left_as_it_is(source, routine, trouble)));
+    let body = reading.body.as_ref().map_err(|bailout| messages.push(left_as_it_is(source, routine, bailout)));
     let mut body = body.ok()?.clone();
     messages.extend(cautions(source, routine, &body));
     let restrictions = restrictions.apply(context.arm, source, &mut body, &reading.stack);
@@ -81,8 +81,8 @@ impl Attempt<'_> {
             before[report.block] = report.cycles_before;
         }
         for report in &mut self.schedule.blocks {
-            let stretch = self.lifted.blocks.binary_search(&report.block).ok();
-            report.cycles_before = stretch.and_then(|stretch| before[source.lifted.blocks[stretch]]);
+            let source_block = self.lifted.blocks.binary_search(&report.block).ok();
+            report.cycles_before = source_block.and_then(|source_block| before[source.lifted.blocks[source_block]]);
         }
     }
 }
@@ -117,16 +117,16 @@ impl<'a> Attempts<'a, '_> {
             match self.make(freedom) {
                 Ok(attempt) => {
                     let failure = failure.filter(|_| freedom == Freedom::Order);
-                    self.messages.extend(failure.map(|trouble| keeps_its_registers(source, routine, &trouble)));
+                    self.messages.extend(failure.map(|bailout| keeps_its_registers(source, routine, &bailout)));
                     return Some(attempt);
                 }
                 Err(Error::WrongClass(_)) => {
-                    failure = Some(Trouble::new(self.line, "no others were found that suit all its instructions"));
+                    failure = Some(Bailout::new(self.line, "no others were found that suit all its instructions"));
                 }
-                Err(error) => failure = Some(Trouble::new(self.line, error.to_string())),
+                Err(error) => failure = Some(Bailout::new(self.line, error.to_string())),
             }
         }
-        self.messages.extend(failure.map(|trouble| left_as_it_is(source, routine, &trouble)));
+        self.messages.extend(failure.map(|bailout| left_as_it_is(source, routine, &bailout)));
         None
     }
 
@@ -188,18 +188,18 @@ fn name<'s>(source: &Source<'s>, routine: &Routine) -> Option<&'s str> {
     (label.kind == Kind::Label).then_some(label.name)
 }
 
-fn warning(source: &Source<'_>, routine: &Routine, outcome: &str, trouble: &Trouble) -> Message {
+fn warning(source: &Source<'_>, routine: &Routine, outcome: &str, bailout: &Bailout) -> Message {
     let subject = name(source, routine).map_or_else(|| "this code".to_owned(), |name| format!("`{name}`"));
-    let message = Message::warning(trouble.line, format!("{subject} {outcome}: {}", trouble.reason));
-    trouble.help.into_iter().fold(message, Message::with_help)
+    let message = Message::warning(bailout.line, format!("{subject} {outcome}: {}", bailout.reason));
+    bailout.help.into_iter().fold(message, Message::with_help)
 }
 
-pub(super) fn left_as_it_is(source: &Source<'_>, routine: &Routine, trouble: &Trouble) -> Message {
-    warning(source, routine, "is left as it is", trouble)
+pub(super) fn left_as_it_is(source: &Source<'_>, routine: &Routine, bailout: &Bailout) -> Message {
+    warning(source, routine, "is left as it is", bailout)
 }
 
-fn keeps_its_registers(source: &Source<'_>, routine: &Routine, trouble: &Trouble) -> Message {
-    warning(source, routine, "keeps its registers", trouble)
+fn keeps_its_registers(source: &Source<'_>, routine: &Routine, bailout: &Bailout) -> Message {
+    warning(source, routine, "keeps its registers", bailout)
 }
 
 /// Why `body` keeps its registers, and a warning for each other unknown instruction.
@@ -220,7 +220,7 @@ fn reserved_write(
 ) -> Option<Message> {
     let op = body.ops().find(|op| meet(op.written(), restrictions.reserved))?;
     let register = context.arm.name_of_unit((op.written() & restrictions.reserved).iter().next()?);
-    let trouble = Trouble::new(context.source[op.item].line, "its source does, and those writes stay");
-    let message = warning(context.source, routine, &format!("writes {register}, which is reserved"), &trouble);
+    let bailout = Bailout::new(context.source[op.item].line, "its source does, and those writes stay");
+    let message = warning(context.source, routine, &format!("writes {register}, which is reserved"), &bailout);
     Some(message.with_help(format!("if it should not, compile it with `-ffixed-{register}`")))
 }

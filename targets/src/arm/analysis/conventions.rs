@@ -5,14 +5,14 @@ use pipewright_mdl::RegSet;
 use super::State;
 use super::liveness::{self, Interface};
 use super::stack::{self, Stack};
-use crate::arm::body::{Body, Control, Op, StackUse, Trouble};
+use crate::arm::body::{Bailout, Body, Control, Op, StackUse};
 use crate::arm::registers::{Arm, IP, LR, PC, SP, meet};
 use crate::arm::source::{ItemId, Routine, Source};
 
 /// A routine that has been read, with what can be told from it alone.
 pub(in crate::arm) struct Reading {
     /// An error if it has to be left as it is.
-    pub body: Result<Body, Trouble>,
+    pub body: Result<Body, Bailout>,
     pub stack: Stack,
     /// Whether a caller may have to pass it more than the standard says, or get more back.
     is_private: bool,

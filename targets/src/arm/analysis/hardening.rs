@@ -19,7 +19,7 @@ const PROBE_DISTANCE: i64 = 256;
 pub(in crate::arm) fn order_probes(arm: &Arm<'_>, body: &mut Body) {
     let sp = arm.cores([SP]);
     let mut below = RegSet::EMPTY;
-    for op in body.stretches.iter_mut().flat_map(|stretch| &mut stretch.ops) {
+    for op in body.ops_mut() {
         let (inst, written) = (&op.inst, op.written());
         let address = inst.memory.as_ref().and_then(|access| access.address.as_ref());
         let is_probe = !meet(written, sp) && address.is_some_and(|address| is_below(inst, address, below, sp, 1));

@@ -10,7 +10,7 @@ use pipewright::code::{Operand, Role};
 use pipewright_mdl::RegSet;
 use smallvec::SmallVec;
 
-use crate::arm::body::{Body, Control, Op, StackUse, StretchId, union};
+use crate::arm::body::{BlockId, Body, Control, Op, StackUse, union};
 use crate::arm::condition::Condition;
 use crate::arm::registers::{self, Arm, meet};
 
@@ -46,17 +46,16 @@ impl Interface {
 /// A call overwrites nothing here. Whatever is read after it goes through it, since the caller may know better than
 /// the standard what its callee leaves alone.
 pub(in crate::arm) fn annotate(arm: &Arm<'_>, body: &mut Body, interface: &Interface) -> RegSet {
-    let mut predecessors: IndexVec<StretchId, SmallVec<[StretchId; 2]>> =
-        index_vec![SmallVec::new(); body.stretches.len()];
-    for id in body.stretches.indices() {
+    let mut predecessors: IndexVec<BlockId, SmallVec<[BlockId; 2]>> = index_vec![SmallVec::new(); body.blocks.len()];
+    for id in body.blocks.indices() {
         body.successors(id).for_each(|next| predecessors[next].push(id));
     }
-    let mut live_in = index_vec![RegSet::EMPTY; body.stretches.len()];
-    let mut pending: BTreeSet<StretchId> = body.stretches.indices().collect();
+    let mut live_in = index_vec![RegSet::EMPTY; body.blocks.len()];
+    let mut pending: BTreeSet<BlockId> = body.blocks.indices().collect();
     while let Some(id) = pending.pop_last() {
         let always = body.successors(id).fold(RegSet::EMPTY, |live, next| live | live_in[next]);
         let mut live = Live { always, only: SmallVec::new() };
-        body.stretches[id].ops.iter_mut().rev().for_each(|op| live.step_back(arm, op, interface));
+        body.blocks[id].ops.iter_mut().rev().for_each(|op| live.step_back(arm, op, interface));
         if std::mem::replace(&mut live_in[id], live.any()) != live_in[id] {
             pending.extend(&predecessors[id]);
         }

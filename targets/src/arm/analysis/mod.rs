@@ -28,11 +28,11 @@ trait State: Clone + PartialEq {
 
 /// Shows `visit` each instruction that can be reached from the entry, with what is known before it if it runs.
 fn forward<S: State>(arm: &Arm<'_>, body: &mut Body, entry: S, mut visit: impl FnMut(&S, &mut Op)) {
-    let mut states: IndexVec<_, Option<S>> = index_vec![None; body.stretches.len()];
+    let mut states: IndexVec<_, Option<S>> = index_vec![None; body.blocks.len()];
     states[Body::ENTRY] = Some(entry);
     let mut pending = BTreeSet::from([Body::ENTRY]);
     while let Some((id, state)) = pending.pop_first().and_then(|id| Some((id, states[id].clone()?))) {
-        let state = run_block(arm, &mut body.stretches[id].ops, state, |_, _| {});
+        let state = run_block(arm, &mut body.blocks[id].ops, state, |_, _| {});
         for next in body.successors(id) {
             let mut joined = state.clone();
             if let Some(known) = &states[next] {
@@ -44,9 +44,9 @@ fn forward<S: State>(arm: &Arm<'_>, body: &mut Body, entry: S, mut visit: impl F
             }
         }
     }
-    for (stretch, state) in body.stretches.iter_mut().zip(states) {
+    for (block, state) in body.blocks.iter_mut().zip(states) {
         if let Some(state) = state {
-            run_block(arm, &mut stretch.ops, state, &mut visit);
+            run_block(arm, &mut block.ops, state, &mut visit);
         }
     }
 }

@@ -20,9 +20,9 @@ const STACK: u32 = 31;
 
 /// Gives each access that is based on one pointer a [`Space::Object`]. Without `no_alias` the arguments share theirs.
 pub(in crate::arm) fn separate(arm: &Arm<'_>, body: &mut Body, stack: &Stack, no_alias: bool) {
-    let mut registers = [Pedigree::FOREIGN; 16];
-    (0..4).for_each(|argument| registers[argument] = Pedigree::root(argument as u32));
-    registers[usize::from(SP)] = Pedigree::root(STACK);
+    let mut registers = [Provenance::FOREIGN; 16];
+    (0..4).for_each(|argument| registers[argument] = Provenance::root(argument as u32));
+    registers[usize::from(SP)] = Provenance::root(STACK);
     // A fragment that the compiler has outlined works on its caller's frame.
     let calls_neighbour = body.ops().any(|op| matches!(op.control, Control::Call(Some(_))));
     let entry = Contents { arm, escapes: stack.escapes || calls_neighbour, registers, words: BTreeMap::new() };
@@ -40,7 +40,7 @@ pub(in crate::arm) fn separate(arm: &Arm<'_>, body: &mut Body, stack: &Stack, no
     let pointers = alone.fold(1 << STACK, |pointers, (_, own)| pointers | own.may);
 
     let mut addresses = addresses.into_iter().peekable();
-    for op in body.stretches.iter_mut().flat_map(|stretch| &mut stretch.ops) {
+    for op in body.ops_mut() {
         let Some(((_, address), access)) =
             addresses.next_if(|address| address.0 == op.item).zip(op.inst.memory.as_mut())
         else {
@@ -56,7 +56,7 @@ pub(in crate::arm) fn separate(arm: &Arm<'_>, body: &mut Body, stack: &Stack, no
 
 /// What a number was computed from. Each mask has a bit for each root.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-struct Pedigree {
+struct Provenance {
     /// The roots that were added in on every path.
     must: u32,
     /// The same on some path.
@@ -67,7 +67,7 @@ struct Pedigree {
     is_foreign: bool,
 }
 
-impl Pedigree {
+impl Provenance {
     const FOREIGN: Self = Self { must: 0, may: 0, twisted: 0, is_foreign: true };
     const UNKNOWN: Self = Self { twisted: !0, ..Self::FOREIGN };
 
@@ -98,9 +98,9 @@ struct Contents<'a> {
     arm: &'a Arm<'a>,
     /// Whether words of the stack can change unseen.
     escapes: bool,
-    registers: [Pedigree; 16],
+    registers: [Provenance; 16],
     /// The words of the stack that may have been stored.
-    words: BTreeMap<i32, Pedigree>,
+    words: BTreeMap<i32, Provenance>,
 }
 
 impl PartialEq for Contents<'_> {
@@ -122,7 +122,7 @@ impl State for Contents<'_> {
             let Some(number) = arm.core_of(operand.part) else { continue };
             registers[usize::from(number)] = match inst.result(position) {
                 Some(formula) => self.evaluate(inst, formula),
-                None if inst.memory.is_some() => Pedigree::FOREIGN,
+                None if inst.memory.is_some() => Provenance::FOREIGN,
                 None => self.mixture(inst),
             };
         }
@@ -133,7 +133,9 @@ impl State for Contents<'_> {
             for offset in covered {
                 match (data.next().flatten().map(usize::from), access.is_store) {
                     (number, true) => {
-                        _ = self.words.insert(offset, number.map_or(Pedigree::UNKNOWN, |number| self.registers[number]))
+                        _ = self
+                            .words
+                            .insert(offset, number.map_or(Provenance::UNKNOWN, |number| self.registers[number]))
                     }
                     (Some(number), false) if self.escapes => registers[number] = self.word(offset).mangled(),
                     (Some(number), false) => registers[number] = self.word(offset),
@@ -142,43 +144,43 @@ impl State for Contents<'_> {
             }
         }
         if matches!(op.control, Control::Call(_)) {
-            [0, 1, 2, 3, IP, LR].into_iter().for_each(|number| registers[usize::from(number)] = Pedigree::UNKNOWN);
+            [0, 1, 2, 3, IP, LR].into_iter().for_each(|number| registers[usize::from(number)] = Provenance::UNKNOWN);
         }
-        registers[usize::from(SP)] = Pedigree::root(STACK);
+        registers[usize::from(SP)] = Provenance::root(STACK);
         self.registers = registers;
     }
 }
 
 impl Contents<'_> {
-    fn word(&self, offset: i32) -> Pedigree {
+    fn word(&self, offset: i32) -> Provenance {
         let argument = u32::try_from(offset).ok().map(|offset| 4 + offset / 4);
         let initial = match argument {
-            Some(root @ ..STACK) => Pedigree::root(root),
-            _ => Pedigree::FOREIGN,
+            Some(root @ ..STACK) => Provenance::root(root),
+            _ => Provenance::FOREIGN,
         };
         self.words.get(&offset).copied().unwrap_or(initial)
     }
 
-    fn operand(&self, operand: &Operand) -> Pedigree {
+    fn operand(&self, operand: &Operand) -> Provenance {
         match self.arm.core_of(operand.part) {
             Some(number) => self.registers[usize::from(number)],
-            None if self.arm.flags().contains(crate::arm::registers::first(operand.part)) => Pedigree::default(),
-            None => Pedigree::UNKNOWN,
+            None if self.arm.flags().contains(crate::arm::registers::first(operand.part)) => Provenance::default(),
+            None => Provenance::UNKNOWN,
         }
     }
 
     /// The result of an unknown operation on what `inst` reads.
-    fn mixture(&self, inst: &Inst) -> Pedigree {
+    fn mixture(&self, inst: &Inst) -> Provenance {
         let read = inst.operands.iter().filter(|operand| matches!(operand.role, Role::Read | Role::Modify));
-        read.fold(Pedigree::default(), |all, operand| all.plus(self.operand(operand))).mangled()
+        read.fold(Provenance::default(), |all, operand| all.plus(self.operand(operand))).mangled()
     }
 
-    fn evaluate(&self, inst: &Inst, formula: &Formula) -> Pedigree {
+    fn evaluate(&self, inst: &Inst, formula: &Formula) -> Provenance {
         let Some(sum) = formula.as_sum(32) else { return self.mixture(inst) };
         let terms = sum
             .terms
             .iter()
             .map(|&(position, factor)| self.operand(&inst.operands[usize::from(position)]).times(factor));
-        terms.fold(Pedigree::default(), Pedigree::plus)
+        terms.fold(Provenance::default(), Provenance::plus)
     }
 }

@@ -1,7 +1,7 @@
 //! Follows sp, the addresses made from it, and the registers that are saved and restored.
 //!
-//! A frame can be *dissolved* if every access to it is at a known offset and moves whole registers, no address in it
-//! is used for anything else, and every return finds the caller's registers back. Its slots are then just values.
+//! The slots of a frame can be *promoted* to values if every access to it is at a known offset and moves whole registers, no address in it
+//! is used for anything else, and every return finds the caller's registers back.
 
 use std::collections::BTreeMap;
 
@@ -19,7 +19,7 @@ use crate::arm::source::{ItemId, Source};
 pub(in crate::arm) struct Stack {
     /// Whether an address in it may be used in a way that is not followed.
     pub escapes: bool,
-    /// Whether something else keeps it from being dissolved.
+    /// Whether something else keeps its slots from being promoted.
     pub is_irregular: bool,
     /// A return or a tail call that plainly leaves sp or a callee-saved register changed.
     pub broken_promise: Option<(ItemId, RegUnit)>,

@@ -8,7 +8,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::classify::Instructions;
 use super::tables::COMPUTED;
-use super::{Body, Control, Op, Stretch, StretchId, Text, Trouble};
+use super::{Bailout, Block, BlockId, Body, Control, Op, Text};
 use crate::arm::decode;
 use crate::arm::registers::Arm;
 use crate::arm::source::{ItemId, Kind, Routine, Source, ids};
@@ -22,10 +22,10 @@ const NEVER_RETURNS: &[&str] =
 /// Directives that end a function.
 const ENDINGS: &[&str] = &[".size", ".fnend", ".cfi_endproc", ".endfunc"];
 
-pub(super) fn cut(arm: &Arm<'_>, source: &Source<'_>, routine: &Routine, found: Instructions) -> Result<Body, Trouble> {
+pub(super) fn cut(arm: &Arm<'_>, source: &Source<'_>, routine: &Routine, found: Instructions) -> Result<Body, Bailout> {
     let start = routine.items.start;
     let mut body = Body {
-        stretches: index_vec![Stretch { head: start..start, end: start, ops: Vec::new(), is_side_entry: false }],
+        blocks: index_vec![Block { head: start..start, end: start, ops: Vec::new(), is_side_entry: false }],
         slots: Vec::new(),
         caution: None,
         is_called_here: false,
@@ -96,7 +96,7 @@ struct Labels {
 }
 
 impl Labels {
-    fn of(source: &Source<'_>, routine: &Routine, ops: &[Op], body: &mut Body) -> Result<Self, Trouble> {
+    fn of(source: &Source<'_>, routine: &Routine, ops: &[Op], body: &mut Body) -> Result<Self, Bailout> {
         let marks = ops.iter().filter_map(|op| op.label).collect();
         let (targets, side_entries) = Default::default();
         let mut labels = Self { last_entry: None, targets, side_entries, marks };
@@ -118,14 +118,14 @@ impl Labels {
             let is_jump = |item: ItemId| control(item) == Some(Control::TailCall(Some(id)));
             let has_jump = uses.iter().any(|used| is_jump(used.item));
             let mut others = uses.iter().filter(|used| !is_jump(used.item));
-            let trouble =
-                |item: ItemId, what: &str| Trouble::new(source[item].line, format!("`{}` {what}", source[id].name));
+            let bailout =
+                |item: ItemId, what: &str| Bailout::new(source[item].line, format!("`{}` {what}", source[id].name));
             if labels.marks.contains(&id) {
                 if let Some(used) = uses.iter().find(|used| is_branch(source, used.item)) {
-                    return Err(trouble(used.item, "is both a branch target and a mark for pc"));
+                    return Err(bailout(used.item, "is both a branch target and a mark for pc"));
                 }
             } else if let Some(used) = uses.iter().find(|used| is_code && used.offset > 1) {
-                return Err(trouble(used.item, "is used to reach code at a distance from it"));
+                return Err(bailout(used.item, "is used to reach code at a distance from it"));
             } else if id < routine.code.start
                 && (Some(id) <= labels.last_entry.max(routine.entry)
                     || others.clone().next().is_some()
@@ -139,12 +139,12 @@ impl Labels {
             } else if let Some(used) = others.clone().next().filter(|_| is_code) {
                 let takes = |item: ItemId| source[item].kind != Kind::Data && !is_branch(source, item);
                 if let Some(used) = others.find(|used| takes(used.item)) {
-                    return Err(trouble(used.item, "is in its code, and has its address taken"));
+                    return Err(bailout(used.item, "is in its code, and has its address taken"));
                 } else if let Some(line) = indirect.filter(|_| source[used.item].kind == Kind::Data) {
                     body.distrust(line, JUMP_TABLE);
                 }
-                let Trouble { line, reason, .. } =
-                    trouble(used.item, "is another way into it, perhaps with a private calling convention");
+                let Bailout { line, reason, .. } =
+                    bailout(used.item, "is another way into it, perhaps with a private calling convention");
                 body.distrust(line, reason);
                 labels.targets.insert(id);
                 labels.side_entries.insert(id);
@@ -159,7 +159,7 @@ impl Labels {
             .flat_map(|&label| source.symbols.uses(label))
             .any(|used| source[used.item].kind == Kind::Data);
         match ops.iter().find(|op| op.control == Control::Computed && !op.holds_next && !has_table) {
-            Some(jump) => Err(Trouble::new(source[jump.item].line, COMPUTED)),
+            Some(jump) => Err(Bailout::new(source[jump.item].line, COMPUTED)),
             None => Ok(labels),
         }
     }
@@ -175,7 +175,7 @@ struct Cutter<'a> {
     source: &'a Source<'a>,
     body: Body,
     /// The block that each target starts.
-    starts: FxHashMap<ItemId, StretchId>,
+    starts: FxHashMap<ItemId, BlockId>,
     last_target: ItemId,
     /// Whether the last block can take no more instructions.
     is_closed: bool,
@@ -184,18 +184,18 @@ struct Cutter<'a> {
 }
 
 impl Cutter<'_> {
-    fn last(&mut self) -> &mut Stretch {
-        let last = self.body.stretches.last_idx();
-        &mut self.body.stretches[last]
+    fn last(&mut self) -> &mut Block {
+        let last = self.body.blocks.last_idx();
+        &mut self.body.blocks[last]
     }
 
     fn last_op(&self) -> Option<&Op> {
-        self.body.stretches.iter().rev().find_map(|stretch| stretch.ops.last())
+        self.body.blocks.iter().rev().find_map(|block| block.ops.last())
     }
 
     fn open(&mut self) {
         let at = self.last().end;
-        self.body.stretches.push(Stretch { head: at..at, end: at, ops: Vec::new(), is_side_entry: false });
+        self.body.blocks.push(Block { head: at..at, end: at, ops: Vec::new(), is_side_entry: false });
         self.is_closed = false;
     }
 
@@ -208,7 +208,7 @@ impl Cutter<'_> {
     }
 
     fn start(&mut self, label: ItemId, is_side_entry: bool) {
-        if self.body.stretches.len() == 1 {
+        if self.body.blocks.len() == 1 {
             self.open();
         }
         let is_final = |op: &Op| {
@@ -219,7 +219,7 @@ impl Cutter<'_> {
         }
         self.fix(label);
         self.last().is_side_entry |= is_side_entry;
-        self.starts.insert(label, self.body.stretches.last_idx());
+        self.starts.insert(label, self.body.blocks.last_idx());
         (self.last_target, self.is_reached) = (label, true);
     }
 
@@ -276,23 +276,23 @@ impl Cutter<'_> {
     }
 
     /// Points the branches at their blocks, and makes a side entry of each block that none leads to.
-    fn link(self, routine: &Routine) -> Result<Body, Trouble> {
+    fn link(self, routine: &Routine) -> Result<Body, Bailout> {
         let Self { source, mut body, starts, .. } = self;
-        for op in body.stretches.iter_mut().filter_map(|stretch| stretch.ops.last_mut()) {
+        for op in body.blocks.iter_mut().filter_map(|block| block.ops.last_mut()) {
             let Control::TailCall(label) = op.control else { continue };
             if let Some(&target) = label.and_then(|label| starts.get(&label)) {
                 (op.control, op.is_pinned) = (Control::Jump(target), false);
             } else if op.has_operands() && decode::expressions(&op.inst).next().is_some() && op.inst.memory.is_none() {
-                return Err(Trouble::new(source[op.item].line, "a short branch leaves it"));
+                return Err(Bailout::new(source[op.item].line, "a short branch leaves it"));
             }
         }
-        let mut is_reached = index_vec![false; body.stretches.len()];
+        let mut is_reached = index_vec![false; body.blocks.len()];
         reach(&body, Body::ENTRY, &mut is_reached);
-        for id in body.stretches.indices() {
+        for id in body.blocks.indices() {
             if !is_reached[id] {
-                let first = body.stretches[id].ops.first().map_or(routine.code.start, |op| op.item);
+                let first = body.blocks[id].ops.first().map_or(routine.code.start, |op| op.item);
                 body.distrust(source[first].line, "no branch leads to this instruction");
-                body.stretches[id].is_side_entry = true;
+                body.blocks[id].is_side_entry = true;
                 reach(&body, id, &mut is_reached);
             }
         }
@@ -300,7 +300,7 @@ impl Cutter<'_> {
     }
 }
 
-fn reach(body: &Body, first: StretchId, is_reached: &mut index_vec::IndexVec<StretchId, bool>) {
+fn reach(body: &Body, first: BlockId, is_reached: &mut index_vec::IndexVec<BlockId, bool>) {
     let mut pending = vec![first];
     while let Some(id) = pending.pop() {
         if !std::mem::replace(&mut is_reached[id], true) {

@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use pipewright::code::{Flow, Inst, Role, Space};
 use pipewright_mdl::{FieldKind, RegSet};
 
-use super::{Control, Op, Text, Trouble};
+use super::{Bailout, Control, Op, Text};
 use crate::arm::condition::Condition;
 use crate::arm::decode::{self, Lexicon, Spelling};
 use crate::arm::registers::{self, Arm, PC, SP, meet};
@@ -18,27 +18,27 @@ pub(super) struct Instructions {
     pub has_it: bool,
 }
 
-pub(super) fn instructions(arm: &Arm<'_>, source: &Source<'_>, routine: &Routine) -> Result<Instructions, Trouble> {
+pub(super) fn instructions(arm: &Arm<'_>, source: &Source<'_>, routine: &Routine) -> Result<Instructions, Bailout> {
     let mut found = Instructions { ops: Vec::new(), mode: source[routine.code.start].mode, has_it: false };
     let mut it_block = VecDeque::new();
     for at in ids(routine.code.clone()) {
         let item = &source[at];
-        let trouble = |reason: &str| Err(Trouble::new(item.line, reason));
+        let bailout = |reason: &str| Err(Bailout::new(item.line, reason));
         match (item.kind, item.mode.doubt) {
             (Kind::Opaque(opacity), _) if opacity.can_be_expanded() => {
-                return Err(Trouble::unexpanded(item.line, opacity.reason()));
+                return Err(Bailout::unexpanded(item.line, opacity.reason()));
             }
-            (Kind::Opaque(opacity), _) => return trouble(opacity.reason()),
+            (Kind::Opaque(opacity), _) => return bailout(opacity.reason()),
             (Kind::Instruction, None) => {}
             (Kind::Instruction, Some(line)) => {
-                return Err(Trouble::unexpanded(line as usize, "this line may change what its instructions mean"));
+                return Err(Bailout::unexpanded(line as usize, "this line may change what its instructions mean"));
             }
             _ => continue,
         }
         if item.mode.is_thumb != found.mode.is_thumb {
-            return trouble("it changes between ARM state and Thumb");
+            return bailout("it changes between ARM state and Thumb");
         } else if item.mode.is_thumb && !item.mode.is_unified {
-            return trouble("it is Thumb in divided syntax, which does not say what sets the flags");
+            return bailout("it is Thumb in divided syntax, which does not say what sets the flags");
         } else if let Some(conditions) = it(item).filter(|_| it_block.is_empty()) {
             (it_block, found.has_it) = (conditions, true);
             continue;
@@ -50,8 +50,8 @@ pub(super) fn instructions(arm: &Arm<'_>, source: &Source<'_>, routine: &Routine
         };
         match op {
             Ok(op) if wanted.is_none() || wanted == op.condition() => found.ops.push(op),
-            Ok(_) => return trouble("a condition does not match its `it`"),
-            Err(reason) => return trouble(reason),
+            Ok(_) => return bailout("a condition does not match its `it`"),
+            Err(reason) => return bailout(reason),
         }
     }
     Ok(found)

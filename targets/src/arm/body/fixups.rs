@@ -6,7 +6,7 @@
 
 use pipewright::code::Flow;
 
-use super::{Control, Op, Trouble};
+use super::{Bailout, Control, Op};
 use crate::arm::source::{ItemId, Kind, Routine, Source, ids, mentions};
 
 /// Makes a barrier of each of `ops` that a table may mean. Returns why the routine then has to keep its registers.
@@ -14,7 +14,7 @@ use crate::arm::source::{ItemId, Kind, Routine, Source, ids, mentions};
 /// # Errors
 ///
 /// If the label of such an instruction could not stay on it.
-pub(super) fn pin(source: &Source<'_>, routine: &Routine, ops: &mut [Op]) -> Result<Option<Trouble>, Trouble> {
+pub(super) fn pin(source: &Source<'_>, routine: &Routine, ops: &mut [Op]) -> Result<Option<Bailout>, Bailout> {
     let section = source[routine.code.start].mode.section;
     let has_jump_table = ops.iter().any(|op| op.control == Control::Computed);
     let mut caution = None;
@@ -30,11 +30,11 @@ pub(super) fn pin(source: &Source<'_>, routine: &Routine, ops: &mut [Op]) -> Res
             if source[entry].kind != Kind::Data || is_own || (next == 0 && is_plain_pointer(source, label, entry)) {
                 continue;
             }
-            let trouble = |what: &str| Trouble::new(source[entry].line, format!("`{}` {what}", source[label].name));
+            let bailout = |what: &str| Bailout::new(source[entry].line, format!("`{}` {what}", source[label].name));
             if source[label].mode.is_thumb && ops.get(next).is_some_and(is_conditional_access) {
-                return Err(trouble("is named by a table, and marks an instruction of an `it` block"));
+                return Err(bailout("is named by a table, and marks an instruction of an `it` block"));
             }
-            caution.get_or_insert_with(|| trouble("is named by a table, which may need the registers as they are"));
+            caution.get_or_insert_with(|| bailout("is named by a table, which may need the registers as they are"));
 
             // A label may mean the instruction after it or the one before, and a range any access within it.
             let first = start_of_range(source, entry).map_or(next, |start| ops.partition_point(|op| op.item < start));

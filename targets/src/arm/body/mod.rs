@@ -18,18 +18,18 @@ use super::registers::{self, Arm};
 use super::source::{Item, ItemId, Routine, Source};
 
 index_vec::define_index_type! {
-    /// A [`Stretch`], numbered in the order of the code.
-    pub(super) struct StretchId = u32;
+    /// A [`Block`], numbered in the order of the code.
+    pub(super) struct BlockId = u32;
 }
 
 #[derive(Clone, Debug)]
 pub(super) struct Body {
     /// Control enters at the first, to which nothing branches. It never runs off the last.
-    pub stretches: IndexVec<StretchId, Stretch>,
+    pub blocks: IndexVec<BlockId, Block>,
     /// The classes of the stack slots that have become values. They are numbered from 1.
     pub slots: Vec<RegClassId>,
     /// The first reason found for every value to stay in its register.
-    pub caution: Option<Trouble>,
+    pub caution: Option<Bailout>,
     /// Whether this file refers to it.
     pub is_called_here: bool,
     /// Whether any scratch register may matter to its caller. A compiler relies on those that a callee in the same
@@ -44,7 +44,7 @@ pub(super) struct Body {
 
 /// A basic block, with the text that goes with it.
 #[derive(Clone, Debug)]
-pub(super) struct Stretch {
+pub(super) struct Block {
     /// The labels, directives and data that stay at its top.
     pub head: Range<ItemId>,
     /// The item after its last instruction and that one's unwind directives.
@@ -98,7 +98,7 @@ pub(super) enum Control {
     Unknown,
     /// A call, with its label if the file defines that.
     Call(Option<ItemId>),
-    Jump(StretchId),
+    Jump(BlockId),
     Return,
     /// A jump to other code, which then returns to the caller.
     TailCall(Option<ItemId>),
@@ -121,13 +121,13 @@ pub(super) enum StackUse {
 
 /// Why a routine cannot be treated in full.
 #[derive(Clone, Debug)]
-pub(super) struct Trouble {
+pub(super) struct Bailout {
     pub line: usize,
     pub reason: String,
     pub help: Option<&'static str>,
 }
 
-impl Trouble {
+impl Bailout {
     pub fn new(line: usize, reason: impl Into<String>) -> Self {
         Self { line, reason: reason.into(), help: None }
     }
@@ -224,12 +224,12 @@ pub(super) fn union<'a>(operands: impl Iterator<Item = &'a Operand>) -> RegSet {
 }
 
 impl Body {
-    pub const ENTRY: StretchId = StretchId::from_raw_unchecked(0);
+    pub const ENTRY: BlockId = BlockId::from_raw_unchecked(0);
 
     /// # Errors
     ///
     /// If the routine has to be left as it is.
-    pub fn read(arm: &Arm<'_>, source: &Source<'_>, routine: &Routine) -> Result<Self, Trouble> {
+    pub fn read(arm: &Arm<'_>, source: &Source<'_>, routine: &Routine) -> Result<Self, Bailout> {
         let mut found = classify::instructions(arm, source, routine)?;
         tables::attach(arm, source, &mut found.ops)?;
         let fixup = fixups::pin(source, routine, &mut found.ops)?;
@@ -239,7 +239,11 @@ impl Body {
     }
 
     pub fn ops(&self) -> impl Iterator<Item = &Op> + Clone {
-        self.stretches.iter().flat_map(|stretch| &stretch.ops)
+        self.blocks.iter().flat_map(|block| &block.ops)
+    }
+
+    pub fn ops_mut(&mut self) -> impl Iterator<Item = &mut Op> {
+        self.blocks.iter_mut().flat_map(|block| &mut block.ops)
     }
 
     /// The registers that are in `set` for any instruction.
@@ -247,8 +251,8 @@ impl Body {
         self.ops().fold(RegSet::EMPTY, |all, op| all | set(op))
     }
 
-    pub fn successors(&self, id: StretchId) -> impl Iterator<Item = StretchId> + use<> {
-        let last = self.stretches[id].ops.last();
+    pub fn successors(&self, id: BlockId) -> impl Iterator<Item = BlockId> + use<> {
+        let last = self.blocks[id].ops.last();
         let target = last.and_then(|op| if let Control::Jump(target) = op.control { Some(target) } else { None });
         target.into_iter().chain(last.is_none_or(Op::falls_through).then_some(id + 1))
     }
@@ -260,20 +264,20 @@ impl Body {
 
     /// Keeps every value in its register, for this reason unless there is an earlier one.
     pub fn distrust(&mut self, line: usize, reason: impl Into<String>) {
-        self.caution.get_or_insert_with(|| Trouble::new(line, reason));
+        self.caution.get_or_insert_with(|| Bailout::new(line, reason));
     }
 
     /// Replaces each instruction with those that `rewrite` adds to the list.
     pub fn rewrite(&mut self, mut rewrite: impl FnMut(Op, &mut Vec<Op>) -> Option<()>) -> Option<()> {
-        for stretch in &mut self.stretches {
-            std::mem::take(&mut stretch.ops).into_iter().try_for_each(|op| rewrite(op, &mut stretch.ops))?;
+        for block in &mut self.blocks {
+            std::mem::take(&mut block.ops).into_iter().try_for_each(|op| rewrite(op, &mut block.ops))?;
         }
         Some(())
     }
 
     /// Drops the instructions that are not wanted.
     pub fn retain(&mut self, is_wanted: impl Fn(&Op) -> bool) {
-        self.stretches.iter_mut().for_each(|stretch| stretch.ops.retain(&is_wanted));
+        self.blocks.iter_mut().for_each(|block| block.ops.retain(&is_wanted));
     }
 
     /// Whether it has an instruction that only NEON has, and not VFP.

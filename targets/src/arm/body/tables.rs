@@ -4,7 +4,7 @@
 //! branches whose length a comparison has just checked. Those places become ways into the routine from outside, so
 //! its registers stay as they are.
 
-use super::{Control, Op, Trouble};
+use super::{Bailout, Control, Op};
 use crate::arm::condition::Condition;
 use crate::arm::decode;
 use crate::arm::registers::{Arm, PC};
@@ -17,13 +17,13 @@ pub(super) const COMPUTED: &str = "it has a computed jump";
 /// # Errors
 ///
 /// If such a jump has no table.
-pub(super) fn attach(arm: &Arm<'_>, source: &Source<'_>, ops: &mut [Op]) -> Result<(), Trouble> {
+pub(super) fn attach(arm: &Arm<'_>, source: &Source<'_>, ops: &mut [Op]) -> Result<(), Bailout> {
     for position in 0..ops.len() {
         let jump = &ops[position];
         let reads_pc = decode::read(&jump.inst).any(|operand| arm.core_of(operand.part) == Some(PC));
         if jump.control == Control::Computed && reads_pc {
             let length = row_of_branches(ops, position).or_else(|| table_of_labels(source, &ops[position..]));
-            let length = length.ok_or_else(|| Trouble::new(source[jump.item].line, COMPUTED))?;
+            let length = length.ok_or_else(|| Bailout::new(source[jump.item].line, COMPUTED))?;
             ops[position..=position + length].iter_mut().for_each(|op| op.holds_next = true);
         }
     }

@@ -1,7 +1,7 @@
 //! From a routine on the machine's registers to a [`Function`] on values.
 
-mod dissolve;
-mod loosen;
+mod promote_slots;
+mod split_multiples;
 mod values;
 
 use index_vec::IndexVec;
@@ -9,7 +9,7 @@ use pipewright::code::{BlockId, Function, InstId, Part, Workload};
 use pipewright_mdl::RegSet;
 
 use super::analysis::liveness::{self, Interface};
-use super::body::{Body, Control, Op, StretchId};
+use super::body::{self, Body, Control, Op};
 use super::lower::Copies;
 use super::registers::{Arm, LR, PC, SP, meet};
 use super::restrictions::Restrictions;
@@ -31,10 +31,10 @@ pub(super) struct Lifted<'m> {
     pub body: Body,
     pub freedom: Freedom,
     pub restrictions: Restrictions,
-    /// The block that each stretch became.
-    pub blocks: IndexVec<StretchId, BlockId>,
+    /// The block that each block of `body` became.
+    pub blocks: IndexVec<body::BlockId, BlockId>,
     /// Where each instruction of the function is in `body`.
-    pub positions: IndexVec<InstId, (StretchId, usize)>,
+    pub positions: IndexVec<InstId, (body::BlockId, usize)>,
     pub sp: Part,
     pub copies: Copies,
     /// Whether it may be slower than the source even in the source's order.
@@ -43,8 +43,8 @@ pub(super) struct Lifted<'m> {
 
 impl Lifted<'_> {
     pub fn op(&self, id: InstId) -> &Op {
-        let (stretch, position) = self.positions[id];
-        &self.body.stretches[stretch].ops[position]
+        let (source_block, position) = self.positions[id];
+        &self.body.blocks[source_block].ops[position]
     }
 }
 
@@ -73,7 +73,7 @@ pub(super) fn lift<'m>(
     let plan = Plan::new(arm, &body, &restrictions, freedom, has_d32);
     let mut is_reshaped = false;
     if freedom == Freedom::Full {
-        dissolve::dissolve(arm, &mut body, &copies, &plan.interface)?;
+        promote_slots::run(arm, &mut body, &copies, &plan.interface)?;
         // A new frame sets the frame pointer before anything could read the caller's.
         if restrictions.record.is_some_and(|record| meet(body.all(Op::named), arm.cores([record.register]))) {
             return None;
@@ -82,7 +82,7 @@ pub(super) fn lift<'m>(
     }
     if freedom != Freedom::Order {
         liveness::annotate(arm, &mut body, &plan.interface);
-        is_reshaped |= loosen::loosen(arm, &mut body, &restrictions);
+        is_reshaped |= split_multiples::run(arm, &mut body, &restrictions);
     }
     let live_in = liveness::annotate(arm, &mut body, &plan.interface);
     let values::Built { mut function, blocks, positions, sp } = values::build(arm, &body, &plan, &copies, live_in)?;

@@ -10,7 +10,7 @@ use rustc_hash::FxHashMap;
 
 use super::Plan;
 use crate::arm::analysis::liveness::is_dead_flag;
-use crate::arm::body::{Body, Control, Op, StretchId, union};
+use crate::arm::body::{self, Body, Control, Op, union};
 use crate::arm::decode;
 use crate::arm::lower::Copies;
 use crate::arm::registers::{self, Arm, LR, MACHINE, PC, SP, meet};
@@ -21,8 +21,8 @@ const UNSEEN: Guard = Guard { test: Test::Code(7), negated: false };
 
 pub(super) struct Built<'m> {
     pub function: Function<'m>,
-    pub blocks: IndexVec<StretchId, BlockId>,
-    pub positions: IndexVec<InstId, (StretchId, usize)>,
+    pub blocks: IndexVec<body::BlockId, BlockId>,
+    pub positions: IndexVec<InstId, (body::BlockId, usize)>,
     pub sp: Part,
 }
 
@@ -37,19 +37,19 @@ pub(super) fn build<'m>(
     let (mut blocks, mut positions) = (IndexVec::new(), IndexVec::new());
     let mut branches = Vec::new();
     builder.copy_out(live_in)?;
-    for target in body.stretches.indices().filter(|&id| body.stretches[id].is_side_entry) {
+    for target in body.blocks.indices().filter(|&id| body.blocks[id].is_side_entry) {
         let mut branch = Inst::new(decode::assemble(arm, "b entry", &[])?.class).guarded(UNSEEN);
         branch.operands.push(Operand::new(builder.fixed(arm.nz_c_v[0]), Role::Guard));
         builder.function[builder.block].insts.push(branch);
         branches.push((builder.block, target));
         builder.next_block();
     }
-    for (id, stretch) in body.stretches.iter_enumerated() {
+    for (id, source_block) in body.blocks.iter_enumerated() {
         if id != Body::ENTRY {
             builder.next_block();
         }
         blocks.push(builder.block);
-        for (position, op) in stretch.ops.iter().enumerate() {
+        for (position, op) in source_block.ops.iter().enumerate() {
             builder.add(op)?;
             positions.push((id, position));
             if let Control::Jump(target) = op.control {

@@ -164,6 +164,11 @@ impl Builder<'_> {
         }
         inst.memory.iter_mut().for_each(|access| access.space = Space::Frame);
         inst.origin = Origin::Added(Reason::Frame);
+        // The whole body runs between setting the frame pointer and restoring it.
+        let pointer = self.layout.record.map(|record| self.arm.r(record.register));
+        if pointer.is_some() && inst.outputs().any(|output| function.register(output.part) == pointer) {
+            inst.flow = Flow::Barrier;
+        }
         Some(inst)
     }
 

@@ -1,4 +1,4 @@
-//! Finds the stretches of a file that are scheduled as one.
+//! Finds the parts of a file that are scheduled as one.
 
 use std::ops::Range;
 

@@ -13,7 +13,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::unwind::Unwinder;
 use super::{Code, Labels, Piece, Reference, SIGNATURE};
 use crate::arm::Context;
-use crate::arm::body::{Control, Op, Stretch, Text};
+use crate::arm::body::{Block, Control, Op, Text};
 use crate::arm::condition::Condition;
 use crate::arm::decode::{self, Spelling};
 use crate::arm::lift::{Freedom, Lifted};
@@ -105,8 +105,12 @@ impl<'a> Writer<'a> {
     /// The routine, with a comment from `report` above each loop.
     pub fn write(mut self, report: &Report) -> Vec<Piece> {
         let (lifted, function) = (self.lifted, &self.schedule.function);
-        let mut stretches = index_vec![None; function.blocks.len()];
-        lifted.blocks.iter().zip(&lifted.body.stretches).for_each(|(&block, stretch)| stretches[block] = Some(stretch));
+        let mut source_blocks = index_vec![None; function.blocks.len()];
+        lifted
+            .blocks
+            .iter()
+            .zip(&lifted.body.blocks)
+            .for_each(|(&block, source_block)| source_blocks[block] = Some(source_block));
         let mut frequencies: IndexVec<BlockId, u64> = index_vec![1; function.blocks.len()];
         self.schedule.blocks.iter().for_each(|report| frequencies[report.block] = report.frequency);
         let added = function.insts().filter(|inst| matches!(inst.origin, Origin::Added(_)) && inst.variants.is_some());
@@ -115,19 +119,22 @@ impl<'a> Writer<'a> {
         let mut loops = report.regions.iter().filter(|region| region.is_loop).peekable();
 
         for block in function.layout() {
-            let mut lines =
-                stretches[block].map(|stretch| self.start(stretch, &function[block].insts)).unwrap_or_default();
+            let mut lines = source_blocks[block]
+                .map(|source_block| self.start(source_block, &function[block].insts))
+                .unwrap_or_default();
             if exits.contains(&block) {
                 self.text(format!("{}:\n", self.exit(block)));
             }
-            let last_line = stretches[block].and_then(|stretch| stretch.ops.last()).map(|op| self.source[op.item].line);
+            let last_line = source_blocks[block]
+                .and_then(|source_block| source_block.ops.last())
+                .map(|op| self.source[op.item].line);
             if let Some(region) = loops.next_if(|region| Some(region.first_line) <= last_line) {
                 self.text(format!("\t{SIGNATURE} {region}{}\n", limit(region).unwrap_or_default()));
             }
             let next = function[block].next.map_or(0, |next| frequencies[next]);
             self.block(block, &mut lines, (frequencies[block], next));
         }
-        let end = lifted.body.stretches.last().map_or(self.routine.items.start, |stretch| stretch.end);
+        let end = lifted.body.blocks.last().map_or(self.routine.items.start, |source_block| source_block.end);
         ids(end..self.routine.items.end).for_each(|id| self.item(id));
         self.pieces
     }
@@ -173,16 +180,16 @@ impl<'a> Writer<'a> {
         if let Origin::Source(id) = inst.origin { Some(self.lifted.op(id)) } else { None }
     }
 
-    /// Writes the head of `stretch`, and sorts its other lines. `insts` are what has become of it.
-    fn start(&mut self, stretch: &Stretch, insts: &[Inst]) -> Lines {
+    /// Writes the head of `source_block`, and sorts its other lines. `insts` are what has become of it.
+    fn start(&mut self, source_block: &Block, insts: &[Inst]) -> Lines {
         let source = self.source;
-        ids(stretch.head.clone()).for_each(|id| self.item(id));
-        self.read = ids(stretch.head.clone()).rfind(|&id| source[id].kind == Kind::Location).or(self.read);
-        self.mode = source.items.get(stretch.head.end).map_or(self.mode, |item| item.mode);
+        ids(source_block.head.clone()).for_each(|id| self.item(id));
+        self.read = ids(source_block.head.clone()).rfind(|&id| source[id].kind == Kind::Location).or(self.read);
+        self.mode = source.items.get(source_block.head.end).map_or(self.mode, |item| item.mode);
         let ops = insts.iter().filter_map(|inst| self.op(inst));
         let present: FxHashSet<ItemId> = ops.flat_map(|op| op.label.into_iter().chain([op.item])).collect();
         let (mut lines, mut before, mut last) = (Lines::default(), Vec::new(), None);
-        for id in ids(stretch.head.end..stretch.end) {
+        for id in ids(source_block.head.end..source_block.end) {
             match source[id].kind {
                 Kind::Instruction | Kind::Data if present.contains(&id) => {
                     let before = std::mem::take(&mut before);

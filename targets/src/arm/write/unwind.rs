@@ -33,7 +33,7 @@ pub(in crate::arm) fn can_be_rewritten(source: &Source<'_>, routine: &Routine, b
     let tables = |id: ItemId| (source[id].mode.has_cfi, source[id].mode.has_ehabi);
     let is_unwind = |id: &ItemId| source[*id].kind == Kind::Unwind;
     let mut earlier = ids(ItemId::new(0)..routine.items.start + 1).rev().take_while(|&id| tables(id) != (false, false));
-    let entry = body.stretches[Body::ENTRY].head.end;
+    let entry = body.blocks[Body::ENTRY].head.end;
     !earlier.any(|id| is_unwind(&id))
         && ids(routine.items.clone()).filter(is_unwind).all(|id| PLAIN.iter().any(|name| source[id].is(name)))
         && ids(entry..routine.code.end).all(|id| tables(id) == tables(entry))

@@ -6,13 +6,13 @@
 //! was. All distances are upper bounds, since the assembler chooses the width of Thumb instructions.
 
 mod map;
-mod mend;
+mod relax;
 mod sizes;
 
 use index_vec::IndexVec;
 
 use self::map::Map;
-use self::mend::Mender;
+use self::relax::Relaxer;
 use super::Piece;
 use crate::arm::Context;
 use crate::arm::source::ItemId;
@@ -20,11 +20,11 @@ use crate::arm::source::ItemId;
 /// Each island can push other literals out of reach. After so many rounds, routines stay as they were instead.
 const ROUNDS: usize = 12;
 
-/// Mends the `rewritten` routines. Returns those that had to be given up, each with the line of a reference.
+/// Relaxes the `rewritten` routines. Returns those that had to be given up, each with the line of a reference.
 pub(in crate::arm) fn keep_in_reach(context: Context<'_>, rewritten: &mut [Option<Vec<Piece>>]) -> Vec<(usize, usize)> {
     let source = context.source;
     let sizes: IndexVec<ItemId, u32> = source.items.indices().map(|id| sizes::at_most(context, id)).collect();
-    let (mut mender, mut abandoned) = (Mender::new(context), Vec::new());
+    let (mut relaxer, mut abandoned) = (Relaxer::new(context), Vec::new());
     for round in 0.. {
         let map = Map::of(context, &sizes, rewritten);
         let mut failures = map.strained_elsewhere(rewritten);
@@ -34,8 +34,8 @@ pub(in crate::arm) fn keep_in_reach(context: Context<'_>, rewritten: &mut [Optio
             let strained = map.strained(routine, pieces);
             if let Some(&(_, item)) = strained.first() {
                 is_settled = false;
-                let mended = (round < ROUNDS).then(|| mender.mend(routine, pieces, map.offsets(routine), &strained));
-                failures.extend(mended.unwrap_or(Err(item)).err().map(|item| (routine, item)));
+                let relaxed = (round < ROUNDS).then(|| relaxer.relax(routine, pieces, map.offsets(routine), &strained));
+                failures.extend(relaxed.unwrap_or(Err(item)).err().map(|item| (routine, item)));
             }
         }
         if is_settled {

@@ -7,7 +7,7 @@ use crate::arm::Context;
 use crate::arm::source::{ItemId, word};
 use crate::arm::write::{Code, Piece};
 
-pub(super) struct Mender<'a> {
+pub(super) struct Relaxer<'a> {
     context: Context<'a>,
     /// The labels made so far. An island has the number of its first.
     labels: usize,
@@ -62,13 +62,13 @@ impl Island {
     }
 }
 
-impl<'a> Mender<'a> {
+impl<'a> Relaxer<'a> {
     pub fn new(context: Context<'a>) -> Self {
         Self { context, labels: 0 }
     }
 
-    /// Mends the `strained` ones among the `pieces` of a routine. The error is the statement for which nothing helps.
-    pub fn mend(
+    /// Relaxes the `strained` ones among the `pieces` of a routine. The error is the statement for which nothing helps.
+    pub fn relax(
         &mut self,
         routine: usize,
         pieces: &mut Vec<Piece>,

@@ -12,8 +12,8 @@ use crate::arm::decode;
 use crate::arm::lower::Copies;
 use crate::arm::registers::{self, Arm, LR, MACHINE, PC, meet};
 
-/// `body` must have a frame that [can be dissolved](crate::arm::analysis::stack). It is of no use after `None`.
-pub(super) fn dissolve(arm: &Arm<'_>, body: &mut Body, copies: &Copies, interface: &Interface) -> Option<()> {
+/// `body` must have [slots that can be promoted](crate::arm::analysis::stack). It is of no use after `None`.
+pub(super) fn run(arm: &Arm<'_>, body: &mut Body, copies: &Copies, interface: &Interface) -> Option<()> {
     // Thumb's short way to step an address in the frame sets the flags, which then mean nothing to a caller.
     let (at_return, at_tail_call) = (interface.at_return - arm.flags(), interface.at_tail_call - arm.flags());
     liveness::annotate(arm, body, &Interface { at_return, at_tail_call, ..*interface });

@@ -11,7 +11,7 @@ use crate::arm::restrictions::Restrictions;
 const SHORT_LIST: usize = 4;
 
 /// Needs [`Op::live_after`]. Returns whether there are more instructions now.
-pub(super) fn loosen(arm: &Arm<'_>, body: &mut Body, restrictions: &Restrictions) -> bool {
+pub(super) fn run(arm: &Arm<'_>, body: &mut Body, restrictions: &Restrictions) -> bool {
     let mut has_grown = false;
     body.rewrite(|op, ops| {
         let is_free =
