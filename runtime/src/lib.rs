@@ -73,6 +73,7 @@ mod fixtures;
 #[doc(hidden)]
 pub mod graph;
 pub mod list;
+mod lists;
 pub mod loops;
 mod lowering;
 mod machine;

@@ -3,13 +3,16 @@
 use pipewright_mdl::{Machine, RegClassId, RegSet, RegUnit};
 use rustc_hash::FxHashMap;
 
+use super::points::Slot;
 use crate::code::{Function, Inst, Operand, Role};
 
 /// Answers questions about a function's register classes, and remembers the answers.
 pub(super) struct Constraints<'m> {
     machine: &'m Machine,
     allocatable: RegSet,
+    /// The units of each class.
     units: Vec<RegSet>,
+    /// The answers of [`Self::shape`], by class, lane within a register, and lanes.
     shapes: FxHashMap<(RegClassId, u8, u8), RegSet>,
 }
 
@@ -43,12 +46,13 @@ impl<'m> Constraints<'m> {
     }
 }
 
-/// Whether `inst` may write `output` before it has read all of its inputs.
-pub(super) fn is_early(machine: &Machine, inst: &Inst, output: &Operand) -> bool {
+/// The slot from which `output` takes its register. It is that of the reads if `inst` may write before it has read all
+/// of its inputs, so that they get different registers.
+pub(super) fn write_slot(machine: &Machine, inst: &Inst, output: &Operand) -> Slot {
     let timing = |operand: &Operand| machine[inst.class].timing(operand.port);
     // A base that is written back must not double as the data.
-    output.is_early
-        || (output.role == Role::Modify && inst.memory.is_some())
-        || (machine.is_exposed()
-            && inst.inputs().any(|input| timing(input).last_read >= timing(output).first_ready.max(1)))
+    let is_base = output.role == Role::Modify && inst.memory.is_some();
+    let lands_before = |input: &Operand| timing(input).last_read >= timing(output).first_ready.max(1);
+    let is_early = output.is_early || is_base || (machine.is_exposed() && inst.inputs().any(lands_before));
+    if is_early { Slot::Read } else { Slot::Write }
 }

@@ -4,8 +4,9 @@ use std::ops::Range;
 
 use pipewright_mdl::{RegUnit, Register};
 
-use super::timeline::Point;
+use super::points::Point;
 
+/// The points in one word.
 const WORD: u32 = u64::BITS;
 
 /// One bit for each unit at each point.
@@ -17,21 +18,18 @@ pub(super) struct Occupancy {
 }
 
 impl Occupancy {
+    /// So many units, all free at the points before `end`.
     pub fn new(units: usize, end: Point) -> Self {
         Self { units, words: vec![0; units * (end / WORD + 1) as usize] }
     }
 
-    pub fn take(&mut self, register: Register, points: Range<Point>) {
+    /// Marks `register` as taken at `points`, or as free.
+    pub fn set(&mut self, register: Register, points: Range<Point>, is_taken: bool) {
         for (word, mask) in masks(points) {
             let places = self.places(register, word);
-            self.words[places].iter_mut().for_each(|bits| *bits |= mask);
-        }
-    }
-
-    pub fn release(&mut self, register: Register, points: Range<Point>) {
-        for (word, mask) in masks(points) {
-            let places = self.places(register, word);
-            self.words[places].iter_mut().for_each(|bits| *bits &= !mask);
+            for bits in &mut self.words[places] {
+                *bits = if is_taken { *bits | mask } else { *bits & !mask };
+            }
         }
     }
 
@@ -57,11 +55,13 @@ impl Occupancy {
             .find_map(|(word, mask)| Some(word * WORD + (self.taken(register, word) & mask).checked_ilog2()?))
     }
 
+    /// The points of `word` at which some unit of `register` is taken.
     #[inline]
     fn taken(&self, register: Register, word: u32) -> u64 {
         self.words[self.places(register, word)].iter().fold(0, |all, bits| all | bits)
     }
 
+    /// Where the register's units have their bits for `word`.
     #[inline]
     fn places(&self, Register { first: RegUnit(first), lanes }: Register, word: u32) -> Range<usize> {
         let start = word as usize * self.units + usize::from(first);

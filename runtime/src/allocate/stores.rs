@@ -1,66 +1,79 @@
-//! Decides where spilled atoms are stored, and in which slots.
+//! Decides where spilled subranges are stored, and in which slots.
 //!
-//! A store goes directly after the write whose result is needed in memory, so it is made once however often the atom
-//! is reloaded, and outside any loop that only reads it. It stops short of a loop that keeps writing the atom.
+//! A store goes directly after the write whose result is needed in memory, so it is made once however often the subrange
+//! is reloaded, and outside any loop that only reads it. It stops short of a loop that keeps writing the subrange.
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
 use index_vec::{IndexVec, index_vec};
 
-use super::assign::{Assignment, Passage};
-use super::ranges::{AtomId, Ranges, StopId, StopKind};
-use super::timeline::Point;
+use super::assign::{Assignment, Route};
+use super::points::Point;
+use super::ranges::{Ranges, SegmentId, SubRangeId, UseId, UseKind};
 use crate::code::Function;
 
-/// The greatest alignment of a slot, in bytes.
+/// The greatest alignment of a slot, in bytes. It is what [`Frame::spill_bytes`](crate::Frame::spill_bytes) promises.
 const MAX_ALIGNMENT: u32 = 8;
 
-/// The stops after which an atom is stored, and the stops before which it is reloaded, each in the order of the code.
-pub(super) fn transfers(ranges: &Ranges, assignment: &Assignment) -> (Vec<StopId>, Vec<StopId>) {
-    let is_spilled = |gap: StopId| assignment.gaps[gap] == Passage::Spilled;
-    let is_held = |stop: StopId| assignment.units[ranges[stop].knot].is_some();
-    let reloads = ranges.stops.indices().filter(|&gap| is_spilled(gap) && is_held(gap)).collect();
+/// The use points after which a subrange is stored, and those before which it is reloaded, each in the order of the
+/// code.
+pub(super) fn transfers(ranges: &Ranges, assignment: &Assignment) -> (Vec<UseId>, Vec<UseId>) {
+    let is_spilled = |segment: SegmentId| assignment.routes[segment] == Route::Spilled;
+    let has_register = |at: UseId| assignment.units[ranges[at].tied].is_some();
+    let spilled = ranges.uses.indices().filter(|&segment| is_spilled(segment));
+    let reloads = spilled.clone().filter(|&end| has_register(end)).collect();
 
-    let spilled = ranges.stops.indices().filter(|&gap| is_spilled(gap) && ranges[ranges[gap].atom].recipe.is_empty());
-    let mut pending: Vec<_> = spilled.filter_map(|gap| ranges[gap].previous).filter(|&stop| is_held(stop)).collect();
-    let mut is_seen: IndexVec<StopId, bool> = index_vec![false; ranges.stops.len()];
+    // Memory has to be up to date wherever a subrange leaves its register, unless it is a constant. Walk back from each
+    // such place to the writes that reach it.
+    let stored = spilled.filter(|&segment| ranges.subrange(segment).remat.is_empty());
+    let mut pending: Vec<_> =
+        stored.filter_map(|segment| ranges[segment].previous).filter(|&at| has_register(at)).collect();
+    let mut is_seen: IndexVec<UseId, bool> = index_vec![false; ranges.uses.len()];
     let mut stores = Vec::new();
-    while let Some(id) = pending.pop() {
-        let stop = &ranges[id];
-        match stop.kind {
-            _ if std::mem::replace(&mut is_seen[id], true) => {}
-            _ if stop.writes => stores.push(id),
-            StopKind::Entry { takes_store: true, .. } => stores.push(id),
-            StopKind::Entry { .. } => pending.extend(ranges.exits_before(id)),
-            _ => pending.extend(stop.previous.filter(|_| !is_spilled(id))),
+    while let Some(at) = pending.pop() {
+        match ranges[at].kind {
+            _ if std::mem::replace(&mut is_seen[at], true) => {}
+            _ if ranges[at].writes => stores.push(at),
+            UseKind::Entry { takes_store: true, .. } => stores.push(at),
+            UseKind::Entry { .. } => pending.extend(ranges.exits_before(at)),
+            // What has just been reloaded is in memory still.
+            _ => pending.extend(ranges[at].previous.filter(|_| !is_spilled(at))),
         }
     }
+    debug_assert!(stores.iter().all(|&at| has_register(at)), "only a register can be stored");
     stores.sort_unstable();
     (stores, reloads)
 }
 
-/// The offset of each of `atoms` in the spill area, and the size of that area.
+/// The offset of each of `spilled` in the spill area, and the size of that area.
 ///
-/// Atoms of one size share a slot if their lives do not overlap. The slot that has been free the longest is reused, to
-/// keep the false dependences far apart. The widest slots come first, where short offset fields reach them.
-pub(super) fn slots(function: &Function<'_>, ranges: &Ranges, mut atoms: Vec<AtomId>) -> (IndexVec<AtomId, u32>, u32) {
-    let bytes = |atom: AtomId| u32::from(function.bytes(ranges[atom].part));
-    atoms.sort_by_cached_key(|&atom| (Reverse(bytes(atom)), ranges[atom].hull.start, atom));
-    atoms.dedup();
-    let (mut offsets, mut size) = (index_vec![0; ranges.atoms.len()], 0_u32);
-    for alike in atoms.chunk_by(|&left, &right| bytes(left) == bytes(right)) {
-        let mut taken: BinaryHeap<Reverse<(Point, u32)>> = BinaryHeap::new();
-        for &atom in alike {
-            let free = taken.peek().is_some_and(|Reverse((end, _))| *end <= ranges[atom].hull.start);
-            offsets[atom] = if let Some(Reverse((_, offset))) = free.then(|| taken.pop()).flatten() {
-                offset
-            } else {
-                let offset = size.next_multiple_of(bytes(atom).next_power_of_two().min(MAX_ALIGNMENT));
-                size = offset + bytes(atom);
-                offset
-            };
-            taken.push(Reverse((ranges[atom].hull.end, offsets[atom])));
+/// Subranges of one size share a slot if their lives do not overlap. The slot that has been free the longest is reused,
+/// to keep the false dependences far apart. The widest slots come first, where short offset fields reach them.
+pub(super) fn slots(
+    function: &Function<'_>,
+    ranges: &Ranges,
+    mut spilled: Vec<SubRangeId>,
+) -> (IndexVec<SubRangeId, u32>, u32) {
+    let bytes = |id: SubRangeId| u32::from(function.bytes(ranges[id].part));
+    spilled.sort_by_cached_key(|&id| (Reverse(bytes(id)), ranges[id].hull.start, id));
+    spilled.dedup();
+    let (mut offsets, mut size) = (index_vec![0; ranges.subranges.len()], 0_u32);
+    for same_size in spilled.chunk_by(|&left, &right| bytes(left) == bytes(right)) {
+        // A linear scan, with the slots of this size by the point at which each becomes free.
+        let mut slots: BinaryHeap<Reverse<(Point, u32)>> = BinaryHeap::new();
+        for &id in same_size {
+            match slots.peek() {
+                Some(&Reverse((free_from, offset))) if free_from <= ranges[id].hull.start => {
+                    offsets[id] = offset;
+                    slots.pop();
+                }
+                _ => {
+                    offsets[id] = size.next_multiple_of(bytes(id).next_power_of_two().min(MAX_ALIGNMENT));
+                    size = offsets[id] + bytes(id);
+                }
+            }
+            slots.push(Reverse((ranges[id].hull.end, offsets[id])));
         }
     }
     (offsets, size)

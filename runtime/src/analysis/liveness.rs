@@ -50,6 +50,8 @@ impl Liveness {
         let mut liveness = Self { lanes: Lanes::of(function), live_in: empty.clone(), live_out: empty };
         let mut overwrites: IndexVec<BlockId, Option<Lane>> = index_vec![None; function.blocks.len()];
         let mut pending = Vec::new();
+        // One lane at a time, walk back from its reads as far as its writes. Lanes come in rising order, so each set
+        // stays sorted, and holds this lane exactly if it is the last.
         for touches in first_touches(function, &liveness.lanes).chunk_by(|left, right| left.0 == right.0) {
             let lane = touches[0].0;
             let add = |set: &mut Sorted| (set.last() != Some(&lane)).then(|| set.push(lane)).is_some();
@@ -63,6 +65,7 @@ impl Liveness {
                     Touch::Wanted => pending.push(block),
                 }
             }
+            // The lane is live out of each pending block, and into it unless the block overwrites it.
             while let Some(block) = pending.pop() {
                 let passes = add(&mut liveness.live_out[block]) && overwrites[block] != Some(lane);
                 if passes && add(&mut liveness.live_in[block]) {
@@ -136,8 +139,9 @@ fn first_touches(function: &Function<'_>, lanes: &Lanes) -> Vec<(Lane, Touch, Bl
         };
         visit(function, &function[block], lanes, &mut record);
         if function[block].next.is_none() && function[block].falls_through() {
-            let wanted = function.outputs.iter().flat_map(|&value| lanes.of_part(function.whole(value)));
-            wanted.for_each(|lane| record(lane, Touch::Wanted));
+            for lane in function.outputs.iter().flat_map(|&value| lanes.of_part(function.whole(value))) {
+                record(lane, Touch::Wanted);
+            }
         }
     }
     touches.retain(|&(lane, ..)| is_global[lane]);
@@ -149,15 +153,23 @@ fn first_touches(function: &Function<'_>, lanes: &Lanes) -> Vec<(Lane, Touch, Bl
 fn visit(function: &Function<'_>, block: &Block, lanes: &Lanes, record: &mut impl FnMut(Lane, Touch)) {
     if let Some(pipelined) = &block.pipelined {
         for (values, touch) in [(&pipelined.reads, Touch::Read), (&pipelined.writes, Touch::Overwritten)] {
-            values.iter().flat_map(|&value| lanes.of_part(function.whole(value))).for_each(|lane| record(lane, touch));
+            for lane in values.iter().flat_map(|&value| lanes.of_part(function.whole(value))) {
+                record(lane, touch);
+            }
         }
         return;
     }
     for inst in &block.insts {
-        inst.inputs().flat_map(|input| lanes.of_part(input.part)).for_each(|lane| record(lane, Touch::Read));
-        inst.outputs().flat_map(|output| lanes.of_part(output.part)).for_each(|lane| record(lane, Touch::Overwritten));
+        for lane in inst.inputs().flat_map(|input| lanes.of_part(input.part)) {
+            record(lane, Touch::Read);
+        }
+        for lane in inst.outputs().flat_map(|output| lanes.of_part(output.part)) {
+            record(lane, Touch::Overwritten);
+        }
         if let (Flow::Call(destroyed), None) = (&inst.flow, inst.guard) {
-            destroyed.iter().for_each(|unit| record(Lanes::of_unit(unit), Touch::Overwritten));
+            for unit in destroyed.iter() {
+                record(Lanes::of_unit(unit), Touch::Overwritten);
+            }
         }
     }
 }

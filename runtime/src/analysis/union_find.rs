@@ -7,6 +7,11 @@ pub(crate) struct UnionFind {
 }
 
 impl UnionFind {
+    /// A set for each number below `len`.
+    pub fn with_len(len: usize) -> Self {
+        Self { parents: (0..len as u32).collect() }
+    }
+
     /// Adds a set of one new number.
     pub fn add(&mut self) -> usize {
         self.parents.push(self.parents.len() as u32);

@@ -20,6 +20,7 @@ pub fn split_webs(function: &mut Function<'_>) {
     let liveness = Liveness::with_cfg(function, &cfg);
     let Webs { mut sets, mentions, .. } = Webs::of(function, &cfg, &liveness);
 
+    // Each web becomes a value that spans all the lanes which its operands name.
     let mut spans: Vec<Option<Part>> = vec![None; sets.len()];
     for &(node, part) in &mentions {
         let span = &mut spans[sets.find(node)];
@@ -36,8 +37,9 @@ pub fn split_webs(function: &mut Function<'_>) {
     let is_split = splittable(function);
     let mut rename = |part: Part| if is_split[part.value] { renamed.next().unwrap_or(part) } else { part };
     for block in function.layout().collect::<Vec<_>>() {
-        let operands = function[block].insts.iter_mut().flat_map(|inst| &mut inst.operands);
-        operands.for_each(|operand| operand.part = rename(operand.part));
+        for operand in function[block].insts.iter_mut().flat_map(|inst| &mut inst.operands) {
+            operand.part = rename(operand.part);
+        }
     }
     for value in function.inputs.iter_mut().chain(&mut function.outputs) {
         *value = rename(Part { value: *value, lane: 0, lanes: 0 }).value;
@@ -52,13 +54,15 @@ impl Part {
     }
 }
 
+/// Whether each value may be split: it has no register, and no pipelined block names it.
 fn splittable(function: &Function<'_>) -> IndexVec<Value, bool> {
     let mut is_split: IndexVec<Value, bool> =
         function.values.iter().map(|info| info.register.is_none() && info.lanes > 0).collect();
     for block in function.layout().map(|block| &function[block]) {
-        if let Some(pipelined) = &block.pipelined {
-            let named = block.insts.iter().flat_map(|inst| &inst.operands).map(|operand| &operand.part.value);
-            named.chain(&pipelined.reads).chain(&pipelined.writes).for_each(|&value| is_split[value] = false);
+        let Some(pipelined) = &block.pipelined else { continue };
+        let named = block.insts.iter().flat_map(|inst| &inst.operands).map(|operand| &operand.part.value);
+        for &value in named.chain(&pipelined.reads).chain(&pipelined.writes) {
+            is_split[value] = false;
         }
     }
     is_split
@@ -78,18 +82,22 @@ struct Webs<'a> {
 impl<'a> Webs<'a> {
     fn of(function: &Function<'_>, cfg: &Cfg, liveness: &'a Liveness) -> Self {
         let (is_split, held) = (splittable(function), index_vec![0; liveness.lanes().count()]);
-        let mut webs = Self { liveness, is_split, sets: UnionFind::default(), held, mentions: Vec::new() };
-        let mut first_nodes: IndexVec<BlockId, usize> = IndexVec::new();
+        // The first nodes are for the lanes that are live into each block, one block after another.
+        let (mut first_nodes, mut nodes): (IndexVec<BlockId, usize>, _) = (IndexVec::new(), 0);
         for block in function.blocks.indices() {
-            first_nodes.push(webs.sets.len());
-            liveness.live_in(block).lanes().iter().for_each(|_| _ = webs.sets.add());
+            first_nodes.push(nodes);
+            nodes += liveness.live_in(block).lanes().len();
         }
+        let mut webs = Self { liveness, is_split, sets: UnionFind::with_len(nodes), held, mentions: Vec::new() };
         let entering = |block: BlockId| liveness.live_in(block).lanes().iter().copied().zip(first_nodes[block]..);
 
         let mut outputs = Vec::new();
         for block in function.layout() {
-            entering(block).for_each(|(lane, node)| webs.held[lane] = node);
-            function[block].insts.iter().for_each(|inst| webs.step(inst));
+            webs.enter(entering(block));
+            for inst in &function[block].insts {
+                webs.step(inst);
+            }
+            // What a lane holds at the end is one web with what it holds at the start of each successor.
             for (lane, node) in cfg.successors(block).iter().flat_map(|&next| entering(next)) {
                 if liveness.lanes().part(lane).is_some_and(|part| webs.is_split[part.value]) {
                     webs.sets.union(webs.held[lane], node);
@@ -99,12 +107,19 @@ impl<'a> Webs<'a> {
                 outputs = webs.ends(function, &function.outputs, |part| liveness.live_out(block).overlaps(part));
             }
         }
-        entering(Function::ENTRY).for_each(|(lane, node)| webs.held[lane] = node);
+        webs.enter(entering(Function::ENTRY));
         let inputs = webs.ends(function, &function.inputs, |part| liveness.live_in(Function::ENTRY).overlaps(part));
         webs.mentions.extend(inputs.into_iter().chain(outputs));
         webs
     }
 
+    fn enter(&mut self, entering: impl Iterator<Item = (Lane, usize)>) {
+        for (lane, node) in entering {
+            self.held[lane] = node;
+        }
+    }
+
+    /// Gives each operand of `inst` a node. A read joins it to what its lanes hold, and a write makes them hold it.
     fn step(&mut self, inst: &Inst) {
         let first = self.mentions.len();
         let mut previous = None;
@@ -116,15 +131,18 @@ impl<'a> Webs<'a> {
             let joined =
                 previous.filter(|&(_, part): &(_, Part)| operand.is_joined && part.value == operand.part.value);
             let node = joined.map_or_else(|| self.sets.add(), |(node, _)| node);
-            if operand.role.needs_value() {
-                self.liveness.lanes().of_part(operand.part).for_each(|lane| self.sets.union(self.held[lane], node));
+            for lane in self.liveness.lanes().of_part(operand.part).filter(|_| operand.role.needs_value()) {
+                self.sets.union(self.held[lane], node);
             }
             previous = Some((node, operand.part));
             self.mentions.extend(previous);
         }
+        // The writes come last, since every read sees what was there before the instruction.
         let operands = inst.operands.iter().filter(|operand| self.is_split[operand.part.value]);
         for (_, &(node, part)) in operands.zip(&self.mentions[first..]).filter(|(operand, _)| operand.role.writes()) {
-            self.liveness.lanes().of_part(part).for_each(|lane| self.held[lane] = node);
+            for lane in self.liveness.lanes().of_part(part) {
+                self.held[lane] = node;
+            }
         }
     }
 
@@ -170,6 +188,7 @@ impl Namer {
     /// The class for `lanes` of a value, and those lanes widened to the least registers that have one.
     fn narrowed(&mut self, function: &Function<'_>, info: &ValueInfo, lanes: Range<u8>) -> (RegClassId, Range<u8>) {
         let whole = 0..info.lanes;
+        // Round the lanes out to multiples of 1, 2, 4 and so on, until a class fits or they are the whole value.
         let widened = (0..u8::BITS).map(|shift| 1 << shift).map(|step: u16| {
             let (start, end) = (u16::from(lanes.start), u16::from(lanes.end));
             (start - start % step) as u8..end.next_multiple_of(step).min(info.lanes.into()) as u8
@@ -186,14 +205,15 @@ impl Namer {
 pub(crate) fn class_of_part(function: &Function<'_>, info: &ValueInfo, lanes: Range<u8>) -> Option<RegClassId> {
     let class = &function.machine[info.class];
     let units = class.units();
+    // Where the value can start, and from that where these lanes can.
     let fitting = (0..info.lanes).fold(class.starts, |starts, lane| starts & units.shifted_down(lane));
     let starts = if fitting.is_empty() { class.starts.iter().take(1).collect() } else { fitting };
     let moved: RegSet = starts.iter().map(|first| first.plus(lanes.start)).collect();
     let last = |first: RegUnit| first.plus(lanes.len().saturating_sub(1) as u8);
     let candidates = function.machine.registers.classes.iter().enumerate().rev().filter(|(_, other)| {
         lanes.len().checked_rem(other.lanes.into()) == Some(0) && (moved - other.starts).is_empty() && {
-            let own = other.units();
-            (own - units).is_empty() && moved.iter().all(|first| own.contains(last(first)))
+            let theirs = other.units();
+            (theirs - units).is_empty() && moved.iter().all(|first| theirs.contains(last(first)))
         }
     });
     candidates.max_by_key(|(_, other)| (other.lanes, other.starts.len())).map(|(index, _)| RegClassId(index as u16))

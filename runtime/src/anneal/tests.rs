@@ -4,7 +4,7 @@ use crate::analysis::Cfg;
 use crate::check::check;
 use crate::code::BlockId;
 use crate::fixtures::{code, random_block, random_loop, superscalar};
-use crate::pressure::Census;
+use crate::pressure::PressureCurve;
 use crate::random::Random;
 
 const EFFORT: Effort = Effort { per_inst: 3000, total: u64::MAX, seed: 1 };
@@ -81,7 +81,7 @@ fn dear_registers_narrow_an_order_and_cheap_ones_widen_it() {
     let peak = |half_cycles| {
         let mut result = source.clone();
         improve_order(&mut result, SpillWeight::new(half_cycles, 0), Effort { per_inst: 100_000, ..EFFORT });
-        Census::of(&result).pressures(Function::ENTRY)[0].iter().copied().max().unwrap()
+        PressureCurve::of(&result).pressures(Function::ENTRY)[0].iter().copied().max().unwrap()
     };
     assert_eq!(peak(40), 2);
     assert!(peak(0) > 2);

@@ -7,7 +7,7 @@ use pipewright_mdl::BankId;
 use crate::analysis::Cfg;
 use crate::code::{BlockId, Function, Inst, Space};
 use crate::cost;
-use crate::pressure::{Algorithm, Census};
+use crate::pressure::{Algorithm, PressureCurve};
 
 /// How the order of a function's blocks was found.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -72,7 +72,7 @@ impl fmt::Display for Strategy {
 
 /// A report for each block of `result`.
 pub(super) fn blocks(source: &Function<'_>, result: &Function<'_>) -> Vec<BlockReport> {
-    let (before, after) = (Census::of(source), Census::of(result));
+    let (before, after) = (PressureCurve::of(source), PressureCurve::of(result));
     let (cycles_before, cycles) = (cost::cycles(source, &before.cfg), cost::cycles(result, &after.cfg));
     let report = |block: BlockId| {
         let old = source.blocks.get(block).map(|_| before.pressures(block)).unwrap_or_default();

@@ -5,9 +5,10 @@ use index_vec::{IndexVec, index_vec};
 use super::memory::References;
 use super::places::Places;
 use super::registers::Registers;
-use super::{Adjacency, Edge, Kind, Node, Order, Pair};
+use super::{Edge, Kind, Node, Order, Pair};
 use crate::analysis::alias::{Addresses, Dependence, Reference};
 use crate::code::{Flow, Function, Inst};
+use crate::lists::Lists;
 use crate::machine::latency::Latencies;
 
 /// The predecessors of every node of `copies` of `body`, and the shadows among those nodes.
@@ -19,7 +20,7 @@ pub(super) fn dependences(
     latencies: Latencies<'_>,
     orders: &[Order],
     memory: Option<&[Dependence]>,
-) -> (Adjacency, Vec<Pair>) {
+) -> (Lists<Edge>, Vec<Pair>) {
     let count = body.len() * copies;
     let mut edges = Edges::new(count);
     let mut registers = Registers::new(places.count(), count, latencies);
@@ -71,7 +72,7 @@ pub(super) struct Edges {
     open: Vec<(Node, i32, Kind)>,
     /// Where in `open` the edge from each node would be. A stale entry is harmless, since the edge there names its node.
     slots: IndexVec<Node, u32>,
-    closed: Adjacency,
+    closed: Lists<Edge>,
     shadows: Vec<Pair>,
     /// The edges into each shadow.
     delayed: Vec<Vec<Edge>>,
@@ -79,16 +80,14 @@ pub(super) struct Edges {
 
 impl Edges {
     fn new(count: usize) -> Self {
-        let mut starts = Vec::with_capacity(count + 2);
-        starts.push(0);
-        let closed = Adjacency { starts, edges: Vec::with_capacity(3 * count) };
+        let closed = Lists::with_capacity(count + 1, 3 * count);
         Self { open: Vec::new(), slots: index_vec![0; count], closed, shadows: Vec::new(), delayed: Vec::new() }
     }
 
     /// Makes the current node wait for `from`, which comes before it.
     #[inline]
     pub(super) fn add(&mut self, from: Node, latency: i32, kind: Kind) {
-        debug_assert!(from.index() < self.closed.starts.len() - 1, "an edge leads to a higher node");
+        debug_assert!(from.index() < self.closed.len(), "an edge leads to a higher node");
         match self.open.get_mut(self.slots[from] as usize) {
             Some(edge) if edge.0 == from => *edge = (from, edge.1.max(latency), edge.2.max(kind)),
             _ => {
@@ -104,11 +103,11 @@ impl Edges {
         let mut delayed = Vec::new();
         for (from, latency, kind) in self.open.drain(..) {
             match u32::try_from(latency) {
-                Ok(latency) => self.closed.edges.push(Edge { node: from, latency, kind }),
+                Ok(latency) => self.closed.add(Edge { node: from, latency, kind }),
                 Err(_) => delayed.push(Edge { node: from, latency: (latency + distance) as u32, kind }),
             }
         }
-        self.closed.starts.push(self.closed.edges.len() as u32);
+        self.closed.close([]);
         if distance > 0 {
             let follower = Node::new(self.slots.len() + self.shadows.len());
             self.shadows.push(Pair { lead: node, follower, distance: distance as u32 });
@@ -116,10 +115,9 @@ impl Edges {
         }
     }
 
-    fn finish(mut self) -> (Adjacency, Vec<Pair>) {
+    fn finish(mut self) -> (Lists<Edge>, Vec<Pair>) {
         for edges in self.delayed {
-            self.closed.edges.extend(edges);
-            self.closed.starts.push(self.closed.edges.len() as u32);
+            self.closed.close(edges);
         }
         (self.closed, self.shadows)
     }

@@ -15,6 +15,7 @@ use index_vec::{IndexVec, index_vec};
 
 use crate::analysis::alias::Dependence;
 use crate::code::{Function, Inst};
+use crate::lists::Lists;
 use crate::machine::latency::Latencies;
 pub(crate) use crate::machine::latency::Mode;
 use places::Places;
@@ -84,8 +85,8 @@ pub struct Graph<'a> {
     function: &'a Function<'a>,
     body: &'a [Inst],
     places: Places,
-    predecessors: Adjacency,
-    successors: Adjacency,
+    predecessors: Lists<Edge>,
+    successors: Lists<Edge>,
     shadows: Vec<Pair>,
     priorities: IndexVec<Node, u32>,
 }
@@ -115,7 +116,8 @@ impl<'a> Graph<'a> {
         let latencies = Latencies::new(function.machine, mode);
         let places = Places::of(function, body);
         let (predecessors, shadows) = build::dependences(function, body, copies, &places, latencies, orders, memory);
-        let successors = predecessors.reversed();
+        let successors = predecessors
+            .transposed(predecessors.len(), |to, edge| (edge.node.index(), Edge { node: Node::new(to), ..edge }));
         let mut graph = Self { function, body, places, predecessors, successors, shadows, priorities: IndexVec::new() };
         graph.priorities = graph.longest_paths(latencies);
         graph
@@ -133,7 +135,7 @@ impl<'a> Graph<'a> {
 
     /// The number of instructions and shadows.
     pub fn node_count(&self) -> usize {
-        self.predecessors.starts.len() - 1
+        self.predecessors.len()
     }
 
     /// The instructions, in program order.
@@ -150,13 +152,13 @@ impl<'a> Graph<'a> {
     /// What `node` waits for.
     #[inline]
     pub fn predecessors(&self, node: Node) -> &[Edge] {
-        self.predecessors.of(node)
+        self.predecessors.of(node.index())
     }
 
     /// What waits for `node`.
     #[inline]
     pub fn successors(&self, node: Node) -> &[Edge] {
-        self.successors.of(node)
+        self.successors.of(node.index())
     }
 
     /// Each shadow with its instruction, in order.
@@ -193,41 +195,5 @@ impl<'a> Graph<'a> {
             }
         }
         priorities
-    }
-}
-
-/// The edges of every node in one direction, in one vector.
-#[derive(Clone, Debug)]
-struct Adjacency {
-    /// Where each node's edges start, and then where the last one's end.
-    starts: Vec<u32>,
-    edges: Vec<Edge>,
-}
-
-impl Adjacency {
-    #[inline]
-    fn of(&self, node: Node) -> &[Edge] {
-        &self.edges[self.starts[node.index()] as usize..self.starts[node.index() + 1] as usize]
-    }
-
-    /// The same edges from their other ends, by a counting sort.
-    fn reversed(&self) -> Self {
-        let mut starts = vec![0; self.starts.len()];
-        for edge in &self.edges {
-            starts[edge.node.index()] += 1;
-        }
-        for index in 1..starts.len() {
-            starts[index] += starts[index - 1];
-        }
-        // Each entry is now where its node's edges end. Filling from the back leaves it where they start.
-        let mut edges = self.edges.clone();
-        for node in (0..starts.len() - 1).rev().map(Node::new) {
-            for edge in self.of(node) {
-                let slot = &mut starts[edge.node.index()];
-                *slot -= 1;
-                edges[*slot as usize] = Edge { node, ..*edge };
-            }
-        }
-        Self { starts, edges }
     }
 }

@@ -49,6 +49,7 @@ impl<'a> Live<'a> {
         for &range in self.ranges.inputs(node) {
             let (count, readers) = &mut self.unread[range];
             (*count, *readers) = (*count - 1, *readers ^ node.raw());
+            // With one reader left, the exclusive-or of the readers is that reader.
             if *count == 1 {
                 let (last, weight) = (Node::from_raw(*readers), self.ranges.weight(range));
                 self.changes[last] += -weight;

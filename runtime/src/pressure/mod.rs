@@ -6,7 +6,7 @@
 //!
 //! A [`Planner`] orders single blocks and allocates nothing, which is all that a compiler with its own allocator needs.
 
-mod census;
+mod curve;
 mod live;
 mod model;
 mod none;
@@ -23,7 +23,7 @@ use std::fmt;
 
 use index_vec::IndexVec;
 
-pub(crate) use census::Census;
+pub(crate) use curve::PressureCurve;
 pub use trace::Choice;
 
 pub use crate::graph::Node;

@@ -2,12 +2,13 @@
 
 use super::sets::Counts;
 
-/// Stands for the highest pressure of a stretch that has no instruction left.
+/// Stands for the highest pressure of a run that has no instruction left. It is half of the least number, so
+/// that changes can be added to it without overflow.
 const NONE: i32 = i32::MIN / 2;
 
 /// A run of positions. Its pressures are relative to that at its start.
 #[derive(Clone, Copy)]
-struct Stretch {
+struct Summary {
     /// The change from its start to its end.
     change: i32,
     /// The highest pressure before any of its instructions.
@@ -16,9 +17,10 @@ struct Stretch {
     peak: u32,
 }
 
-impl Stretch {
+impl Summary {
     const EMPTY: Self = Self { change: 0, highest: NONE, peak: 0 };
 
+    /// This run, followed by `next`.
     #[inline]
     fn then(self, next: Self) -> Self {
         let later = self.change + next.highest;
@@ -27,9 +29,9 @@ impl Stretch {
     }
 }
 
-/// For each set, a binary tree over the positions. The position after the last instruction is the block's end.
+/// For each set, a segment tree over the positions, with its root at 1. The position after the last instruction is the block's end.
 pub(super) struct Profile {
-    trees: Vec<Stretch>,
+    trees: Vec<Summary>,
     leaves: usize,
 }
 
@@ -37,12 +39,14 @@ impl Profile {
     /// The profile of instructions that change the pressure in the first `sets` by `changes`.
     pub(super) fn new(sets: usize, changes: &[Counts]) -> Self {
         let leaves = (changes.len() + 1).next_power_of_two();
-        let mut trees = vec![Stretch::EMPTY; sets * 2 * leaves];
+        let mut trees = vec![Summary::EMPTY; sets * 2 * leaves];
         for (set, tree) in trees.chunks_exact_mut(2 * leaves).enumerate() {
             for (position, change) in changes.iter().map(|change| change.0[set]).chain([0]).enumerate() {
-                tree[leaves + position] = Stretch { change, highest: 0, peak: position as u32 };
+                tree[leaves + position] = Summary { change, highest: 0, peak: position as u32 };
             }
-            (1..leaves).rev().for_each(|index| tree[index] = tree[2 * index].then(tree[2 * index + 1]));
+            for index in (1..leaves).rev() {
+                tree[index] = tree[2 * index].then(tree[2 * index + 1]);
+            }
         }
         Self { trees, leaves }
     }
@@ -50,7 +54,7 @@ impl Profile {
     /// Takes out the instruction at `position`.
     pub(super) fn remove(&mut self, position: usize) {
         for tree in self.trees.chunks_exact_mut(2 * self.leaves) {
-            replace(tree, self.leaves + position, Stretch::EMPTY);
+            replace(tree, self.leaves + position, Summary::EMPTY);
         }
     }
 
@@ -58,7 +62,7 @@ impl Profile {
     pub(super) fn free(&mut self, position: usize, lanes: Counts) {
         for (tree, lanes) in self.trees.chunks_exact_mut(2 * self.leaves).zip(lanes.0).filter(|entry| entry.1 != 0) {
             let leaf = tree[self.leaves + position];
-            replace(tree, self.leaves + position, Stretch { change: leaf.change - lanes, ..leaf });
+            replace(tree, self.leaves + position, Summary { change: leaf.change - lanes, ..leaf });
         }
     }
 
@@ -73,19 +77,21 @@ impl Profile {
     pub(super) fn rise_before(&self, set: usize, position: usize) -> i32 {
         let tree = &self.trees[set * 2 * self.leaves..];
         let mut index = self.leaves + position;
-        let mut stretch = tree[index];
+        let mut run = tree[index];
+        // On the way up from the leaf, each left sibling is the run that comes directly before what has been summed.
         while index > 1 {
             if index % 2 == 1 {
-                stretch = tree[index - 1].then(stretch);
+                run = tree[index - 1].then(run);
             }
             index /= 2;
         }
-        stretch.highest
+        run.highest
     }
 }
 
+/// Puts `leaf` at `index`, and brings its ancestors up to date.
 #[inline]
-fn replace(tree: &mut [Stretch], mut index: usize, leaf: Stretch) {
+fn replace(tree: &mut [Summary], mut index: usize, leaf: Summary) {
     tree[index] = leaf;
     while index > 1 {
         index /= 2;

@@ -6,6 +6,7 @@ use super::sets::{Counts, Membership, Sets};
 use crate::analysis::LiveSet;
 use crate::code::Part;
 use crate::graph::{Graph, Node};
+use crate::lists::Lists;
 
 index_vec::define_index_type! {
     /// A live range that ends within its block.
@@ -23,13 +24,17 @@ pub(crate) struct Ranges {
     pub(crate) needed: Counts,
     /// What each instruction writes that is read later.
     pub(crate) born: IndexVec<Node, Counts>,
+    /// The sets that each range counts in, and its lanes.
     weights: IndexVec<RangeId, (Membership, i32)>,
+    /// By range.
     readers: Lists<Node>,
+    /// By node.
     inputs: Lists<RangeId>,
 }
 
 /// One lane's contents, from one write to the next.
 struct Span {
+    /// `None` for what the lane holds at the block's start.
     writer: Option<Node>,
     lane: Part,
     is_overwritten: bool,
@@ -44,39 +49,40 @@ impl Ranges {
             Some(register) => sets.of_unit(register.first),
             None => sets.of_value(lane.value),
         };
+        // Start from the pressure at the block's end. Each span then corrects that for what it changes in between.
         let at_end = live_out.units().iter().map(|unit| sets.of_unit(unit)).chain(live_out.parts().map(membership));
         let mut initial = at_end.fold(Counts::default(), |sum, sets| sum + sets.weigh(1));
         let mut needed = Counts::default();
         let mut born = index_vec::index_vec![Counts::default(); graph.inst_count()];
         let (mut spans, reads) = spans(graph);
-        let readers_of = Lists::grouping(spans.len(), &reads);
+        let readers_of = reads.transposed(spans.len(), |node, span| (span, Node::new(node)));
         let mut weights = IndexVec::<RangeId, (Membership, i32)>::with_capacity(spans.len());
-        let mut readers: Lists<Node> = Lists::with_capacity(spans.len(), reads.len());
+        let mut readers: Lists<Node> = Lists::with_capacity(spans.len(), spans.len());
         for (index, span) in spans.iter_mut().enumerate() {
-            let (sets, own) = (membership(span.lane), readers_of.of(index));
+            let (sets, read_by) = (membership(span.lane), readers_of.of(index));
             let outlives = !span.is_overwritten && live_out.overlaps(span.lane);
-            if sets.is_empty() || (own.is_empty() && !outlives) {
+            // A result that nothing reads takes its register for no time at all.
+            if sets.is_empty() || (read_by.is_empty() && !outlives) {
                 continue;
             }
             *span.writer.map_or(&mut needed, |writer| &mut born[writer]) += sets.weigh(1);
             initial += sets.weigh(i32::from(span.writer.is_none()) - i32::from(outlives));
-            // Lanes that end together are one range.
+            // Neighbouring lanes with the same readers end together, and are one range. What outlives the block is
+            // freed by no order, and needs none.
             let previous =
-                weights.len().checked_sub(1).filter(|&last| weights[last].0 == sets && readers.of(last) == own);
+                weights.len().checked_sub(1).filter(|&last| weights[last].0 == sets && readers.of(last) == read_by);
             match previous {
                 _ if outlives => {}
                 Some(last) => weights[last].1 += 1,
                 None => {
                     span.range = Some(weights.push((sets, 1)));
-                    readers.push(own.iter().copied());
+                    readers.close(read_by.iter().copied());
                 }
             }
         }
-        let (mut inputs, mut rest) = (Lists::with_capacity(graph.inst_count(), reads.len()), &reads[..]);
+        let mut inputs = Lists::with_capacity(graph.inst_count(), spans.len());
         for node in graph.nodes() {
-            let own;
-            (own, rest) = rest.split_at(rest.iter().take_while(|read| read.1 == node).count());
-            inputs.push(own.iter().filter_map(|read| spans[read.0].range));
+            inputs.close(reads.of(node.index()).iter().filter_map(|&span| spans[span].range));
         }
         Self { sets: sets.count(), initial, needed, born, weights, readers, inputs }
     }
@@ -85,6 +91,7 @@ impl Ranges {
         (0..self.weights.len()).map(RangeId::new)
     }
 
+    /// What `range` adds to the pressure while it is live.
     #[inline]
     pub(crate) fn weight(&self, range: RangeId) -> Counts {
         let (sets, lanes) = self.weights[range];
@@ -104,10 +111,11 @@ impl Ranges {
     }
 }
 
-/// Every span of the block, and every read of one, in program order.
-fn spans(graph: &Graph<'_>) -> (Vec<Span>, Vec<(usize, Node)>) {
+/// Every span of the block, in program order, and those that each instruction reads.
+fn spans(graph: &Graph<'_>) -> (Vec<Span>, Lists<usize>) {
     let mut spans: Vec<Span> = Vec::with_capacity(3 * graph.inst_count());
-    let mut reads = Vec::with_capacity(3 * graph.inst_count());
+    let mut reads = Lists::with_capacity(graph.inst_count(), 3 * graph.inst_count());
+    // The span that each place holds now.
     let mut current: Vec<Option<u32>> = vec![None; graph.places().count()];
     for node in graph.nodes() {
         let operands = graph.places().operands(node.index(), graph.inst(node));
@@ -120,10 +128,11 @@ fn spans(graph: &Graph<'_>) -> (Vec<Span>, Vec<(usize, Node)>) {
             for (place, lane) in places.zip(operand.part.range()) {
                 let span = *current[place].get_or_insert_with(|| open(&mut spans, None, operand.part, lane)) as usize;
                 if spans[span].last_reader.replace(node) != Some(node) {
-                    reads.push((span, node));
+                    reads.add(span);
                 }
             }
         }
+        reads.close([]);
         for (operand, places) in operands.filter(|(operand, _)| operand.role.writes()) {
             for (place, lane) in places.zip(operand.part.range()) {
                 if let Some(old) = current[place].replace(open(&mut spans, Some(node), operand.part, lane)) {
@@ -133,47 +142,4 @@ fn spans(graph: &Graph<'_>) -> (Vec<Span>, Vec<(usize, Node)>) {
         }
     }
     (spans, reads)
-}
-
-/// Many short lists in one vector.
-#[derive(Debug)]
-struct Lists<T> {
-    starts: Vec<u32>,
-    items: Vec<T>,
-}
-
-impl<T: Copy> Lists<T> {
-    /// No lists yet.
-    fn with_capacity(lists: usize, items: usize) -> Self {
-        let mut starts = Vec::with_capacity(lists + 1);
-        starts.push(0);
-        Self { starts, items: Vec::with_capacity(items) }
-    }
-
-    /// Adds a list.
-    #[inline]
-    fn push(&mut self, items: impl Iterator<Item = T>) {
-        items.for_each(|item| self.items.push(item));
-        self.starts.push(self.items.len() as u32);
-    }
-
-    /// `count` lists, from items that each name theirs.
-    fn grouping(count: usize, entries: &[(usize, T)]) -> Self {
-        let mut starts = vec![0; count + 1];
-        entries.iter().for_each(|entry| starts[entry.0] += 1);
-        for list in 1..=count {
-            starts[list] += starts[list - 1];
-        }
-        let mut items: Vec<_> = entries.iter().map(|entry| entry.1).collect();
-        for &(list, item) in entries.iter().rev() {
-            starts[list] -= 1;
-            items[starts[list] as usize] = item;
-        }
-        Self { starts, items }
-    }
-
-    #[inline]
-    fn of(&self, list: usize) -> &[T] {
-        &self.items[self.starts[list] as usize..self.starts[list + 1] as usize]
-    }
 }

@@ -10,7 +10,8 @@ use pipewright_mdl::{RegClassId, RegSet, RegUnit};
 
 use crate::code::{Function, Value};
 
-/// The most sets that are counted. Banks come first.
+/// The most sets that are counted. Banks come first. [`Membership`] has a bit for each, and [`Counts`] is then one or
+/// two vector registers of the host. A set that is left out is only not heeded in the order.
 pub(crate) const MAX_SETS: usize = 8;
 
 /// A number of lanes for each set.
@@ -29,6 +30,7 @@ impl Membership {
     /// `lanes` in each of these sets.
     #[inline]
     pub(crate) fn weigh(self, lanes: i32) -> Counts {
+        // A mask in place of a branch, so that all sets are done in one vector operation.
         Counts(std::array::from_fn(|set| lanes & -i32::from(i32::from(self.0) & (1 << set) != 0)))
     }
 }
@@ -78,7 +80,9 @@ impl Sets {
     pub(crate) fn of(function: &Function<'_>) -> Self {
         let (choices, choice_of) = choices(function);
         let banks = function.machine.registers.banks.iter().map(|bank| bank.units & function.allocatable);
-        let mut units: Vec<_> = banks.filter(|&bank| choices.iter().any(|&it| !(it & bank).is_empty())).collect();
+        let mut units: Vec<_> =
+            banks.filter(|&bank| choices.iter().any(|&choice| !(choice & bank).is_empty())).collect();
+        // A choice of more than half of a bank runs out at about the same time as the bank, and needs no set.
         let is_apart =
             |choice: RegSet| !units.iter().any(|&bank| within(choice, bank) && 2 * choice.len() > bank.len());
         let others: Vec<_> = choices.iter().filter(|&&choice| !choice.is_empty() && is_apart(choice)).collect();
@@ -118,6 +122,7 @@ impl Sets {
         limits
     }
 
+    /// The sets that hold all of `choice`.
     fn containing(&self, choice: RegSet) -> Membership {
         let bits = self.units.iter().rev().map(|&units| u8::from(!choice.is_empty() && within(choice, units)));
         Membership(bits.fold(0, |mask, bit| mask << 1 | bit))
@@ -138,6 +143,7 @@ fn choices(function: &Function<'_>) -> (Vec<RegSet>, IndexVec<Value, usize>) {
     let allowed =
         |info: &crate::code::ValueInfo| if info.register.is_some() { RegSet::EMPTY } else { units_of(info.class) };
     let mut allowed: IndexVec<Value, RegSet> = function.values.iter().map(allowed).collect();
+    // Each operand narrows its value's choice. One that would leave nothing is served by a copy, and does not count.
     for operand in function.insts().flat_map(|inst| &inst.operands) {
         let narrowed = operand.class.map(|class| allowed[operand.part.value] & units_of(class));
         if let Some(units) = narrowed.filter(|units| !units.is_empty()) {

@@ -2,7 +2,7 @@
 
 use super::live::Live;
 use super::model::Model;
-use super::model::cost::{Outlook, forgive};
+use super::model::cost::{SetPressure, forgive};
 use super::weighted::Weighted;
 use super::*;
 use crate::fixtures::{code, machine, random_block, superscalar};
@@ -53,7 +53,7 @@ fn trace(function: &Function<'_>, algorithm: Algorithm) -> Vec<Choice> {
 fn recount(function: &Function<'_>, order: &[Node]) -> Vec<i32> {
     let mut function = function.clone();
     list::arrange(&mut function[Function::ENTRY].insts, order, &[]);
-    Census::of(&function).pressures(Function::ENTRY)[0].iter().map(|&count| count as i32).collect()
+    PressureCurve::of(&function).pressures(Function::ENTRY)[0].iter().map(|&count| count as i32).collect()
 }
 
 fn peak(function: &Function<'_>, algorithm: Algorithm) -> i32 {
@@ -104,7 +104,7 @@ fn weighted_depends_on_source_order_and_model_does_not() {
     let (narrow, wide) = (code(&machine, &chains(4)), code(&machine, &wide_chains(4)));
     let (narrow, wide) = (Case::of(&narrow), Case::of(&wide));
     assert_eq!((narrow.weighted(20).excess_cost(node(9)), wide.weighted(20).excess_cost(node(3))), (0, 20));
-    assert_eq!((narrow.model().outlooks[0].unavoidable, wide.model().outlooks[0].unavoidable), (1, 1));
+    assert_eq!((narrow.model().pressures[0].unavoidable, wide.model().pressures[0].unavoidable), (1, 1));
 }
 
 #[test]
@@ -134,9 +134,9 @@ fn unavoidable_pressure_is_free_in_model() {
     let function = code(&machine, "a = load p; b = load p; p = add p; c = add a b; keep c p");
     let case = Case::of(&function);
     let mut model = case.model();
-    assert_eq!((model.outlooks[0].limit, model.outlooks[0].unavoidable), (2, 3));
+    assert_eq!((model.pressures[0].limit, model.pressures[0].unavoidable), (2, 3));
     model.issued(node(0));
-    assert_eq!((model.outlooks[0].current, model.base_cost(node(1))), (2, 0));
+    assert_eq!((model.pressures[0].current, model.base_cost(node(1))), (2, 0));
     assert_eq!(case.weighted(20).excess_cost(node(1)), 20);
 }
 
@@ -157,20 +157,20 @@ fn the_model_schedule_seeks_low_pressure_only() {
 
 #[test]
 fn up_to_the_peak_model_judges_against_current_pressure() {
-    let outlook = Outlook { limit: 4, unavoidable: 6, current: 4, highest: 6, peak: 10 };
-    assert_eq!([outlook.cost(2, 10), outlook.cost(3, 10)], [0, 1]);
+    let pressure = SetPressure { limit: 4, unavoidable: 6, current: 4, highest: 6, peak: 10 };
+    assert_eq!([pressure.cost(2, 10), pressure.cost(3, 10)], [0, 1]);
 }
 
 #[test]
 fn after_the_peak_model_assumes_that_it_grows() {
-    let outlook = Outlook { limit: 4, unavoidable: 6, current: 4, highest: 7, peak: 10 };
-    assert_eq!(outlook.cost(1, 11), 2);
+    let pressure = SetPressure { limit: 4, unavoidable: 6, current: 4, highest: 7, peak: 10 };
+    assert_eq!(pressure.cost(1, 11), 2);
 }
 
 #[test]
 fn model_gives_credit_only_for_avoidable_pressure_moved_ahead_of_the_peak() {
-    let outlook = Outlook { limit: 4, unavoidable: 6, current: 8, highest: 9, peak: 10 };
-    assert_eq!([outlook.cost(-1, 9), outlook.cost(-1, 10), outlook.cost(-3, 10)], [0, -1, -2]);
+    let pressure = SetPressure { limit: 4, unavoidable: 6, current: 8, highest: 9, peak: 10 };
+    assert_eq!([pressure.cost(-1, 9), pressure.cost(-1, 10), pressure.cost(-3, 10)], [0, -1, -2]);
 }
 
 #[test]
@@ -181,9 +181,9 @@ fn zero_cost_is_no_guarantee() {
     let function = code(&machine, text);
     let case = Case::of(&function);
     let mut model = case.model();
-    assert_eq!((model.outlooks[0].highest, model.base_cost(node(6))), (4, 0));
+    assert_eq!((model.pressures[0].highest, model.base_cost(node(6))), (4, 0));
     model.issued(node(6));
-    assert_eq!(model.outlooks[0].highest, 5);
+    assert_eq!(model.pressures[0].highest, 5);
     assert_eq!(recount(&function, &[6, 0, 1, 2, 3, 4, 5, 7, 8].map(node)).into_iter().max(), Some(5));
 }
 
@@ -300,7 +300,7 @@ fn incremental_pressure_equals_a_full_recount() {
             let first = remaining.get(ahead.iter().position(|&pressure| pressure == highest).unwrap());
             let peak = first.and_then(|&node| model.position(node)).unwrap_or(40);
             assert_eq!(live.pressure.0[0], ahead[0], "seed {seed}");
-            assert_eq!(model.outlooks[0], Outlook { current: ahead[0], highest, peak, ..model.outlooks[0] });
+            assert_eq!(model.pressures[0], SetPressure { current: ahead[0], highest, peak, ..model.pressures[0] });
         }
     }
 }

@@ -14,7 +14,8 @@ use super::sets::Counts;
 use crate::graph::{Graph, Node};
 use crate::list::{Hazards, Heuristic};
 
-/// The cycles that a store and a load are taken to cost.
+/// The cycles that a store and a load are taken to cost. It is far above their latencies on purpose: this
+/// algorithm would rather stall than spill. It is a round number, and no description has a say in it.
 pub(super) const SPILL_COST: u16 = 20;
 
 pub(super) struct Weighted<'a> {

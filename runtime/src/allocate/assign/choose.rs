@@ -1,135 +1,145 @@
-//! The choice among the registers that are free for a piece.
+//! The choice among the registers that are free for a bundle.
 //!
 //! A register that is written soon after its last use ties the two instructions together, and the next scheduling
 //! pass can no longer reorder them. That is charged by how close they are, in the cycles of the first pass, and weighed
 //! against the copies that a choice leaves in place and the preserved registers that it makes the function save.
+//!
+//! The charges are guesses at what the next pass will want, and their sizes were tuned on the corpus's ARM kernels.
 
-use pipewright_mdl::{RegUnit, Register};
+use pipewright_mdl::RegUnit;
 
-use super::piece::{PieceId, Span};
-use super::{Assigner, Passage, Style};
+use super::bundle::{BundleId, Span};
+use super::{Assigner, Policy};
+use crate::allocate::points::{Point, Position, SLOTS};
 use crate::allocate::price;
 use crate::allocate::ranges::{Affinity, CopyEnd};
-use crate::allocate::timeline::{PHASES, Point, Position};
 use crate::code::Function;
 
-/// Prices are multiplied by this, to leave room for smaller matters.
+/// Prices are multiplied by this, so that a fraction of a copy is still a whole number.
 const SCALE: u64 = 256;
-/// The charge for a false dependence within one cycle: half of a copy.
+/// The charge for a false dependence within one cycle: half of a copy, since it may cost nothing at all. It falls with
+/// the distance.
 const ADJACENT: u64 = SCALE * price::COPY / 2;
-/// An instruction that takes over the register of its own input is tied to that input's other readers alone.
+/// An instruction that takes over the register of its own input is tied to that input's other readers alone. So it is
+/// charged as if it were this many cycles away, and not none.
 const REUSE_DISTANCE: u64 = 8;
-/// The cycles at each end of a function over which saves and restores are best spread.
+/// The cycles at each end of a function over which saves and restores are best spread: about as long as a frame of
+/// all the preserved registers takes.
 const FRAME_CYCLES: u64 = 12;
-/// How far to look for a register's neighbouring uses.
-const HORIZON: Point = 128 * PHASES;
+/// The charge for each of those cycles in which a preserved register is used.
+const FRAME_CYCLE: u64 = ADJACENT / 4;
+/// How far to look for a register's neighbouring uses. It bounds the time of a choice, and a false dependence so many
+/// instructions away is charged next to nothing.
+const HORIZON: Point = 128 * SLOTS;
 
 impl Assigner<'_, '_> {
-    /// The best free register for `piece`.
-    pub(super) fn choose(&self, piece: PieceId) -> Option<RegUnit> {
-        let hint = self.hint(piece);
-        let free = self.pieces[piece].starts.iter().filter(|&first| self.fits(piece, first));
-        free.min_by_key(|&first| (self.charge(piece, first), Some(first) != hint))
+    /// The best free register for `bundle`. Of equals, it is the one that it had in the input.
+    pub(super) fn choose(&self, bundle: BundleId) -> Option<RegUnit> {
+        let hint = self.hint(bundle);
+        let free = self.bundles[bundle].starts.iter().filter(|&first| self.fits(bundle, first));
+        free.min_by_key(|&first| (self.charge(bundle, first), Some(first) != hint))
     }
 
-    fn charge(&self, id: PieceId, first: RegUnit) -> u64 {
-        let piece = &self.pieces[id];
+    /// What speaks against the register at `first`: the instructions that it makes needed, and the policy's objection.
+    fn charge(&self, id: BundleId, first: RegUnit) -> u64 {
+        let spans = &self.bundles[id].spans;
         let must_save =
-            piece.spans.iter().flat_map(|span| span.register(first).units()).any(|unit| self.unsaved.contains(unit));
-        let price = self.copy_price(id, first) + self.cut_price(id, first) + if must_save { price::SAVE } else { 0 };
-        let fit = |span| match self.style {
-            Style::Spread => self.closeness(span, first),
-            Style::Packed | Style::Hinted => self.looseness(span, first),
+            spans.iter().flat_map(|span| span.register(first).units()).any(|unit| self.unsaved.contains(unit));
+        let price = self.copy_price(id, first) + self.split_price(id, first) + if must_save { price::SAVE } else { 0 };
+        let objection = |span| match self.policy {
+            Policy::Spread => self.false_dependences(span, first),
+            Policy::Packed | Policy::Hinted => self.wasted_room(span, first),
         };
-        price * SCALE + piece.spans.iter().map(fit).sum::<u64>()
+        price * SCALE + spans.iter().map(objection).sum::<u64>()
     }
 
     /// The nearest points before and after `span`, within its blocks, at which others hold the register.
     fn neighbours(&self, span: &Span, first: RegUnit) -> (Option<Point>, Option<Point>) {
-        let (timeline, register, (start, end)) =
-            (&self.ranges.timeline, span.register(first), (span.points.start, span.points.end));
-        let earliest = timeline.extent(start).head.end().max(start.saturating_sub(HORIZON));
-        let latest = timeline.extent(end - 1).foot.points().start.min(end + HORIZON);
+        let (program, register) = (&self.ranges.program, span.register(first));
+        let std::ops::Range { start, end } = span.points;
+        let earliest = program.extent(start).head.end().max(start.saturating_sub(HORIZON));
+        let latest = program.extent(end - 1).foot.points().start.min(end + HORIZON);
         (self.occupancy.last_taken(register, earliest..start), self.occupancy.first_taken(register, end..latest))
     }
 
-    fn closeness(&self, span: &Span, first: RegUnit) -> u64 {
-        let timeline = &self.ranges.timeline;
+    /// The charge for tying `span` to its neighbours in the register, and to the frame.
+    fn false_dependences(&self, span: &Span, first: RegUnit) -> u64 {
+        let program = &self.ranges.program;
         let charge = |from: Point, to: Point| {
             let is_reuse = Position::of(from) == Position::of(to);
-            let distance = if is_reuse { REUSE_DISTANCE } else { (timeline.cycle(to) - timeline.cycle(from)).into() };
-            timeline.frequency(to) * ADJACENT / (1 + distance)
+            let distance = if is_reuse { REUSE_DISTANCE } else { (program.cycle(to) - program.cycle(from)).into() };
+            program.frequency(to) * ADJACENT / (1 + distance)
         };
         let (before, after) = self.neighbours(span, first);
-        let own = before.map_or(0, |before| charge(before, span.points.start))
-            + after.map_or(0, |after| charge(span.points.end - 1, after));
-        own + if self.function.preserved.contains(first) { self.frame_closeness(span) } else { 0 }
+        before.map_or(0, |before| charge(before, span.points.start))
+            + after.map_or(0, |after| charge(span.points.end - 1, after))
+            + if self.function.preserved.contains(first) { self.frame_dependences(span) } else { 0 }
     }
 
     /// A preserved register is stored at the start of the function and loaded at its end, and a use near either waits.
-    fn frame_closeness(&self, span: &Span) -> u64 {
-        let (timeline, start, end) = (&self.ranges.timeline, span.points.start, span.points.end - 1);
-        let since = (timeline.block(start) == Function::ENTRY).then(|| timeline.cycle(start));
-        let is_last = self.function[timeline.block(end)].next.is_none();
-        let until = is_last.then(|| timeline.cycle(timeline.extent(end).foot.points().start) - timeline.cycle(end));
-        since.into_iter().chain(until).map(|cycles| FRAME_CYCLES.saturating_sub(cycles.into()) * ADJACENT / 4).sum()
+    fn frame_dependences(&self, span: &Span) -> u64 {
+        let (program, start, end) = (&self.ranges.program, span.points.start, span.points.end - 1);
+        let since = (program.block(start) == Function::ENTRY).then(|| program.cycle(start));
+        let is_last = self.function[program.block(end)].next.is_none();
+        let until = is_last.then(|| program.cycle(program.extent(end).foot.points().start) - program.cycle(end));
+        since.into_iter().chain(until).map(|cycles| FRAME_CYCLES.saturating_sub(cycles.into()) * FRAME_CYCLE).sum()
     }
 
-    /// The free stretch after `span` that a longer piece could have used.
-    fn looseness(&self, span: &Span, first: RegUnit) -> u64 {
+    /// The free positions after `span`, which a longer bundle could have used.
+    fn wasted_room(&self, span: &Span, first: RegUnit) -> u64 {
         let (_, after) = self.neighbours(span, first);
-        (after.map_or(HORIZON, |after| after - span.points.end) / PHASES).into()
+        (after.map_or(HORIZON, |after| after - span.points.end) / SLOTS).into()
     }
 
-    fn affinities(&self, piece: PieceId) -> impl Iterator<Item = (u8, &Affinity)> {
-        let piece = &self.pieces[piece];
-        let knots = if piece.has_copies { &piece.knots[..] } else { &[] };
-        knots.iter().flat_map(|&knot| &self.ranges[knot].copies).map(|copy| (copy.lane - piece.part.lane, copy))
+    /// The copies that `bundle` is an end of, each with its lane there.
+    fn affinities(&self, bundle: BundleId) -> impl Iterator<Item = (u8, &Affinity)> {
+        let bundle = &self.bundles[bundle];
+        let members = if bundle.has_copies { &bundle.tied[..] } else { &[] };
+        members.iter().flat_map(|&tied| &self.ranges[tied].copies).map(|copy| (copy.lane - bundle.part.lane, copy))
     }
 
-    /// The price of the copies that stay if `piece` lies at `first`.
-    pub(super) fn copy_price(&self, piece: PieceId, first: RegUnit) -> u64 {
-        let vanishes = |unit: RegUnit, other: CopyEnd| match (self.assignment.unit(self.ranges, other), other) {
-            (Some(known), _) => known == unit,
-            (None, CopyEnd::Stop(stop)) => self.piece_of[self.ranges[stop].knot].is_some_and(|partner| {
-                let lane = self.ranges.part(stop).lane - self.pieces[partner].part.lane;
-                minus(unit, lane).is_some_and(|first| self.fits(partner, first))
-            }),
-            (None, CopyEnd::Fixed(_)) => false,
+    /// The price of the copies that stay if `bundle` lies at `first`.
+    pub(super) fn copy_price(&self, bundle: BundleId, first: RegUnit) -> u64 {
+        let vanishes = |unit: RegUnit, other: CopyEnd| match other {
+            CopyEnd::Fixed(fixed) => fixed == unit,
+            CopyEnd::Use(at) => match self.assignment.register(self.ranges, at) {
+                Some(register) => register.first == unit,
+                // The other end has no register yet. If it could follow, it is trusted to.
+                None => self.bundle_of[self.ranges[at].tied].is_some_and(|partner| {
+                    let lane = self.ranges.part(at).lane - self.bundles[partner].part.lane;
+                    minus(unit, lane).is_some_and(|first| self.fits(partner, first))
+                }),
+            },
         };
-        let staying = self.affinities(piece).filter(|(lane, copy)| !vanishes(first.plus(*lane), copy.other));
+        let staying = self.affinities(bundle).filter(|(lane, copy)| !vanishes(first.plus(*lane), copy.other));
         staying.map(|(_, copy)| copy.price).sum()
     }
 
-    /// The price of getting through the cuts that lead to placed pieces, if `piece` lies at `first`.
-    fn cut_price(&self, piece: PieceId, first: RegUnit) -> u64 {
-        let (ranges, piece) = (self.ranges, &self.pieces[piece]);
-        let prices = piece.cuts.iter().filter_map(|&(gap, own, other)| {
-            let part = ranges.part(own);
-            let here = Register { first: first.plus(part.lane - piece.part.lane), lanes: part.lanes };
-            let there = self.assignment.register(ranges, other)?;
-            Some(match if own == gap { self.passage(gap, there, here) } else { self.passage(gap, here, there) } {
-                Passage::Spilled => self.spill_price(gap),
-                Passage::Bridged(Some(_)) => ranges.frequency(gap) * price::COPY,
-                _ => 0,
-            })
+    /// The price of getting through the splits that lead to placed bundles, if `bundle` lies at `first`.
+    fn split_price(&self, bundle: BundleId, first: RegUnit) -> u64 {
+        let (ranges, bundle) = (self.ranges, &self.bundles[bundle]);
+        let prices = bundle.splits.iter().filter_map(|&(segment, near, far)| {
+            let (here, there) = (bundle.register(ranges.part(near), first), self.assignment.register(ranges, far)?);
+            // A segment goes by the use point that ends it.
+            let (from, to) = if near == segment { (there, here) } else { (here, there) };
+            Some(self.route_price(segment, self.best_route(segment, from, to)))
         });
         prices.sum()
     }
 
-    /// Where `piece` was in the input.
-    pub(super) fn hint(&self, piece: PieceId) -> Option<RegUnit> {
-        let part = self.pieces[piece].part;
+    /// Where `bundle` was in the input.
+    pub(super) fn hint(&self, bundle: BundleId) -> Option<RegUnit> {
+        let part = self.bundles[bundle].part;
         Some(self.function[part.value].hint?.plus(part.lane))
     }
 
-    /// Where `piece` must lie for its dearest copy to or from a machine register to vanish.
-    pub(super) fn convention(&self, piece: PieceId) -> Option<RegUnit> {
-        let wishes = self.affinities(piece).filter_map(|(lane, copy)| match copy.other {
+    /// Where `bundle` must lie for its dearest copy to or from a machine register to vanish.
+    pub(super) fn abi_register(&self, bundle: BundleId) -> Option<RegUnit> {
+        let wanted = self.affinities(bundle).filter_map(|(lane, copy)| match copy.other {
             CopyEnd::Fixed(unit) => Some((copy.price, minus(unit, lane)?)),
-            CopyEnd::Stop(_) => None,
+            CopyEnd::Use(_) => None,
         });
-        wishes.filter(|&(_, first)| self.fits(piece, first)).max().map(|(_, first)| first)
+        wanted.filter(|&(_, first)| self.fits(bundle, first)).max().map(|(_, first)| first)
     }
 }
 

@@ -1,49 +1,78 @@
-//! What to do for a piece that finds no register free.
+//! What to do for a bundle that finds no register free.
+//!
+//! The remedies are tried from the cheapest up. Moving others aside adds no code. A split adds copies or reloads. Only a
+//! bundle that cannot be made smaller throws others out, which then look for a remedy of their own.
 
+use std::collections::BTreeMap;
 use std::ops::Bound::{Excluded, Unbounded};
 
-use pipewright_mdl::{RegSet, RegUnit, Register};
+use log::trace;
+use pipewright_mdl::{RegSet, RegUnit};
 use smallvec::SmallVec;
 
-use super::piece::PieceId;
-use super::{Assigner, Passage, Tenant};
+use super::bundle::{BundleId, starts_for};
+use super::{Assigner, Occupant, Route};
 use crate::Error;
-use crate::allocate::ranges::{KnotId, StopId};
+use crate::allocate::ranges::{SegmentId, TiedId, UseId};
 
-/// The most pieces that are moved aside for one.
+/// The most bundles that are moved aside for one: enough to clear a register of four lanes.
 const MAX_MOVED: usize = 4;
-/// How often a piece that cannot be cut may be thrown out before allocation gives up.
+/// How often a bundle that cannot be split may be thrown out before allocation gives up. It only has to end a cycle of
+/// bundles that throw each other out; the value is not critical.
 const MAX_EVICTIONS: u32 = 16;
 
+/// What it costs to throw out each kind of occupant. Only their order matters: a split just goes back to memory, a
+/// divisible bundle can always be served, and the last outweighs any number of the others that can be in the way.
+const SPLIT_WEIGHT: u64 = 1;
+const DIVISIBLE_WEIGHT: u64 = 2;
+const INDIVISIBLE_WEIGHT: u64 = 1024;
+
 impl Assigner<'_, '_> {
-    /// Places `piece`, or replaces it by smaller ones.
-    pub(super) fn resolve(&mut self, piece: PieceId) -> Result<(), Error> {
-        self.track_tenants();
-        if self.move_aside(piece) {
+    /// Places the bundle, or replaces it by smaller ones.
+    pub(super) fn resolve_conflict(&mut self, id: BundleId) -> Result<(), Error> {
+        // Most functions have no conflict, so who holds each unit is only recorded from the first one on.
+        if self.occupants.is_empty() {
+            debug_assert!(self.splits.is_empty(), "until now only bundles have taken units");
+            self.occupants = vec![BTreeMap::new(); RegSet::CAPACITY];
+            for bundle in self.bundles.indices() {
+                if let Some(first) = self.bundles[bundle].first {
+                    self.place(bundle, first);
+                }
+            }
+        }
+        if self.move_aside(id) {
             return Ok(());
         }
-        let own = &self.pieces[piece];
-        if own.is_divisible {
-            self.cut(piece);
-        } else if let Some(hole) = self.ranges[own.knots[0]].hole {
-            self.spill(hole);
-            self.dissolve(piece);
+        if self.bundles[id].is_divisible {
+            self.split(id);
+        } else if let Some(region) = self.ranges[self.bundles[id].tied[0]].region {
+            // It only joins blocks, and can do that in memory.
+            self.spill(region);
         } else {
-            self.evict_for(piece)?;
+            return self.evict_for(id);
         }
+        // Its members form new bundles, without the segments that are no longer held.
+        let members = std::mem::take(&mut self.bundles[id].tied);
+        for &tied in &members {
+            self.bundle_of[tied] = None;
+        }
+        self.enqueue(members);
         Ok(())
     }
 
-    /// Those that keep `piece` from `first`, unless they are more than `limit` or the function itself is one.
-    fn obstacles(&self, piece: PieceId, first: RegUnit, limit: usize) -> Option<SmallVec<[Tenant; 4]>> {
+    /// Those that keep `bundle` from `first`; `None` if they are more than `limit`, or a machine register is one.
+    fn obstacles(&self, bundle: BundleId, first: RegUnit, limit: usize) -> Option<SmallVec<[Occupant; MAX_MOVED]>> {
         let mut obstacles = SmallVec::new();
-        for span in &self.pieces[piece].spans {
-            self.fixed.is_free(span.register(first), span.points.clone()).then_some(())?;
+        for span in &self.bundles[bundle].spans {
+            if !self.fixed.is_free(span.register(first), span.points.clone()) {
+                return None;
+            }
             for unit in span.register(first).units() {
-                let later = self.tenants.as_ref()?[unit.index()].range((Excluded(span.points.start), Unbounded));
-                for (_, &(_, tenant)) in later.take_while(|(_, (start, _))| *start < span.points.end) {
-                    if !obstacles.contains(&tenant) {
-                        (obstacles.len() < limit).then(|| obstacles.push(tenant))?;
+                // A unit's occupants do not overlap, so those that leave after the span starts are in order of arrival.
+                let later = self.occupants[unit.index()].range((Excluded(span.points.start), Unbounded));
+                for (_, &(_, occupant)) in later.take_while(|(_, (arrival, _))| *arrival < span.points.end) {
+                    if !obstacles.contains(&occupant) {
+                        (obstacles.len() < limit).then(|| obstacles.push(occupant))?;
                     }
                 }
             }
@@ -51,148 +80,147 @@ impl Assigner<'_, '_> {
         Some(obstacles)
     }
 
-    /// Places `piece` where the few pieces in its way can all go elsewhere.
-    fn move_aside(&mut self, piece: PieceId) -> bool {
-        let movable = |tenant: &Tenant| match *tenant {
-            Tenant::Piece(other) if self.is_movable(other) => Some(other),
+    /// Places `bundle` where the few bundles in its way can all go elsewhere. Returns whether there is such a place.
+    fn move_aside(&mut self, bundle: BundleId) -> bool {
+        // Moving a bundle with a split at its edge would change that split's route, and could add a reload.
+        let movable = |occupant: &Occupant| match *occupant {
+            Occupant::Bundle(other) if self.bundles[other].splits.is_empty() => {
+                Some((other, self.bundles[other].first?))
+            }
             _ => None,
         };
         let option = |first| {
-            let obstacles = self.obstacles(piece, first, MAX_MOVED)?;
-            Some((first, obstacles.iter().map(movable).collect::<Option<SmallVec<[_; 4]>>>()?))
+            let obstacles = self.obstacles(bundle, first, MAX_MOVED)?;
+            Some((first, obstacles.iter().map(movable).collect::<Option<SmallVec<[_; MAX_MOVED]>>>()?))
         };
-        let starts = self.pieces[piece].starts.iter().filter(|_| self.patience > 0);
+        let starts = self.bundles[bundle].starts.iter().filter(|_| self.moves_left > 0);
         let mut options: Vec<_> = starts.filter_map(option).collect();
         options.sort_by_key(|(_, others)| others.len());
-        options.into_iter().any(|(first, others)| self.displace(piece, first, &others))
-    }
 
-    fn displace(&mut self, piece: PieceId, first: RegUnit, others: &[PieceId]) -> bool {
-        self.patience = self.patience.saturating_sub(others.len());
-        let homes: SmallVec<[_; 4]> =
-            others.iter().filter_map(|&other| Some((other, self.pieces[other].first?))).collect();
-        others.iter().for_each(|&other| self.lift(other));
-        self.place(piece, first);
-        let is_done = others.iter().all(|&other| self.choose(other).map(|first| self.place(other, first)).is_some());
-        if !is_done {
-            others.iter().chain([&piece]).for_each(|&placed| self.lift(placed));
-            homes.into_iter().for_each(|(other, home)| self.place(other, home));
+        for (first, others) in options {
+            self.moves_left = self.moves_left.saturating_sub(others.len());
+            for &(other, _) in &others {
+                self.unplace(other);
+            }
+            self.place(bundle, first);
+            if others.iter().all(|&(other, _)| self.choose(other).map(|free| self.place(other, free)).is_some()) {
+                return true;
+            }
+            // One of them found nothing free, so all go back to where they were.
+            for placed in others.iter().map(|&(other, _)| other).chain([bundle]) {
+                self.unplace(placed);
+            }
+            for (other, home) in others {
+                self.place(other, home);
+            }
         }
-        is_done
+        false
     }
 
-    /// Cuts `piece` around the conflicts in the register that keeps most of it for the least price.
-    fn cut(&mut self, id: PieceId) {
-        let (ranges, piece) = (self.ranges, &self.pieces[id]);
-        let starts_of = |&knot: &KnotId| ranges[knot].starts.shifted_down(ranges[knot].part.lane - piece.part.lane);
-        let starts = if piece.starts.is_empty() {
-            piece.knots.iter().map(starts_of).fold(RegSet::EMPTY, |all, own| all | own)
-        } else {
-            piece.starts
-        };
-        let plans = starts.iter().filter_map(|first| self.plan_cuts(id, first));
+    /// Splits the bundle around its conflicts in the register that keeps most of it for the least price.
+    fn split(&mut self, id: BundleId) {
+        let (ranges, bundle) = (self.ranges, &self.bundles[id]);
+        // If its members have no register in common, any that suits one of them is worth a look.
+        let any_member =
+            || bundle.tied.iter().fold(RegSet::EMPTY, |any, &tied| any | starts_for(ranges, tied, bundle.part));
+        let starts = if bundle.starts.is_empty() { any_member() } else { bundle.starts };
+        let plans = starts.iter().filter_map(|first| self.plan_splits(id, first));
         let best = plans.reduce(|best, plan| if plan.0 > best.0 { plan } else { best });
-        let gaps = best.map_or_else(|| self.held_gaps(id).collect(), |(_, gaps)| gaps);
-        for gap in gaps {
-            match ranges[gap].hole {
-                Some(hole) if ranges[hole].price < ranges.reload_price(gap) => self.spill(hole),
-                _ if self.assignment.gaps[gap] == Passage::Held => {
-                    self.assignment.gaps[gap] = Passage::Spilled;
-                    self.cuts.push(gap);
+        // If no member can stay anywhere, every segment is split. Either way the new bundles are smaller.
+        let segments = best.map_or_else(|| self.held_segments(id).collect(), |(_, segments)| segments);
+        trace!("{id:?} finds no register, and is split at {segments:?}");
+        for segment in segments {
+            match ranges[segment].region {
+                // In a loop that does not name the subrange, one reload costs more than all those after the loop.
+                Some(region) if ranges[region].price < ranges.reload_price(segment) => self.spill(region),
+                _ if self.assignment.routes[segment] == Route::Held => {
+                    self.assignment.routes[segment] = Route::Spilled;
+                    self.splits.push(segment);
                 }
                 _ => {}
             }
         }
-        self.dissolve(id);
     }
 
-    fn held_gaps(&self, piece: PieceId) -> impl Iterator<Item = StopId> + '_ {
-        let stops = self.pieces[piece].knots.iter().flat_map(|&knot| &self.ranges[knot].stops).copied();
-        stops.filter(|&gap| self.ranges[gap].hole.is_some() && self.assignment.gaps[gap] == Passage::Held)
+    fn held_segments(&self, bundle: BundleId) -> impl Iterator<Item = SegmentId> + '_ {
+        self.ranges.uses_of(&self.bundles[bundle].tied).filter(|&segment| self.is_held(segment))
     }
 
-    /// The gaps to cut so that the knots which fit at `first` can stay there, and how good that is.
-    fn plan_cuts(&self, id: PieceId, first: RegUnit) -> Option<(f64, Vec<StopId>)> {
-        let (ranges, piece) = (self.ranges, &self.pieces[id]);
-        let register = |stop: StopId| {
-            let part = ranges.part(stop);
-            Register { first: first.plus(part.lane - piece.part.lane), lanes: part.lanes }
+    /// The segments to split so that the members which fit at `first` can stay there, after the merit of doing so: the
+    /// points that keep the register, by frequency, over the price of the splits. `None` if that splits nothing.
+    fn plan_splits(&self, id: BundleId, first: RegUnit) -> Option<(f64, Vec<SegmentId>)> {
+        let (ranges, bundle) = (self.ranges, &self.bundles[id]);
+        let register = |at: UseId| bundle.register(ranges.part(at), first);
+        let stays = |&tied: &TiedId| {
+            starts_for(ranges, tied, bundle.part).contains(first)
+                && ranges[tied].uses.iter().all(|&at| self.occupancy.is_free(register(at), ranges[at].points.clone()))
         };
-        let stays = |&knot: &KnotId| {
-            ranges[knot].starts.contains(first.plus(ranges[knot].part.lane - piece.part.lane))
-                && ranges[knot]
-                    .stops
-                    .iter()
-                    .all(|&stop| self.occupancy.is_free(register(stop), ranges[stop].points.clone()))
-        };
-        let mut staying: Vec<_> = piece.knots.iter().copied().filter(stays).collect();
+        let mut staying: Vec<_> = bundle.tied.iter().copied().filter(stays).collect();
         staying.sort_unstable();
-        let (mut gaps, mut kept, mut price) = (Vec::new(), 1.0, 0.0);
-        for gap in self.held_gaps(id) {
-            let ends = [ranges[gap].previous?, gap].map(|stop| staying.binary_search(&ranges[stop].knot).is_ok());
-            let (points, frequency) = (ranges.gap(gap), ranges.frequency(gap) as f64);
-            if ends == [true, true] && self.occupancy.is_free(register(gap), points.clone()) {
-                kept += frequency * points.len() as f64;
-            } else if ends != [false, false] {
-                // A gap that is free as far as the conflict is half kept: a copy can bridge it there.
-                let free = match ends {
-                    [true, _] => {
-                        self.occupancy.first_taken(register(gap), points.clone()).unwrap_or(points.end) - points.start
-                    }
-                    _ => points.end - self.occupancy.last_taken(register(gap), points.clone()).unwrap_or(points.start),
-                };
-                kept += frequency * f64::from(free);
-                price += ranges.reload_price(gap).min(ranges[ranges[gap].hole?].price).max(1) as f64;
-                gaps.push(gap);
+
+        // `kept` starts above zero, so that plans which keep no point still differ by their price.
+        let (mut segments, mut kept, mut price) = (Vec::new(), 1.0, 0.0);
+        for segment in self.held_segments(id) {
+            let ends_stay =
+                [ranges[segment].previous?, segment].map(|at| staying.binary_search(&ranges[at].tied).is_ok());
+            let (points, register) = (ranges.segment(segment), register(segment));
+            // A segment keeps the register from an end that stays as far as the conflict, where a copy can take over.
+            let free = match ends_stay {
+                [false, false] => continue,
+                [true, _] => self.occupancy.first_taken(register, points.clone()).unwrap_or(points.end) - points.start,
+                [false, true] => {
+                    points.end - self.occupancy.last_taken(register, points.clone()).unwrap_or(points.start)
+                }
+            };
+            kept += ranges.frequency(segment) as f64 * f64::from(free);
+            if ends_stay != [true, true] || free < points.end - points.start {
+                price += ranges.reload_price(segment).min(ranges[ranges[segment].region?].price).max(1) as f64;
+                segments.push(segment);
             }
         }
-        (!gaps.is_empty()).then_some((kept / price, gaps))
+        (!segments.is_empty()).then_some((kept / price, segments))
     }
 
-    /// Replaces `piece` by whatever pieces its knots now form.
-    fn dissolve(&mut self, piece: PieceId) {
-        let knots = std::mem::take(&mut self.pieces[piece].knots);
-        knots.iter().for_each(|&knot| self.piece_of[knot] = None);
-        self.enqueue(knots);
-    }
-
-    /// Throws out whatever is least in the way of `piece`, which cannot be made smaller.
-    fn evict_for(&mut self, piece: PieceId) -> Result<(), Error> {
-        let weight = |tenant: &Tenant| match *tenant {
-            Tenant::Piece(other) if self.pieces[other].is_divisible => 2,
-            Tenant::Piece(other) => 1024 << self.pieces[other].evictions.min(MAX_EVICTIONS),
-            Tenant::Bridge(_) => 1_u64,
+    /// Throws out whatever is least in the way of the bundle, which cannot be made smaller.
+    fn evict_for(&mut self, id: BundleId) -> Result<(), Error> {
+        // Each eviction doubles the weight of an indivisible bundle, so that the next conflict tries another register.
+        let weight = |occupant: &Occupant| match *occupant {
+            Occupant::Split(_) => SPLIT_WEIGHT,
+            Occupant::Bundle(other) if self.bundles[other].is_divisible => DIVISIBLE_WEIGHT,
+            Occupant::Bundle(other) => INDIVISIBLE_WEIGHT << self.bundles[other].evictions.min(MAX_EVICTIONS),
         };
-        let own = &self.pieces[piece];
-        let options = own.starts.iter().filter_map(|first| Some((first, self.obstacles(piece, first, usize::MAX)?)));
+        let bundle = &self.bundles[id];
+        let options = bundle.starts.iter().filter_map(|first| Some((first, self.obstacles(id, first, usize::MAX)?)));
         let best = options.min_by_key(|(_, obstacles)| obstacles.iter().map(weight).sum::<u64>());
-        let Some((first, obstacles)) = best.filter(|_| own.evictions < MAX_EVICTIONS) else {
-            return Err(self.failure(piece));
-        };
-        for tenant in obstacles {
-            match tenant {
-                Tenant::Bridge(gap) => self.unbridge(gap),
-                Tenant::Piece(other) => {
-                    self.lift(other);
-                    self.pieces[other].evictions += 1;
+        let (first, obstacles) = best.filter(|_| bundle.evictions < MAX_EVICTIONS).ok_or_else(|| self.failure(id))?;
+        trace!("{id:?} cannot be split, and evicts {obstacles:?}");
+        for occupant in obstacles {
+            match occupant {
+                Occupant::Split(segment) => self.disconnect(segment),
+                Occupant::Bundle(other) => {
+                    self.unplace(other);
+                    self.bundles[other].evictions += 1;
                     self.queue.push(other);
                 }
             }
         }
-        self.place(piece, first);
+        debug_assert!(self.fits(id, first), "all that was in the way has left");
+        self.place(id, first);
         Ok(())
     }
 
-    fn failure(&self, piece: PieceId) -> Error {
-        let (function, piece) = (self.function, &self.pieces[piece]);
-        let info = &function[piece.part.value];
-        let own = &function.machine[info.class];
-        if piece.starts.is_empty() && !(own.units() & function.allocatable).is_empty() {
+    /// Why `bundle` can have no register. A shortage is blamed on the narrowest class that holds all of its choices.
+    fn failure(&self, bundle: BundleId) -> Error {
+        let (function, bundle) = (self.function, &self.bundles[bundle]);
+        let info = &function[bundle.part.value];
+        let declared = &function.machine[info.class];
+        if bundle.starts.is_empty() && !(declared.units() & function.allocatable).is_empty() {
             return Error::WrongClass(info.root);
         }
         let classes = function.machine.registers.classes.iter();
-        let holding = classes.filter(|class| class.lanes == own.lanes && (piece.starts - class.starts).is_empty());
-        let narrowest = holding.filter(|_| !piece.starts.is_empty()).min_by_key(|class| class.starts.len());
-        Error::TooFewRegisters(narrowest.unwrap_or(own).name.to_string())
+        let holding =
+            classes.filter(|class| class.lanes == declared.lanes && (bundle.starts - class.starts).is_empty());
+        let narrowest = holding.filter(|_| !bundle.starts.is_empty()).min_by_key(|class| class.starts.len());
+        Error::TooFewRegisters(narrowest.unwrap_or(declared).name.to_string())
     }
 }

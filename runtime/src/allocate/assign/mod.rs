@@ -1,71 +1,69 @@
-//! Gives a register to each *piece*: the knots that hang together through gaps which stay in registers.
+//! Gives a register to each *bundle*: the tied uses that hang together through segments which stay in registers.
 //!
-//! Spilling has left enough units at every point, but a piece needs the same ones throughout. Pieces with the least
+//! Spilling has left enough units at every point, but a bundle needs the same ones throughout. Bundles with the least
 //! choice go first: narrow classes, then those that cross blocks, then wide before narrow. The rest go in the order of
-//! the code, which cannot fail for equal intervals. A piece that finds no register moves others aside, or is cut, and
-//! a copy bridges the cut where one fits.
+//! the code, which cannot fail for equal intervals. A bundle that finds no register moves others aside, or is split, and
+//! a copy joins the parts where one fits.
 //!
-//! Spreading the pieces over many registers leaves the next scheduling pass most freedom, but packing them fails less
-//! often. So the [`Style`]s are tried in turn until one needs no cut, and the cheapest wins.
+//! Spreading the bundles over many registers leaves the next scheduling pass most freedom, but packing them fails less
+//! often. So each [`Policy`] is tried in turn until one needs no split, and the cheapest wins.
 
-mod bridge;
+mod bundle;
 mod choose;
 mod conflict;
-mod piece;
+mod split_copy;
 
 use std::collections::BTreeMap;
 
 use index_vec::{IndexVec, index_vec};
+use log::debug;
 use pipewright_mdl::{RegSet, RegUnit, Register};
 
 use super::occupancy::Occupancy;
+use super::points::{Point, Position};
 use super::price;
-use super::ranges::{CopyEnd, KnotId, Ranges, StopId};
-use super::recipes::written_units;
-use super::spill::Residence;
-use super::timeline::{Point, Position};
+use super::ranges::{Ranges, SegmentId, TiedId, UseId};
+use super::remat::written_units;
+use super::spill::Spills;
 use crate::Error;
-use crate::code::Function;
-use piece::{Piece, PieceId};
+use crate::code::{Function, Phase};
+use bundle::{Bundle, BundleId};
 
-/// Where every atom is, at every point.
+/// How many times in all bundles may be moved aside, in any function and for each use point. The second keeps the time
+/// linear, and the first is large enough that a small function is not held back by it.
+const MOVES: usize = 4096;
+const MOVES_PER_USE: usize = 4;
+
+/// Where every subrange is, at every point.
 #[derive(Clone, Debug)]
 pub(super) struct Assignment {
-    /// The unit of each knot's first lane, unless it is in memory.
-    pub units: IndexVec<KnotId, Option<RegUnit>>,
-    pub gaps: IndexVec<StopId, Passage>,
+    /// The unit of the first lane of each group of tied uses, unless it is in memory.
+    pub units: IndexVec<TiedId, Option<RegUnit>>,
+    pub routes: IndexVec<SegmentId, Route>,
 }
 
-/// How an atom gets through a gap.
+/// How a subrange gets through a segment.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Passage {
-    /// In one register, within one piece.
+pub(super) enum Route {
+    /// In one register, within one bundle.
     Held,
     /// In memory.
     Spilled,
-    /// From one piece to another, with a copy before this position unless they have the same register.
-    Bridged(Option<Position>),
+    /// From one bundle to another, with a copy before this position unless they have the same register.
+    Split(Option<Position>),
 }
 
 impl Assignment {
-    /// The register of `stop`, unless it is in memory.
-    pub fn register(&self, ranges: &Ranges, stop: StopId) -> Option<Register> {
-        let (knot, part) = (ranges[stop].knot, ranges.part(stop));
-        Some(Register { first: self.units[knot]?.plus(part.lane - ranges[knot].part.lane), lanes: part.lanes })
-    }
-
-    /// The unit at one end of a copy.
-    fn unit(&self, ranges: &Ranges, end: CopyEnd) -> Option<RegUnit> {
-        match end {
-            CopyEnd::Fixed(unit) => Some(unit),
-            CopyEnd::Stop(stop) => Some(self.register(ranges, stop)?.first),
-        }
+    /// The register of `at`, unless it is in memory.
+    pub fn register(&self, ranges: &Ranges, at: UseId) -> Option<Register> {
+        let (tied, part) = (ranges[at].tied, ranges.part(at));
+        Some(Register { first: self.units[tied]?.plus(part.lane - ranges[tied].part.lane), lanes: part.lanes })
     }
 }
 
-/// How a piece chooses among the registers that are free.
+/// How a bundle chooses among the registers that are free.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Style {
+enum Policy {
     /// The one that others use furthest from it.
     Spread,
     /// The one that it fits most tightly.
@@ -74,156 +72,158 @@ enum Style {
     Hinted,
 }
 
-pub(super) fn assign(function: &Function<'_>, ranges: &Ranges, residence: &Residence) -> Result<Assignment, Error> {
-    let has_hints = function.values.iter().any(|info| info.hint.is_some());
-    let styles: &[Style] = match (has_hints, ranges.timeline.is_timed) {
-        (false, _) => &[Style::Spread, Style::Packed],
-        (true, true) => &[Style::Spread, Style::Packed, Style::Hinted],
-        (true, false) => &[Style::Hinted, Style::Spread, Style::Packed],
+/// The cheapest assignment that some policy finds, or else why the last one found none.
+pub(super) fn assign(function: &Function<'_>, ranges: &Ranges, spills: Spills) -> Result<Assignment, Error> {
+    // The input's registers suit the input's order. Under a new one they are only the last resort.
+    let (has_hints, is_ordered) =
+        (function.values.iter().any(|info| info.hint.is_some()), function.phase == Phase::Ordered);
+    let policies: &[Policy] = match (has_hints, is_ordered) {
+        (false, _) => &[Policy::Spread, Policy::Packed],
+        (true, true) => &[Policy::Spread, Policy::Packed, Policy::Hinted],
+        (true, false) => &[Policy::Hinted, Policy::Spread, Policy::Packed],
     };
-    let start = Assigner::new(function, ranges, residence);
+    let start = Assigner::new(function, ranges, spills);
     let mut best: Result<(u64, Assigner<'_, '_>), Error> = Err(Error::NotProvided("registers"));
-    for &style in styles {
-        let mut assigner = Assigner { style, ..start.clone() };
-        match assigner.run() {
-            Ok(()) => {
-                let (price, is_uncut) = (assigner.price(), assigner.cuts.is_empty());
-                if best.as_ref().map_or(true, |(least, _)| price < *least) {
-                    best = Ok((price, assigner));
-                }
-                if is_uncut {
-                    break;
-                }
-            }
-            Err(error) => best = best.or(Err(error)),
+    for &policy in policies {
+        let mut assigner = Assigner { policy, ..start.clone() };
+        if let Err(error) = assigner.run() {
+            debug!("{policy:?} assignment fails: {error}");
+            best = best.or(Err(error));
+            continue;
+        }
+        let (price, splits) = (assigner.price(), assigner.splits.len());
+        debug!("{policy:?} assignment has {splits} splits, and the price {price}");
+        if !best.as_ref().is_ok_and(|(least, _)| *least <= price) {
+            best = Ok((price, assigner));
+        }
+        if splits == 0 {
+            break;
         }
     }
+    // A winner that was chosen only because it fits may have room to spread. The input as it came stays as it is.
     let (_, mut winner) = best?;
-    if winner.style == Style::Packed || (winner.style == Style::Hinted && ranges.timeline.is_timed) {
+    if winner.policy == Policy::Packed || (winner.policy == Policy::Hinted && is_ordered) {
         winner.spread_out();
     }
-    Ok(winner.finish())
+    // Tied uses that were spilled after their bundle had been placed still have its register.
+    for (unit, &is_spilled) in winner.assignment.units.iter_mut().zip(&winner.spills.tied) {
+        debug_assert!(unit.is_some() || is_spilled, "what is not in memory has a register");
+        unit.take_if(|_| is_spilled);
+    }
+    Ok(winner.assignment)
 }
 
 /// What has taken a unit, other than the function itself.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-enum Tenant {
-    Piece(PieceId),
-    Bridge(StopId),
+enum Occupant {
+    Bundle(BundleId),
+    /// A segment between two bundles, on its way to or from the copy.
+    Split(SegmentId),
 }
 
+/// The state of one attempt.
 #[derive(Clone)]
 struct Assigner<'a, 'm> {
     function: &'a Function<'m>,
     ranges: &'a Ranges,
-    style: Style,
-    residence: Residence,
+    policy: Policy,
+    spills: Spills,
     assignment: Assignment,
-    pieces: IndexVec<PieceId, Piece>,
-    piece_of: IndexVec<KnotId, Option<PieceId>>,
-    /// The pieces that wait for a register; the last goes next.
-    queue: Vec<PieceId>,
-    /// The gaps that were cut although spilling had left room for them.
-    cuts: Vec<StopId>,
+    bundles: IndexVec<BundleId, Bundle>,
+    bundle_of: IndexVec<TiedId, Option<BundleId>>,
+    /// The bundles that wait for a register; the last goes next.
+    queue: Vec<BundleId>,
+    /// The segments that were split although spilling had left room for them.
+    splits: Vec<SegmentId>,
     occupancy: Occupancy,
     /// The same, for what the function itself holds.
     fixed: Occupancy,
-    /// For each unit, its tenants by the point at which they leave. It is made when the first conflict needs it.
-    tenants: Option<Vec<BTreeMap<Point, (Point, Tenant)>>>,
+    /// For each unit, its occupants by the point at which they leave, each with the point at which it came. It is empty
+    /// until the first conflict needs it.
+    occupants: Vec<BTreeMap<Point, (Point, Occupant)>>,
     /// The preserved units that nothing has needed yet.
     unsaved: RegSet,
-    /// How many more registers may be examined in order to move pieces aside.
-    patience: usize,
+    /// How many more bundles may be moved aside.
+    moves_left: usize,
 }
 
 impl<'a, 'm> Assigner<'a, 'm> {
-    fn new(function: &'a Function<'m>, ranges: &'a Ranges, residence: &Residence) -> Self {
+    /// The state in which every bundle waits.
+    fn new(function: &'a Function<'m>, ranges: &'a Ranges, spills: Spills) -> Self {
         let units = function.allocatable.iter().last().map_or(0, |unit| unit.index() + 1);
-        let mut fixed = Occupancy::new(units, ranges.timeline.end());
+        let mut fixed = Occupancy::new(units, ranges.program.end());
         for (first, points) in ranges.fixed.iter().filter(|(unit, _)| function.allocatable.contains(*unit)) {
-            fixed.take(Register { first: *first, lanes: 1 }, points.clone());
+            fixed.set(Register { first: *first, lanes: 1 }, points.clone(), true);
         }
-        let passage = |hole| if residence.is_spilled(hole) { Passage::Spilled } else { Passage::Held };
-        let gaps = ranges.stops.iter().map(|stop| passage(stop.hole)).collect();
+        let routes = spills.segments.iter().map(|&is_spilled| if is_spilled { Route::Spilled } else { Route::Held });
         let mut assigner = Self {
             function,
             ranges,
-            style: Style::Spread,
-            residence: residence.clone(),
-            assignment: Assignment { units: index_vec![None; ranges.knots.len()], gaps },
-            pieces: IndexVec::new(),
-            piece_of: index_vec![None; ranges.knots.len()],
+            policy: Policy::Spread,
+            assignment: Assignment { units: index_vec![None; ranges.tied.len()], routes: routes.collect() },
+            spills,
+            bundles: IndexVec::new(),
+            bundle_of: index_vec![None; ranges.tied.len()],
             queue: Vec::new(),
-            cuts: Vec::new(),
+            splits: Vec::new(),
             occupancy: fixed.clone(),
             fixed,
-            tenants: None,
+            occupants: Vec::new(),
             unsaved: function.preserved - written_units(function),
-            patience: 4096 + 4 * ranges.stops.len(),
+            moves_left: MOVES + MOVES_PER_USE * ranges.uses.len(),
         };
-        assigner.enqueue(ranges.knots.indices());
+        assigner.enqueue(ranges.tied.indices());
         assigner
     }
 
     fn run(&mut self) -> Result<(), Error> {
-        self.grant_wishes();
-        while let Some(piece) = self.queue.pop() {
-            if self.pieces[piece].first.is_none() {
-                match self.choose(piece) {
-                    Some(first) => self.place(piece, first),
-                    None => self.resolve(piece)?,
+        // Bundles that want one register in particular get it first, before others can take it by chance.
+        for bundle in self.queue.clone().into_iter().rev() {
+            let wanted = if self.policy == Policy::Hinted { self.hint(bundle) } else { self.abi_register(bundle) };
+            if let Some(first) = wanted.filter(|&first| self.fits(bundle, first)) {
+                self.place(bundle, first);
+            }
+        }
+        while let Some(bundle) = self.queue.pop() {
+            if self.bundles[bundle].first.is_none() {
+                match self.choose(bundle) {
+                    Some(first) => self.place(bundle, first),
+                    None => self.resolve_conflict(bundle)?,
                 }
             }
         }
-        self.bridge_the_rest();
+        self.connect_the_rest();
         Ok(())
     }
 
-    /// Places the pieces that want one register in particular, before others can take it by chance.
-    fn grant_wishes(&mut self) {
-        for piece in self.queue.clone().into_iter().rev() {
-            let wish = match self.style {
-                Style::Hinted => self.hint(piece),
-                Style::Spread | Style::Packed => self.convention(piece),
-            };
-            if let Some(first) = wish.filter(|&first| self.fits(piece, first)) {
-                self.place(piece, first);
-            }
-        }
-    }
-
-    /// Lets each piece choose again, now with an eye to false dependences.
+    /// Lets each bundle choose again, now with an eye to false dependences. Its own register is free for it at least.
     fn spread_out(&mut self) {
-        self.style = Style::Spread;
-        for piece in self.pieces.indices() {
-            if let Some(first) = self.pieces[piece].first.filter(|_| self.is_movable(piece) && !self.is_bridged(piece))
-            {
-                self.lift(piece);
-                self.place(piece, self.choose(piece).unwrap_or(first));
+        self.policy = Policy::Spread;
+        for bundle in self.bundles.indices() {
+            let is_free_to_move = |_: &RegUnit| self.bundles[bundle].splits.is_empty() && !self.is_connected(bundle);
+            if let Some(first) = self.bundles[bundle].first.filter(is_free_to_move) {
+                self.unplace(bundle);
+                self.place(bundle, self.choose(bundle).unwrap_or(first));
             }
         }
     }
 
-    /// The price of the reloads, stores and copies that differ from one style to the next.
+    /// The price of the reloads, stores and copies that differ from one policy to the next.
     fn price(&self) -> u64 {
-        let ranges = self.ranges;
-        let cuts = self.cuts.iter().map(|&gap| match self.assignment.gaps[gap] {
-            Passage::Bridged(Some(_)) => ranges.frequency(gap) * price::COPY,
-            Passage::Spilled if !self.residence.is_spilled(ranges[ranges[gap].knot].hole) => self.spill_price(gap),
-            _ => 0,
-        });
-        let placed = self.pieces.iter_enumerated().filter_map(|(id, piece)| Some((id, piece.first?)));
-        cuts.sum::<u64>() + placed.map(|(piece, first)| self.copy_price(piece, first)).sum::<u64>()
+        // A segment that ends in memory has no reload.
+        let splits = self.splits.iter().map(|&segment| (segment, self.assignment.routes[segment]));
+        let splits = splits.filter(|&(end, route)| route != Route::Spilled || !self.spills.tied[self.ranges[end].tied]);
+        let placed = self.bundles.iter_enumerated().filter_map(|(id, bundle)| Some((id, bundle.first?)));
+        splits.map(|(segment, route)| self.route_price(segment, route)).sum::<u64>()
+            + placed.map(|(bundle, first)| self.copy_price(bundle, first)).sum::<u64>()
     }
 
-    fn spill_price(&self, gap: StopId) -> u64 {
-        self.ranges.reload_price(gap) + self.ranges.store_for(gap).1
-    }
-
-    fn finish(mut self) -> Assignment {
-        for (unit, knot) in self.assignment.units.iter_mut().zip(&self.ranges.knots) {
-            unit.take_if(|_| self.residence.is_spilled(knot.hole));
+    /// The price of getting through `segment` by `route`.
+    fn route_price(&self, segment: SegmentId, route: Route) -> u64 {
+        match route {
+            Route::Spilled => self.ranges.reload_price(segment) + self.ranges.store_for(segment).1,
+            Route::Split(Some(_)) => self.ranges.frequency(segment) * price::COPY,
+            Route::Split(None) | Route::Held => 0,
         }
-        self.assignment
     }
 }

@@ -4,7 +4,7 @@ use crate::list::Candidate;
 
 /// The pressure in one set, now and if the rest of the block follows the model schedule.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Outlook {
+pub(crate) struct SetPressure {
     /// K: the lanes that there are.
     pub(crate) limit: i32,
     /// MP: the highest pressure of the whole model schedule.
@@ -17,7 +17,7 @@ pub(crate) struct Outlook {
     pub(crate) peak: u32,
 }
 
-impl Outlook {
+impl SetPressure {
     /// The cost of issuing now the instruction at `position`, which changes the pressure by `change`.
     ///
     /// An instruction from before the peak is already counted in it, and does harm only by making a new peak here.
@@ -50,6 +50,7 @@ impl Outlook {
 /// Turns base costs into excess costs. Each cycle of priority above the best free candidate forgives one spill. A
 /// credit earns its owner nothing, and raises that bar for the others.
 pub(crate) fn forgive(candidates: &mut [Candidate]) {
+    // Nothing is forgiven up to the urgency of the best candidate that costs nothing, since that could go instead.
     let urgency = |candidate: &Candidate| i64::from(candidate.priority) - i64::from(candidate.delay);
     let free = candidates.iter().filter(|candidate| candidate.cost <= 0);
     let bar = free.map(|candidate| urgency(candidate) - i64::from(candidate.cost)).fold(0, i64::max);

@@ -18,20 +18,23 @@ use super::ranges::{RangeId, Ranges};
 use super::sets::Counts;
 use crate::graph::{Graph, Node};
 use crate::list::{Candidate, Hazards, Heuristic};
-use cost::Outlook;
+use cost::SetPressure;
 
 pub(super) struct Model<'a> {
     ranges: &'a Ranges,
     live: Live<'a>,
+    /// Where each instruction is in the model schedule.
     positions: IndexVec<Node, u32>,
     /// The model schedule, without the instructions that have issued.
     remaining: Profile,
+    /// By position.
     is_issued: Vec<bool>,
     /// The positions of each range's readers, in rising order, one range after another.
     readers: Vec<u32>,
     /// The part of `readers` that each range has, up to the last that has not issued.
     unread: IndexVec<RangeId, std::ops::Range<u32>>,
-    pub(super) outlooks: Vec<Outlook>,
+    /// For each set.
+    pub(super) pressures: Vec<SetPressure>,
 }
 
 impl<'a> Model<'a> {
@@ -39,7 +42,9 @@ impl<'a> Model<'a> {
         let live = Live::new(ranges);
         let (order, changes) = schedule::build(graph, live.clone());
         let mut positions = index_vec![0; order.len()];
-        (0..).zip(&order).for_each(|(position, &node)| positions[node] = position);
+        for (position, &node) in (0..).zip(&order) {
+            positions[node] = position;
+        }
 
         let mut readers = Vec::with_capacity(2 * order.len());
         let unread = ranges.ids().map(|range| {
@@ -50,21 +55,22 @@ impl<'a> Model<'a> {
         });
         let unread = unread.collect();
 
+        // Nothing has issued yet, so the peak of what remains is that of the whole model schedule.
         let remaining = Profile::new(ranges.sets, &changes);
-        let outlook = |set: usize| {
+        let pressure = |set: usize| {
             let (current, (rise, peak)) = (ranges.initial.0[set], remaining.peak(set));
-            Outlook { limit: limits.0[set], unavoidable: current + rise, current, highest: current + rise, peak }
+            SetPressure { limit: limits.0[set], unavoidable: current + rise, current, highest: current + rise, peak }
         };
-        let (outlooks, is_issued) = ((0..ranges.sets).map(outlook).collect(), vec![false; order.len()]);
-        Self { ranges, live, positions, remaining, is_issued, readers, unread, outlooks }
+        let (pressures, is_issued) = ((0..ranges.sets).map(pressure).collect(), vec![false; order.len()]);
+        Self { ranges, live, positions, remaining, is_issued, readers, unread, pressures }
     }
 
     /// B: the spills that issuing `node` now is expected to add, or to save.
     #[inline(always)]
     pub(super) fn base_cost(&self, node: Node) -> i32 {
         let (position, mut cost) = (self.positions[node], 0);
-        for (outlook, &change) in self.outlooks.iter().zip(&self.live.changes[node].0) {
-            cost += outlook.cost(change, position);
+        for (pressure, &change) in self.pressures.iter().zip(&self.live.changes[node].0) {
+            cost += pressure.cost(change, position);
         }
         cost
     }
@@ -103,18 +109,21 @@ impl Heuristic for Model<'_> {
     /// The most credit that any instruction can have.
     #[inline]
     fn reach(&self) -> Option<u32> {
-        Some(self.outlooks.iter().map(|outlook| outlook.avoidable().unsigned_abs()).sum())
+        Some(self.pressures.iter().map(|pressure| pressure.avoidable().unsigned_abs()).sum())
     }
 
     fn issued(&mut self, node: Node) {
         let position = self.positions[node];
         self.is_issued[position as usize] = true;
         self.remaining.remove(position as usize);
-        self.ranges.inputs(node).iter().for_each(|&range| self.shorten(range, position));
+        // What the model had it free is now freed by the last reader that remains.
+        for &range in self.ranges.inputs(node) {
+            self.shorten(range, position);
+        }
         self.live.place(node, |_, _| {});
-        for (set, outlook) in self.outlooks.iter_mut().enumerate() {
+        for (set, pressure) in self.pressures.iter_mut().enumerate() {
             let (current, (rise, peak)) = (self.live.pressure.0[set], self.remaining.peak(set));
-            *outlook = Outlook { current, highest: current + rise, peak, ..*outlook };
+            *pressure = SetPressure { current, highest: current + rise, peak, ..*pressure };
         }
     }
 }

@@ -3,7 +3,7 @@
 use crate::analysis::Cfg;
 use crate::code::{BlockId, Function};
 
-/// Adds an empty block wherever one loop falls straight into another. Returns the new graph, and the blocks that
+/// Adds an empty preheader wherever one loop falls straight into another. Returns the new graph, and the blocks that
 /// precede the added ones.
 pub(super) fn add(function: &mut Function<'_>) -> (Cfg, Vec<BlockId>) {
     let cfg = Cfg::of(function);
@@ -14,18 +14,17 @@ pub(super) fn add(function: &mut Function<'_>) -> (Cfg, Vec<BlockId>) {
         enters && leaves && function[block].pipelined.is_none() && function[next].pipelined.is_none()
     };
     let before: Vec<_> = function.layout().filter(falls_into_loop).collect();
-    if before.is_empty() {
-        return (cfg, before);
+    for &block in &before {
+        function.insert_block(block);
     }
-    before.iter().for_each(|&block| _ = function.insert_block(block));
-    (Cfg::of(function), before)
+    (if before.is_empty() { cfg } else { Cfg::of(function) }, before)
 }
 
-/// Removes the added blocks that received no code.
+/// Removes the preheaders that received no code.
 pub(super) fn remove_empty(function: &mut Function<'_>, before: &[BlockId]) {
     for &block in before {
-        if let Some(landing) = function[block].next.filter(|&landing| function[landing].insts.is_empty()) {
-            function[block].next = function[landing].next;
+        if let Some(preheader) = function[block].next.filter(|&preheader| function[preheader].insts.is_empty()) {
+            function[block].next = function[preheader].next;
         }
     }
 }
