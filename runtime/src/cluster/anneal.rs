@@ -1,78 +1,100 @@
-//! Looks for the shortest schedule of a window in which every rule holds.
+//! Looks for the shortest schedule of a window that has no conflict.
 //!
-//! The length is fixed for one round of annealing. It shrinks after a round that ends without faults, and grows with
-//! the faults that remain. The first round is hot enough for whole expressions to change sides, and later ones mend.
-//! The constants are not critical: halving or doubling one of the temperatures costs about as much as another seed.
+//! The length is fixed for one round of annealing. It shrinks after a round that ends without conflicts, and grows with
+//! the conflicts that remain. The first round is hot enough for whole expressions to change sides, and later ones repair.
+//!
+//! The constants were tuned on the blocks of the C6X corpus. They are not critical: halving or doubling one of the
+//! temperatures changes the result about as much as another seed.
 
-use super::board::{Board, Plan};
-use super::draft::{critical_path, draft, open_cycle, resize};
-use super::moves::Mover;
+use log::trace;
+
+use super::moves::Annealer;
+use super::price;
 use super::problem::Problem;
-use super::{Stage, price};
+use super::seed::{critical_path, greedy_seed, open_cycle, resize};
+use super::state::{State, TrialSchedule};
 use crate::random::Random;
 
-/// How far the draft reaches back for a free unit. A short reach keeps the source's pressure.
-const HINDSIGHT: i32 = 16;
-/// The most rounds, and the fewest sweeps for which another is worth starting.
+/// How many cycles the seed reaches back for a free unit. A short reach keeps the source's register pressure.
+const LOOK_BACK: i32 = 16;
+/// The most rounds. The length has mostly settled by then, and further sweeps do more good within the rounds.
 const MAX_ROUNDS: u64 = 12;
+/// The fewest sweeps for which another round is worth starting: about three for each step of cooling.
 const SWEEPS_PER_ROUND: u64 = 50;
-/// The first round on a draft gets as many sweeps as this number of later ones.
+/// The first round has to choose every side, so it gets as many sweeps as this number of later ones.
 const FIRST_SHARE: u64 = 4;
-/// The first length, as a percentage of the draft's. Sides only spread out when there is no room to spare.
+/// The first length, as a percentage of the seed's. Values only spread over the sides when there is no room to spare.
 const SQUEEZE: i32 = 90;
-/// The first step down is this part of the length. It doubles with each round that succeeds.
+/// The first step down is the length divided by this, plus one. It doubles with each round that succeeds.
 const STRIDE_DIVISOR: i32 = 40;
-/// After a round with faults, the plan gets a cycle for this many, and one directly after each of up to as many.
-const FAULTS_PER_CYCLE: i32 = 3;
+/// How many conflicts one more cycle is expected to resolve.
+const CONFLICTS_PER_CYCLE: i32 = 3;
+/// The most empty cycles that are put directly after conflicts between two rounds. More would undo the round's work.
+const MAX_OPENINGS: i32 = 3;
 
-/// The temperatures, in the units of [`price`], at which the first round starts, later ones start, and all end.
+/// The temperature of the first round, in the units of [`price`]. A move that adds a copy passes one time in four.
 const HOT: i64 = 24;
+/// The temperature at which later rounds start, which keeps most sides as they are.
 const WARM: i64 = 18;
+/// The temperature at which all end. A move that adds a copy passes one time in 256.
 const COLD: i64 = 6;
-/// A round cools in this many steps, and with each a fault costs [`HARDENING`] more.
+/// The steps in which a round cools.
 const STEPS: u64 = 16;
+/// What each step adds to the price of a conflict, which so ends at about twice what it was.
 const HARDENING: i32 = 8;
 
-/// The best plan that `sweeps` moves for each instruction find.
-pub(super) fn plan(problem: &Problem<'_>, sweeps: u64, seed: u64) -> Plan {
+/// The best trial schedule that `sweeps` moves for each instruction find.
+pub(super) fn search(problem: &Problem<'_>, sweeps: u64, seed: u64) -> TrialSchedule {
     let (shortest, mut random) = (critical_path(problem), Random(seed));
     let rounds = (sweeps / SWEEPS_PER_ROUND).clamp(1, MAX_ROUNDS);
-    let first_share = if problem.stage == Stage::Values { FIRST_SHARE } else { 1 };
+    let first_share = if problem.is_allocated { 1 } else { FIRST_SHARE };
 
-    let mut plan = draft(problem, HINDSIGHT);
-    let mut length = plan.length.min(draft(problem, i32::MAX).length);
+    // Start from the seed that keeps pressure low, but aim at the length of one that ignores it. A single round has no
+    // second chance, so it is not squeezed further.
+    let mut trial = greedy_seed(problem, LOOK_BACK);
+    let mut length = trial.length.min(greedy_seed(problem, i32::MAX).length);
     if rounds > 1 {
         length = length * SQUEEZE / 100;
     }
-    let (mut best, mut stride): (Option<(i32, Plan)>, _) = (None, 1 + length / STRIDE_DIVISOR);
+    let mut stride = 1 + length / STRIDE_DIVISOR;
+    let mut best: Option<(i32, TrialSchedule)> = None;
     for round in 0..rounds {
-        resize(problem, &mut plan, length.max(shortest), &mut random);
+        resize(problem, &mut trial, length.max(shortest), &mut random);
         let (heat, share) = if round == 0 { (HOT, first_share) } else { (WARM, 1) };
-        let board = cool(Board::new(problem, plan), heat, sweeps * share / (rounds + first_share - 1), &mut random);
-        let (faults, faulty): (_, Vec<_>) = (board.faults, board.faulty().collect());
-        let score = board.plan.length * price::CYCLE + faults * price::LASTING_FAULT + board.price;
-        plan = board.plan;
-        if best.as_ref().is_none_or(|best| score < best.0) {
-            best = Some((score, plan.clone()));
+        let state = cool(State::new(problem, trial), heat, sweeps * share / (rounds + first_share - 1), &mut random);
+
+        // A schedule with conflicts still competes, since the list scheduler will resolve them.
+        let (conflicts, conflicting): (_, Vec<_>) = (state.conflicts, state.conflicting().collect());
+        let score = state.trial.length * price::CYCLE + conflicts * price::LASTING_CONFLICT + state.price;
+        trial = state.trial;
+        trace!("round {round}: {} cycles, {conflicts} conflicts, score {score}", trial.length);
+        if best.as_ref().is_none_or(|(best_score, _)| score < *best_score) {
+            best = Some((score, trial.clone()));
         }
-        (length, stride) = match faults {
-            0 if plan.length == shortest => break,
-            0 => (plan.length - stride, 2 * stride),
-            _ => (plan.length + (faults + 1) / FAULTS_PER_CYCLE, 1),
+
+        // After a success, take a longer stride down. Otherwise add a cycle for every three conflicts that remain.
+        (length, stride) = match conflicts {
+            0 if trial.length == shortest => break,
+            0 => (trial.length - stride, 2 * stride),
+            _ => (trial.length + (conflicts + 1) / CONFLICTS_PER_CYCLE, 1),
         };
-        for _ in 0..faults.min(FAULTS_PER_CYCLE) {
-            faulty.get(random.below(faulty.len())).into_iter().for_each(|&node| open_cycle(&mut plan, node));
+        // Make room where the conflicts are. Resizing then takes any surplus out of the whole schedule evenly.
+        for _ in 0..conflicts.min(MAX_OPENINGS) {
+            if let Some(&node) = conflicting.get(random.below(conflicting.len())) {
+                open_cycle(&mut trial, node);
+            }
         }
     }
-    best.map_or(plan, |(_, plan)| plan)
+    best.map_or(trial, |(_, trial)| trial)
 }
 
 /// One round of `sweeps`, from the temperature `heat` down.
-fn cool<'p>(board: Board<'p>, heat: i64, sweeps: u64, random: &mut Random) -> Board<'p> {
-    let mut mover = Mover::new(board, Random(random.next()));
+fn cool<'p>(state: State<'p>, heat: i64, sweeps: u64, random: &mut Random) -> State<'p> {
+    let mut annealer = Annealer::new(state, Random(random.next()));
     for sweep in 0..sweeps {
         let step = (sweep * STEPS / sweeps) as i32;
-        mover.sweep(heat + (COLD - heat) * i64::from(step) / (STEPS as i64 - 1), price::FAULT + HARDENING * step);
+        let temperature = heat + (COLD - heat) * i64::from(step) / (STEPS as i64 - 1);
+        annealer.sweep(temperature, price::CONFLICT + HARDENING * step);
     }
-    mover.board
+    annealer.state
 }

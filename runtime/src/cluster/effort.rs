@@ -1,7 +1,8 @@
 //! How many moves each block gets.
 //!
 //! A *sweep* is one move for each instruction of a block. Sweeps go where the time is spent, a short block has few
-//! choices to try, and one budget for the whole function keeps a long one from taking long.
+//! choices to try, and one budget for the whole function keeps a long one from taking long. The figures were
+//! tuned on the C6X corpus.
 
 use index_vec::IndexVec;
 
@@ -12,12 +13,13 @@ use crate::code::{BlockId, Function};
 const SWEEPS: u64 = 1500;
 /// The moves of all searches together: two on a function of 600 instructions.
 const MOVES: u64 = 1_800_000;
+/// Each search costs an allocation too, and only the best is kept.
 const MAX_SEARCHES: u64 = 3;
 /// A block gets no more sweeps than this for each of its instructions.
 const SWEEPS_PER_INST: u64 = 30;
 /// A block counts as running at least once in this many runs of the hottest, since loops are often short.
 const COLDEST: u64 = 8;
-/// With fewer sweeps than this the draft keeps most of its faults, so no budget takes them away.
+/// With fewer sweeps than this the seed keeps most of its conflicts, so no budget takes them away.
 const LEAST_SWEEPS: u64 = 8;
 
 /// How long to search.

@@ -5,20 +5,24 @@
 //! the hottest down, a window of instructions at a time, and a value keeps the side that its first window gives it.
 //!
 //! 1. [`problem`] lists what can be chosen in a window.
-//! 2. [`board`] holds one set of choices and its price, in which a broken rule is merely dear.
-//! 3. [`anneal`] starts from a [`draft`], and looks for the shortest schedule in which [`moves`] can mend every rule.
-//! 4. [`rewrite`] selects the variants and adds the copies. Its code is right whatever was chosen.
+//! 2. [`state`] holds one set of choices and its price. A broken rule, or *conflict*, is allowed there, but dear.
+//! 3. [`anneal`] starts from a greedy [`seed`], and looks for the shortest schedule in which [`moves`] can remove every
+//!    conflict.
+//! 4. [`rewrite`] selects the variants and adds the copies. Its code is right whatever was chosen: the trial schedule is
+//!    only advice to the allocator and the list scheduler.
+//!
+//! `docs/cluster.md` has a worked example and a glossary.
 
 mod anneal;
-mod board;
-mod draft;
 mod effort;
-mod geography;
 mod moves;
 mod problem;
 mod rewrite;
+mod seed;
+mod state;
 #[cfg(test)]
 mod tests;
+mod topology;
 
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
@@ -29,35 +33,34 @@ use crate::analysis::{Cfg, Lane, Lanes, Liveness};
 use crate::code::{BlockId, Function, Inst, Phase};
 use crate::machine::variants::{Encoding, select_fitting};
 use crate::{Error, Lowering};
-use geography::Geography;
 use problem::Problem;
+use topology::Topology;
 
-/// The most instructions that are planned together.
+/// The most instructions that are planned together. A move takes time in proportion to the lifetimes that it changes, so
+/// this keeps a long block linear. It is about twice the longest block of the corpus.
 const WINDOW: usize = 1024;
 
-/// What the operands are.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Stage {
-    Values,
-    /// Allocation is over, so nothing can be copied and nothing needs counting.
-    Registers,
-}
-
-/// Estimates of what each flaw costs, relative to one another.
+/// What each flaw costs, relative to the others. The reasons fix their order; the figures were tuned on the blocks of
+/// the C6X corpus.
 mod price {
-    /// A unit that is taken twice, or an operand that is a cycle late.
-    pub const FAULT: i32 = 100;
-    /// A cycle of the finished plan, and a fault that is left in it, which mostly costs one.
+    /// A conflict, at the start of a round: an overbooked unit or issue slot, or an operand that is a cycle late.
+    pub const CONFLICT: i32 = 100;
+    /// A cycle of the finished schedule, which outweighs a good many copies.
     pub const CYCLE: i32 = 800;
-    pub const LASTING_FAULT: i32 = 600;
+    /// A conflict that is left in it. The list scheduler mostly needs a cycle to resolve one, but not always.
+    pub const LASTING_CONFLICT: i32 = 600;
     /// A unit beyond those of the instruction's leanest encoding, such as a cross path.
     pub const UNIT: i32 = 16;
+    /// A copy. It takes a cross path too, and also a unit and a register.
     pub const COPY: i32 = 48;
-    /// A result that is made on the wrong side, and has to be copied home.
-    pub const DETOUR: i32 = 400;
+    /// A result that is made on the wrong side. The copy that brings it home is not in the trial schedule, so this has to
+    /// stand for the conflicts that it may cause.
+    pub const WRONG_SIDE: i32 = 400;
+    /// As good as forbidden: more than all else that one instruction can cost.
+    pub const LAST_RESORT: i32 = WRONG_SIDE * COPY;
     /// A register that the machine does not have, for one cycle.
     pub const SHORTAGE: i32 = 16;
-    /// A register that has to be saved, for one cycle.
+    /// A register that has to be saved, for one cycle. It only breaks ties.
     pub const PRESERVED: i32 = 1;
 }
 
@@ -69,26 +72,27 @@ pub(crate) fn assign(function: &mut Function<'_>, lowering: &dyn Lowering, effor
     if function.machine.sides < 2 {
         return function.plain_blocks().into_iter().try_for_each(|block| select_variants(function, block));
     }
-    plan_blocks(function, lowering, effort, Stage::Values)
+    plan_blocks(function, lowering, effort)?;
+    function.phase = Phase::Ordered;
+    Ok(())
 }
 
 /// Plans the cycles and the variants again, for a function that has its registers, its spills and its frame.
 pub(crate) fn refine(function: &mut Function<'_>, lowering: &dyn Lowering, effort: Effort) -> Result<(), Error> {
-    plan_blocks(function, lowering, effort, Stage::Registers)
+    debug_assert_eq!(function.phase, Phase::Allocated);
+    plan_blocks(function, lowering, effort)?;
+    function.phase = Phase::Reordered;
+    Ok(())
 }
 
-fn plan_blocks(
-    function: &mut Function<'_>,
-    lowering: &dyn Lowering,
-    effort: Effort,
-    stage: Stage,
-) -> Result<(), Error> {
+fn plan_blocks(function: &mut Function<'_>, lowering: &dyn Lowering, effort: Effort) -> Result<(), Error> {
     let mut blocks = function.plain_blocks();
-    let geography = Geography::of(function, lowering);
-    geography.settle_pipelined(function);
-    geography.settle_confined(function);
+    let topology = Topology::of(function, lowering);
+    topology.settle_pipelined(function);
+    topology.settle_confined(function);
     let cfg = Cfg::of(function);
     let liveness = Liveness::with_cfg(function, &cfg);
+    // The hottest block chooses first, while the most values are still free to go anywhere.
     blocks.sort_by_key(|&block| Reverse((cfg.frequency(block), function[block].insts.len())));
 
     let sweeps = effort.share_out(function, &cfg);
@@ -96,18 +100,19 @@ fn plan_blocks(
         let mut insts = std::mem::take(&mut function[block].insts);
         let leaving = live_after_windows(&insts, liveness.live_out(block).lanes(), liveness.lanes());
         for (window, live) in insts.chunks_mut(WINDOW).zip(leaving) {
+            // Dependences are to have the least latency of any encoding, and the leanest waits for no cross path.
             for inst in window.iter_mut() {
                 let leanest = Encoding::all(inst).min_by_key(|encoding| encoding.units_taken(function.machine));
                 inst.select(leanest.map_or(0, |encoding| encoding.variant));
             }
-            let problem = Problem::of(function, &geography, window, liveness.lanes(), &live, stage)?;
-            let plan = anneal::plan(&problem, sweeps[block], effort.seed);
+            let problem = Problem::of(function, &topology, window, liveness.lanes(), &live)?;
+            let trial = anneal::search(&problem, sweeps[block], effort.seed);
+            log::debug!("{block:?}: {} instructions in {} cycles", window.len(), trial.length);
             let start = function[block].insts.last().map_or(0, |last| last.cycle + 1);
-            let placed = rewrite::rewrite(function, lowering, &problem, &plan, window)?;
+            let placed = rewrite::rewrite(function, lowering, &problem, &trial, window)?;
             function[block].insts.extend(placed.into_iter().map(|inst| Inst { cycle: start + inst.cycle, ..inst }));
         }
     }
-    function.phase = if stage == Stage::Values { Phase::Ordered } else { Phase::Reordered };
     Ok(())
 }
 
@@ -124,7 +129,9 @@ fn live_after_windows(insts: &[Inst], leaving: &[Lane], lanes: &Lanes) -> Vec<Ve
     let mut sets = vec![leaving.to_vec()];
     for window in insts.chunks(WINDOW).skip(1).rev() {
         for inst in window.iter().rev() {
-            inst.outputs().flat_map(|output| lanes.of_part(output.part)).for_each(|lane| _ = live.remove(&lane));
+            for lane in inst.outputs().flat_map(|output| lanes.of_part(output.part)) {
+                live.remove(&lane);
+            }
             live.extend(inst.inputs().flat_map(|input| lanes.of_part(input.part)));
         }
         sets.push(live.iter().copied().collect());

@@ -21,11 +21,13 @@ impl Scheduler<'_> {
         }
         loop {
             let chosen = self.preferred(heuristic)?;
+            // A lead whose follower is bound to miss would only make the scheduler come back here, so it waits instead.
             let lateness = self.foreseen_miss(chosen.node);
             if lateness == 0 {
                 heuristic.preferred(self.now, chosen, || self.rival(chosen));
                 return (chosen.delay == 0).then(|| (chosen.node, self.packet.admit(chosen.node).unwrap_or_default()));
             }
+            log::trace!("cycle {}: {:?} is held for {lateness}, since a follower would be late", self.now, chosen.node);
             self.states[chosen.node].tick = self.now.saturating_add(lateness);
         }
     }
@@ -34,11 +36,15 @@ impl Scheduler<'_> {
     #[inline]
     fn preferred(&mut self, heuristic: &impl Heuristic) -> Option<Candidate> {
         let slots = if self.looks_ahead(heuristic.hazards()) { self.packet.free_slots() } else { 1 };
+        // The short way. With one slot, the best candidate goes. With two it goes as well, unless the second best could
+        // only share the cycle by going first. A pin outranks priority, so with pins every candidate has to be seen.
         if slots <= 2
             && !self.pairs.has_pins()
             && let Some(reach) = heuristic.reach()
         {
-            self.shortlist(heuristic, slots, reach)?;
+            if !self.shortlist(heuristic, slots, reach) {
+                return None;
+            }
             heuristic.revise(&mut self.candidates);
             let best = self.best(None)?;
             if slots == 1 || !self.best(Some(best.node)).is_some_and(|second| self.must_lead(second.node, best.node)) {
@@ -57,19 +63,24 @@ impl Scheduler<'_> {
             if let Some(delay) = self.states[node].delay(node, self.now, &self.packet, heuristic.hazards()) {
                 self.candidates.push(Candidate { node, priority, delay, cost: heuristic.cost(node) });
             }
+            self.work += 1;
         }
     }
 
-    /// Lists the candidates that have a bearing on which are the best `wanted`, unless none can issue now.
+    /// Lists the candidates that have a bearing on which are the best `wanted`. Returns `false` if a stall is certain.
     #[inline]
-    fn shortlist(&mut self, heuristic: &impl Heuristic, mut wanted: usize, reach: u32) -> Option<()> {
+    fn shortlist(&mut self, heuristic: &impl Heuristic, mut wanted: usize, reach: u32) -> bool {
         let (now, hazards) = (self.now, heuristic.hazards());
         if hazards != Hazards::Prune {
             let can_issue =
-                |&(_, node): &(u32, Node)| self.states[node].delay(node, now, &self.packet, hazards) == Some(0);
-            self.ready.by_priority().find(can_issue)?;
+                |(_, node): (u32, Node)| self.states[node].delay(node, now, &self.packet, hazards) == Some(0);
+            if !self.ready.by_priority().any(can_issue) {
+                return false;
+            }
         }
         self.candidates.clear();
+        // Walk down by priority, and use the two promises of `Heuristic::reach`. Once enough free candidates can issue,
+        // nothing below `floor` matters. Nor does one that costs no less than `cheapest`, which has a higher priority.
         let (mut floor, mut cheapest) = (0, (i32::MAX, 0));
         for (priority, node) in self.ready.by_priority() {
             if priority < floor {
@@ -89,7 +100,7 @@ impl Scheduler<'_> {
                 floor = if wanted == 0 { priority.saturating_sub(reach) } else { 0 };
             }
         }
-        Some(())
+        true
     }
 
     /// Whether `second` can share this cycle with `best` only by going first.
@@ -126,7 +137,9 @@ impl Scheduler<'_> {
     #[inline]
     fn best(&self, excluded: Option<Node>) -> Option<Candidate> {
         let has_pins = self.pairs.has_pins();
-        let price = |it: &Candidate| (it.cost.saturating_add_unsigned(it.delay), it.delay, Reverse(it.priority));
+        let price = |&Candidate { cost, delay, priority, .. }: &Candidate| {
+            (cost.saturating_add_unsigned(delay), delay, Reverse(priority))
+        };
         let mut others = self.candidates.iter().filter(|candidate| Some(candidate.node) != excluded);
         let (mut best, mut best_rank) = (others.next()?, None);
         for candidate in others {
@@ -155,8 +168,8 @@ impl Scheduler<'_> {
     /// The best candidate other than `chosen`, and the key that decided against it.
     fn rival(&self, chosen: Candidate) -> Option<(Node, Key)> {
         let others = self.candidates.iter().filter(|other| other.node != chosen.node);
-        let ((rank, node), own) = (others.map(|&other| (self.rank(other), other.node)).min()?, self.rank(chosen));
-        Some((node, if rank < own { Key::LookAhead } else { own.deciding_key(rank) }))
+        let ((rank, node), winner) = (others.map(|&other| (self.rank(other), other.node)).min()?, self.rank(chosen));
+        Some((node, if rank < winner { Key::LookAhead } else { winner.deciding_key(rank) }))
     }
 }
 

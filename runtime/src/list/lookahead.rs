@@ -6,19 +6,23 @@
 
 use pipewright_mdl::{Automata, ClassId, Occupancy};
 
-/// The most slots that are looked at, and the most accepted candidates that are tried in each.
+/// The most slots that are looked at, and the most accepted candidates that are tried in each. Interlocked cores
+/// are seldom wider, and the search grows as this to its own power.
 const MAX_WIDTH: usize = 4;
+
+/// The questions to the automata for each packet that could be tried: enough to go through a full ready list once.
+const PROBES_PER_PACKET: usize = 100;
 
 /// The position in `classes`, which are in rank order and each acceptable, of the one to issue first.
 pub(super) fn first_of_best_packet(automata: &Automata, state: &Occupancy, classes: &[ClassId], slots: usize) -> usize {
     let slots = slots.min(MAX_WIDTH).min(classes.len());
-    let probes = 100 * slots.pow(slots as u32);
-    let mut search = Search { automata, classes, slots, probes, packet: [0; MAX_WIDTH], longest: 0, first: 0 };
+    let probes = PROBES_PER_PACKET * slots.pow(slots as u32);
+    let mut search = PacketSearch { automata, classes, slots, probes, packet: [0; MAX_WIDTH], longest: 0, first: 0 };
     search.extend(state, 0);
     search.first
 }
 
-struct Search<'a> {
+struct PacketSearch<'a> {
     automata: &'a Automata,
     classes: &'a [ClassId],
     slots: usize,
@@ -29,7 +33,7 @@ struct Search<'a> {
     first: usize,
 }
 
-impl Search<'_> {
+impl PacketSearch<'_> {
     /// Tries each way to add to the first `length` members of the packet.
     fn extend(&mut self, state: &Occupancy, length: usize) {
         let mut tried = 0;
@@ -40,6 +44,7 @@ impl Search<'_> {
             self.probes -= 1;
             if !self.packet[..length].contains(&index) && self.automata.accepts(state, class) {
                 self.packet[length] = index;
+                // Only a packet that has the best candidate counts. Of equally long ones, the first found ranks highest.
                 if length >= self.longest && self.packet[..=length].contains(&0) {
                     (self.longest, self.first) = (length + 1, self.packet[0]);
                 }

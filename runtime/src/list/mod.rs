@@ -91,9 +91,14 @@ fn commit(function: &mut Function<'_>, block: BlockId, timetable: &Timetable) ->
 
 /// Gives `insts` their `cycles`, and then puts them in `order`, which names each of them once.
 pub(crate) fn arrange(insts: &mut [Inst], order: &[Node], cycles: &[u32]) {
-    insts.iter_mut().zip(cycles).for_each(|(inst, &cycle)| inst.cycle = cycle);
+    for (inst, &cycle) in insts.iter_mut().zip(cycles) {
+        inst.cycle = cycle;
+    }
     let mut targets = vec![0; order.len()];
-    order.iter().enumerate().for_each(|(target, node)| targets[node.index()] = target);
+    for (target, node) in order.iter().enumerate() {
+        targets[node.index()] = target;
+    }
+    // Instructions are large, so permute them in place: each swap puts one where it belongs.
     for position in 0..targets.len() {
         while targets[position] != position {
             let target = targets[position];

@@ -14,7 +14,7 @@ use crate::machine::variants::Encoding;
 /// What it takes for an instruction to join the packet: other encodings, for itself and for one member.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Admission {
-    own: Option<ClassId>,
+    newcomer: Option<ClassId>,
     member: Option<(Node, ClassId)>,
 }
 
@@ -96,7 +96,7 @@ impl<'a> Packet<'a> {
 
     #[inline]
     pub(super) fn class(&self, node: Node, admission: Admission) -> ClassId {
-        admission.own.unwrap_or(self.classes[node])
+        admission.newcomer.unwrap_or(self.classes[node])
     }
 
     /// How `node` can join, if it can.
@@ -120,6 +120,7 @@ impl<'a> Packet<'a> {
         accepts
     }
 
+    /// How `node` can join by changing its encoding, or failing that, by changing that of one member too.
     #[inline(never)]
     fn admit_by_encoding(&self, node: Node) -> Option<Admission> {
         let fitting = |occupancy: &Occupancy| {
@@ -127,15 +128,15 @@ impl<'a> Packet<'a> {
             classes.find(|&class| self.machine.automata.accepts(occupancy, class))
         };
         if let Some(class) = fitting(&self.occupancy) {
-            return Some(Admission { own: Some(class), member: None });
+            return Some(Admission { newcomer: Some(class), member: None });
         }
         let changes = self
             .members
             .iter()
             .flat_map(|&member| self.encodings[member].iter().map(move |encoding| (member, encoding.class)));
-        changes
-            .filter(|&(member, class)| class != self.classes[member])
-            .find_map(|change| Some(Admission { own: Some(fitting(&self.replay(change)?)?), member: Some(change) }))
+        changes.filter(|&(member, class)| class != self.classes[member]).find_map(|change| {
+            Some(Admission { newcomer: Some(fitting(&self.replay(change)?)?), member: Some(change) })
+        })
     }
 
     /// The units that the members would hold if one of them had another class.

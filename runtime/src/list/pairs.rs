@@ -8,7 +8,8 @@ use super::rank::Heuristic;
 use super::scheduler::Scheduler;
 use crate::graph::{Node, Pair};
 
-/// The most nodes that one estimate looks at. Beyond them it stays a lower bound.
+/// The most nodes that one estimate looks at. Beyond them it stays a lower bound. It is the size of the
+/// largest loop body, so an estimate can see one whole iteration.
 const ESTIMATE_BUDGET: u32 = 400;
 
 /// The pairs of one block. Its tables are empty until there is one.
@@ -82,6 +83,7 @@ impl Scheduler<'_> {
         for pair in self.pairs.led_by[lead].clone() {
             self.pairs.pins.push((pair, self.now + pair.distance));
             self.release(pair.follower, pair.distance, heuristic);
+            // Everything that the follower still waits for becomes urgent, however indirectly.
             let mut pending = vec![pair.follower];
             while let Some(node) = pending.pop() {
                 if self.states[node].cycle.is_none() && !std::mem::replace(&mut self.pairs.feeds_pin[node], true) {
@@ -99,6 +101,7 @@ impl Scheduler<'_> {
         let width = u32::from(self.graph.function().machine.issue_width.max(1));
         let pairs = self.pairs.led_by[lead].clone();
         let lateness = |pair: Pair| {
+            // More predecessors than there are issue slots until then need no closer look.
             if self.states[pair.follower].waiting > (pair.distance + 1) * width + 1 {
                 return 1;
             }
@@ -115,6 +118,7 @@ impl Scheduler<'_> {
         if question == self.pairs.questions {
             return estimate;
         }
+        self.work += 1;
         let mut earliest = self.states[node].tick.max(self.now);
         let edges = self.graph.predecessors(node).iter().map(|edge| (edge.node, edge.latency));
         for (before, latency) in edges.chain(self.pairs.following[node].map(|pair| (pair.lead, pair.distance))) {
@@ -132,14 +136,14 @@ impl Scheduler<'_> {
         let mut missed = SmallVec::<[Node; 4]>::new();
         for (pair, _) in self.pairs.pins.extract_if(.., |pin| pin.1 == self.now) {
             let state = &mut self.states[pair.follower];
+            // A shadow takes no unit, so it "issues" here if its dependences allow. An instruction has done so, or missed.
             if pair.follower.index() >= self.graph.inst_count() && state.waiting == 0 && state.tick <= self.now {
                 state.cycle = Some(self.now);
             } else if state.cycle.is_none() {
                 missed.push(pair.lead);
             }
         }
-        missed.iter_mut().for_each(|lead| *lead = self.pairs.root(*lead));
-        missed.into_iter().min_by_key(|&lead| (self.states[lead].cycle, lead))
+        missed.into_iter().map(|lead| self.pairs.root(lead)).min_by_key(|&lead| (self.states[lead].cycle, lead))
     }
 
     /// Goes back to just before `lead` issued, and holds it for a cycle. Replaying costs less than saving states.
@@ -148,6 +152,8 @@ impl Scheduler<'_> {
         let kept = history.iter().position(|issue| issue.0 == lead).unwrap_or(0);
         let resume = self.states[lead].cycle.unwrap_or(0);
         history.truncate(kept);
+        log::trace!("cycle {}: a pin is missed; back to cycle {resume}, without {lead:?}", self.now);
+        // Holds that were placed after that point answered choices that are now undone.
         self.pairs.holds.retain(|hold| hold.0 <= kept);
         self.pairs.holds.push((kept, lead, resume + 1));
         self.pairs.pins.clear();

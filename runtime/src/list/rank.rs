@@ -81,21 +81,21 @@ impl Heuristic for SourceOrder {
     }
 }
 
+/// When an instruction that no pass has planned is due: after all others, with room to subtract latencies.
+const UNPLANNED: i32 = i32::MAX / 2;
+
 /// Prefers what is due first: in the cycle that an earlier pass planned for it, or sooner for a successor's sake.
 pub(super) struct Planned(IndexVec<Node, i32>);
 
 impl Planned {
     pub(super) fn of(graph: &Graph<'_>) -> Self {
-        let mut due = index_vec![i32::MAX / 2; graph.node_count()];
+        let mut due = index_vec![UNPLANNED; graph.node_count()];
         for node in graph.nodes().rev() {
             let inst = graph.inst(node);
-            let own = if inst.origin == Origin::Added(Reason::Frame) && graph.function().phase == Phase::Allocated {
-                i32::MAX / 2
-            } else {
-                inst.cycle as i32
-            };
+            let is_new = inst.origin == Origin::Added(Reason::Frame) && graph.function().phase == Phase::Allocated;
+            let planned = if is_new { UNPLANNED } else { inst.cycle as i32 };
             due[node] =
-                graph.successors(node).iter().map(|edge| due[edge.node] - edge.latency as i32).fold(own, i32::min);
+                graph.successors(node).iter().map(|edge| due[edge.node] - edge.latency as i32).fold(planned, i32::min);
         }
         Self(due)
     }
@@ -112,7 +112,9 @@ impl Heuristic for Planned {
 
     fn revise(&self, candidates: &mut [Candidate]) {
         let first = candidates.iter().map(|candidate| self.0[candidate.node]).min().unwrap_or(0);
-        candidates.iter_mut().for_each(|candidate| candidate.cost = self.0[candidate.node] - first);
+        for candidate in candidates {
+            candidate.cost = self.0[candidate.node] - first;
+        }
     }
 }
 
@@ -155,7 +157,7 @@ pub enum Key {
     LookAhead,
 }
 
-/// Each key with its width in a [`Rank`].
+/// Each key with its width in a [`Rank`]. They fill its 128 bits, and a value that is too large saturates.
 const FIELDS: [(Key, u32); 10] = [
     (Key::Pinned, 1),
     (Key::Cost, 18),

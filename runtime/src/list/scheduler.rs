@@ -9,8 +9,12 @@ use super::ready::{Entry, Ready};
 use crate::graph::{Graph, Kind, Mode, Node, Pair};
 use crate::machine::latency::Latencies;
 
-/// The most ready instructions that are candidates at once.
+/// The most ready instructions that are candidates at once. Far fewer fit in registers, and the limit keeps a
+/// wide block linear.
 const MAX_CANDIDATES: usize = 100;
+
+/// The [work](Scheduler::work) of issuing an instruction or closing a cycle, beside 1 for looking at a node.
+const ISSUE_WORK: u64 = 8;
 
 /// When to give up on pairs that may be impossible.
 #[derive(Clone, Copy, Debug)]
@@ -19,11 +23,14 @@ pub(crate) struct Limits {
     pub(crate) misses: u32,
     /// The last cycle for an instruction that follows no other.
     pub(crate) last_cycle: u32,
+    /// The most [work](Scheduler::work).
+    pub(crate) work: u64,
 }
 
 /// Which of the [`Limits`] was reached.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Failure {
+    /// The misses, or the work.
     Misses,
     Late,
 }
@@ -63,6 +70,8 @@ pub(crate) struct Scheduler<'a> {
     pub(super) packet: Packet<'a>,
     pub(super) ready: Ready,
     pub(super) candidates: Vec<Candidate>,
+    /// A count that grows with the time spent.
+    pub(crate) work: u64,
     limits: Limits,
     misses: u32,
 }
@@ -70,7 +79,9 @@ pub(crate) struct Scheduler<'a> {
 impl<'a> Scheduler<'a> {
     pub(crate) fn new(graph: &'a Graph<'a>) -> Self {
         let mut pairs = Pairs::default();
-        graph.shadows().iter().for_each(|&pair| pairs.add(pair, graph.node_count()));
+        for &pair in graph.shadows() {
+            pairs.add(pair, graph.node_count());
+        }
         Self {
             graph,
             states: IndexVec::with_capacity(graph.node_count()),
@@ -78,9 +89,11 @@ impl<'a> Scheduler<'a> {
             now: 0,
             pairs,
             packet: Packet::new(graph),
+            // A lead that is out of view could make another pair miss for ever. One shadow is only the branch's.
             ready: Ready::new(if graph.shadows().len() > 1 { usize::MAX } else { MAX_CANDIDATES }),
             candidates: Vec::with_capacity(32),
-            limits: Limits { misses: u32::MAX, last_cycle: u32::MAX },
+            work: 0,
+            limits: Limits { misses: u32::MAX, last_cycle: u32::MAX, work: u64::MAX },
             misses: 0,
         }
     }
@@ -118,7 +131,7 @@ impl<'a> Scheduler<'a> {
     }
 
     /// Schedules the graph within the limits.
-    pub(crate) fn run(mut self, heuristic: &mut impl Heuristic) -> Result<Timetable, Failure> {
+    pub(crate) fn run(&mut self, heuristic: &mut impl Heuristic) -> Result<Timetable, Failure> {
         self.fill_cycles(heuristic).map(|()| self.timetable())
     }
 
@@ -130,6 +143,7 @@ impl<'a> Scheduler<'a> {
                 heuristic.issued(node);
             }
             match self.close_cycle() {
+                _ if self.work > self.limits.work => return Err(Failure::Misses),
                 Some(_) if self.misses == self.limits.misses => return Err(Failure::Misses),
                 Some(lead) => {
                     self.misses += 1;
@@ -143,11 +157,14 @@ impl<'a> Scheduler<'a> {
     }
 
     pub(super) fn issue(&mut self, node: Node, admission: Admission, heuristic: &impl Heuristic) {
+        debug_assert!(self.states[node].waiting == 0 && self.states[node].cycle.is_none(), "{node:?} is ready");
+        self.work += ISSUE_WORK;
         self.packet.issue(node, admission);
         self.ready.remove(node);
         self.states[node].cycle = Some(self.now);
         self.order.push(node);
         for edge in self.graph.successors(node) {
+            // For `Key::LastIssued`: a latency of one costs nothing to follow, and a true dependence costs the most.
             let closeness = if edge.latency == 1 { 0 } else { 1 + u8::from(edge.kind == Kind::True) };
             self.states[edge.node].dependence = (closeness, self.order.len() as u32);
             self.release(edge.node, edge.latency, heuristic);
@@ -178,6 +195,7 @@ impl<'a> Scheduler<'a> {
     pub(super) fn advance(&mut self) {
         self.packet.advance();
         self.now += 1;
+        self.work += ISSUE_WORK;
     }
 
     /// Goes to cycle 0, with nothing issued.
@@ -190,7 +208,9 @@ impl<'a> Scheduler<'a> {
             let waiting = graph.predecessors(node).len() as u32 + u32::from(is_follower);
             State { waiting, rank: Rank::default().high(Key::Pinned, is_follower.into()), ..State::default() }
         }));
-        self.pairs.holds().for_each(|(lead, cycle)| self.states[lead].tick = cycle);
+        for (lead, cycle) in self.pairs.holds() {
+            self.states[lead].tick = cycle;
+        }
         self.order.clear();
         self.ready.clear();
         self.packet.reset();
@@ -212,8 +232,8 @@ impl<'a> Scheduler<'a> {
         self.graph.nodes().any(|node| self.states[node].cycle.is_none() && !self.pairs.is_follower(node))
     }
 
-    fn timetable(self) -> Timetable {
+    fn timetable(&mut self) -> Timetable {
         let cycles = self.states.iter().map(|state| state.cycle.unwrap_or(self.now)).collect();
-        Timetable { order: self.order, cycles, variants: self.packet.changed_variants() }
+        Timetable { order: std::mem::take(&mut self.order), cycles, variants: self.packet.changed_variants() }
     }
 }

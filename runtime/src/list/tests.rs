@@ -92,7 +92,7 @@ fn a_shadow_is_at_its_fixed_distance_or_its_instruction_is_moved() {
     let timetable = Scheduler::new(&graph).complete(&mut CriticalPath);
     assert_eq!(timetable.cycles, [0, 6, 2, 6]);
     // Dependences alone do not foresee the busy unit.
-    let limits = Limits { misses: 0, last_cycle: u32::MAX };
+    let limits = Limits { misses: 0, last_cycle: u32::MAX, work: u64::MAX };
     assert_eq!(Scheduler::new(&graph).limit(limits).run(&mut CriticalPath).err(), Some(Failure::Misses));
 }
 

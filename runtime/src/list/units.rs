@@ -23,7 +23,7 @@ pub(crate) fn alternatives<C: Cells>(
     table: Table<'_, C>,
     issues: &[(ClassId, i32)],
 ) -> Result<Vec<u16>, usize> {
-    let mut search = Search { machine, issues, table };
+    let mut search = UnitSearch { machine, issues, table };
     // For each instruction so far, its alternative and whoever kept it from the ones before that.
     let mut chosen: Vec<(u16, Culprits)> = Vec::with_capacity(issues.len());
     let (mut next, mut culprits, mut furthest) = (0, 0, 0);
@@ -51,14 +51,14 @@ pub(crate) fn alternatives<C: Cells>(
     Err(furthest)
 }
 
-struct Search<'a, C> {
+struct UnitSearch<'a, C> {
     machine: &'a Machine,
     issues: &'a [(ClassId, i32)],
     /// Its holders are positions in `issues`.
     table: Table<'a, C>,
 }
 
-impl<C: Cells> Search<'_, C> {
+impl<C: Cells> UnitSearch<'_, C> {
     /// Takes the first alternative from `next` on that fits, and adds whoever stood in the way to `culprits`.
     fn claim(&mut self, index: usize, next: u16, culprits: &mut Culprits) -> Option<u16> {
         let (class, cycle) = self.issues[index];

@@ -76,7 +76,7 @@ pub(super) fn schedule_copies(period: &Period<'_>, request: &Loop<'_>) -> Result
     let clamped = |order: &Order| Order { latency: order.latency.clamp(-1 << 10, 1 << 10), ..*order };
     let orders: Vec<_> = request.orders.iter().filter(is_sound).map(clamped).collect();
     let graph = Graph::ordered(&function, &insts, copies, body.mode, &orders, request.memory);
-    let limits = list::Limits { misses: request.limits.misses, last_cycle: stages * interval - 1 };
+    let limits = list::Limits { misses: request.limits.misses, last_cycle: stages * interval - 1, work: u64::MAX };
     let mut scheduler = Scheduler::new(&graph).limit(limits);
     for follower in graph.nodes().skip(insts.len()) {
         scheduler = scheduler.tie(follower - insts.len(), follower, interval);

@@ -10,7 +10,7 @@ use crate::machine::sides::class_on;
 use crate::machine::variants::operand_starts;
 
 /// A register file that every side has.
-pub(super) struct Family<'m> {
+pub(super) struct RegisterFile<'m> {
     /// Its units on each side.
     pub units: Vec<RegSet>,
     /// By the side that a copy leaves, and then the side that it reaches.
@@ -20,45 +20,52 @@ pub(super) struct Family<'m> {
 /// The copy of one register to another side.
 #[derive(Clone, Copy)]
 pub(super) struct Route<'m> {
-    pub ways: &'m [Alternative],
+    pub alternatives: &'m [Alternative],
     pub source: Port,
     pub latency: i32,
 }
 
-pub(super) struct Geography<'m> {
-    pub families: Vec<Family<'m>>,
+/// The register files of a clustered machine, and the copies between their sides.
+pub(super) struct Topology<'m> {
+    pub files: Vec<RegisterFile<'m>>,
     /// The units of each side.
     sides: Vec<RegSet>,
 }
 
-impl<'m> Geography<'m> {
+impl<'m> Topology<'m> {
     pub fn of(function: &Function<'m>, lowering: &dyn Lowering) -> Self {
         let machine = function.machine;
+        // Each class that spans the sides names a file. The largest go first, so that a subset of a file, such as its
+        // predicates, starts none of its own.
         let mut spanning: Vec<_> = machine.registers.classes.iter().filter(|class| !class.by_side.is_empty()).collect();
         spanning.sort_by_key(|class| std::cmp::Reverse(class.starts.len()));
-        let mut families: Vec<Family<'m>> = Vec::new();
+        let mut files: Vec<RegisterFile<'m>> = Vec::new();
         for class in spanning {
-            if families.iter().flat_map(|family| &family.units).all(|&units| (units & class.starts).is_empty()) {
+            if files.iter().flat_map(|file| &file.units).all(|&units| (units & class.starts).is_empty()) {
                 let bank = |&part: &RegClassId| machine.registers.bank_of(machine[part].starts.iter().next()?);
                 let units =
                     class.by_side.iter().map(|part| bank(part).map_or(RegSet::EMPTY, |bank| machine[bank].units));
                 let routes = |&from| class.by_side.iter().map(|&to| route(machine, lowering, from, to)).collect();
-                families.push(Family { units: units.collect(), routes: class.by_side.iter().map(routes).collect() });
+                files.push(RegisterFile { units: units.collect(), routes: class.by_side.iter().map(routes).collect() });
             }
         }
         let banks = |side| machine.registers.banks.iter().filter(move |bank| bank.side == Some(Side(side)));
         let sides = (0..machine.sides.into()).map(|side| banks(side).fold(RegSet::EMPTY, |all, bank| all | bank.units));
-        Self { families, sides: sides.collect() }
+        Self { files, sides: sides.collect() }
     }
 
-    /// The position of the family that has some of `units`.
-    pub fn family_of(&self, units: RegSet) -> Option<usize> {
-        self.families.iter().position(|family| family.units.iter().any(|&own| !(own & units).is_empty()))
+    /// The position of the file that has some of `units`.
+    pub fn file_of(&self, units: RegSet) -> Option<usize> {
+        self.files.iter().position(|file| file.units.iter().any(|&on_side| !(on_side & units).is_empty()))
     }
 
     /// The sides that have some of `units`.
     pub fn sides_of(&self, units: RegSet) -> impl Iterator<Item = Side> + Clone + '_ {
-        (0..).map(Side).zip(&self.sides).filter(move |&(_, &own)| !(own & units).is_empty()).map(|(side, _)| side)
+        (0..)
+            .map(Side)
+            .zip(&self.sides)
+            .filter(move |&(_, &on_side)| !(on_side & units).is_empty())
+            .map(|(side, _)| side)
     }
 
     /// The side that has all of `units`, if one does.
@@ -72,7 +79,9 @@ impl<'m> Geography<'m> {
         let operands = blocks.flat_map(|block| &block.insts).flat_map(|inst| &inst.operands);
         let side = |class: RegClassId| self.only_side(function.machine[class].starts);
         let wanted: Vec<_> = operands.filter_map(|operand| Some((operand.part.value, side(operand.class?)?))).collect();
-        wanted.into_iter().for_each(|(value, side)| narrow(function, value, side));
+        for (value, side) in wanted {
+            narrow(function, value, side);
+        }
     }
 
     /// Narrows each value that must be in a few registers, such as a predicate, if only one side has any of them to give.
@@ -85,12 +94,14 @@ impl<'m> Geography<'m> {
                 if operand.class.is_some_and(|class| self.only_side(function.machine[class].starts).is_none())
                     && let Some(allowed) = operand_starts(function.machine, inst, position)
                 {
-                    let own = starts(function, operand.part.value) & (allowed & open).shifted_down(operand.part.lane);
-                    wanted.extend(self.only_side(own).map(|side| (operand.part.value, side)));
+                    let left = starts(function, operand.part.value) & (allowed & open).shifted_down(operand.part.lane);
+                    wanted.extend(self.only_side(left).map(|side| (operand.part.value, side)));
                 }
             }
         }
-        wanted.into_iter().for_each(|(value, side)| narrow(function, value, side));
+        for (value, side) in wanted {
+            narrow(function, value, side);
+        }
     }
 }
 
@@ -111,7 +122,7 @@ fn route<'m>(machine: &'m Machine, lowering: &dyn Lowering, from: RegClassId, to
     let copy = copies::templates(machine, lowering, [from, to], machine[from].lanes).into_iter().next()?;
     let class = &machine[copy.class];
     Some(Route {
-        ways: &class.reservation.alternatives,
+        alternatives: &class.reservation.alternatives,
         source: copy.read,
         latency: class.timing(copy.write.1).ready.into(),
     })
