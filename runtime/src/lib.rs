@@ -72,6 +72,8 @@ mod error;
 mod fixtures;
 #[doc(hidden)]
 pub mod graph;
+#[cfg(test)]
+mod layers;
 pub mod list;
 mod lists;
 pub mod loops;

@@ -9,7 +9,7 @@ use super::price;
 use super::topology::{Topology, starts};
 use crate::Error;
 use crate::analysis::{Lane, Lanes};
-use crate::code::{Function, Inst, Operand, Origin, Phase, Reason, Value};
+use crate::code::{Function, Inst, Origin, Phase, Reason, Value};
 use crate::graph::{Graph, Kind, Mode, Node};
 use crate::machine::latency::{Latencies, Port};
 use crate::machine::variants::{Encoding, can_lie_in, operand_starts};

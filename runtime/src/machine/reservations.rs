@@ -120,11 +120,6 @@ impl<'m> Table<'m, Modulo> {
         let columns = machine.units.len() + 1;
         Self { machine, cells: Modulo { interval, columns, cells: vec![Cell::default(); columns * interval as usize] } }
     }
-
-    /// Becomes the same as `other`, which has the same interval, without allocating.
-    pub fn copy_from(&mut self, other: &Self) {
-        self.cells.cells.copy_from_slice(&other.cells.cells);
-    }
 }
 
 impl<C: Cells> Table<'_, C> {

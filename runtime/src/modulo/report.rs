@@ -4,6 +4,8 @@ use pipewright_mdl::{RegClassId, UnitId};
 
 use super::Bounds;
 
+use crate::code::Value;
+
 /// What a search found out, whether or not it found a kernel.
 #[derive(Clone, Debug, Default, PartialEq)]
 #[non_exhaustive]
@@ -16,11 +18,14 @@ pub struct Report {
 
 impl Report {
     /// Records what became of `interval`, in place of any earlier attempt at it.
-    pub(super) fn note<T>(&mut self, interval: u32, outcome: Result<T, Failure>) -> Option<T> {
+    pub(super) fn note<T>(&mut self, interval: u32, outcome: Result<T, Cause>) -> Option<T> {
+        let cause = outcome.as_ref().err();
+        log::debug!("interval {interval}: {cause:?}");
         // An interval above one that has a kernel is of no more interest.
-        self.attempts.retain(|own| own.interval < interval || (own.interval > interval && outcome.is_err()));
-        let position = self.attempts.partition_point(|own| own.interval < interval);
-        self.attempts.insert(position, Attempt { interval, failure: outcome.as_ref().err().copied() });
+        self.attempts.retain(|known| known.interval < interval || (known.interval > interval && cause.is_some()));
+        let position = self.attempts.partition_point(|known| known.interval < interval);
+        let (failure, long_lived) = (cause.map(|cause| cause.failure), cause.and_then(|cause| cause.long_lived));
+        self.attempts.insert(position, Attempt { interval, failure, long_lived });
         outcome.ok()
     }
 }
@@ -33,6 +38,31 @@ pub struct Attempt {
     pub interval: u32,
     /// What stood in the way; `None` if it gave the kernel.
     pub failure: Option<Failure>,
+    /// For a [`Failure::Lifetime`], the value that was most at fault.
+    pub long_lived: Option<LongLived>,
+}
+
+/// A value that an interval could not keep until its last use.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct LongLived {
+    /// The value of the input that it stands for: its [`root`](crate::code::ValueInfo::root).
+    pub value: Value,
+    /// The position in the body of the instruction that writes it, unless that is a copy which was added.
+    pub writer: Option<usize>,
+}
+
+/// A [`Failure`], with what an [`Attempt`] says beside it.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Cause {
+    pub failure: Failure,
+    pub long_lived: Option<LongLived>,
+}
+
+impl From<Failure> for Cause {
+    fn from(failure: Failure) -> Self {
+        Self { failure, long_lived: None }
+    }
 }
 
 /// What stood in the way of an interval. Only [`Failure::Recurrence`] proves that no schedule exists.
@@ -54,7 +84,7 @@ pub enum Failure {
     /// An iteration took longer than [`Limits::max_length`](super::Limits::max_length).
     #[error("an iteration is too long")]
     Length,
-    /// The backtracking scheduler missed more fixed-delay pairs than it may.
+    /// The backtracking scheduler missed more fixed-delay pairs than it may, or ran out of work.
     #[error("the budget for backtracking was spent")]
     Misses,
 }

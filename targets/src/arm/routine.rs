@@ -57,6 +57,7 @@ pub(super) fn schedule(
         schedule: &schedule,
         line_of: &|id| Some(source[lifted.op(id).item].line),
         text_of: &|_, inst| writer.show(inst),
+        name_of: &|_| None,
         promise: Some("`--no-alias`"),
         can_pipeline: false,
         rival: rival.as_ref().map(|rival| report::Reading { function: &rival.function, line_of: &line_in_rival }),

@@ -120,6 +120,7 @@ fn schedule_routine(
         schedule: &schedule,
         line_of: &|id| Some(file.source[lifted.items[id]].line),
         text_of: &|_, inst| writer.show(inst),
+        name_of: &|_| None,
         promise: None,
         can_pipeline: false,
         rival: None,

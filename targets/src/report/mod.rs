@@ -170,6 +170,8 @@ pub(crate) struct Subject<'a> {
     pub line_of: &'a dyn Fn(InstId) -> Option<usize>,
     /// An instruction of one of the result's blocks, as it is written.
     pub text_of: &'a dyn Fn(BlockId, &Inst) -> String,
+    /// What the source calls a value, if it has variables.
+    pub name_of: &'a dyn Fn(pipewright::code::Value) -> Option<String>,
     /// How an author promises that accesses do not overlap, such as `` `.no_mdep` ``.
     pub promise: Option<&'a str>,
     /// Whether the dialect can pipeline loops at all, whatever the options say. The bounds have to allow for that.

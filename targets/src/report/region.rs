@@ -104,9 +104,8 @@ impl Survey<'_> {
             }
         };
         let region = self.region(&natural.blocks, &self.reports(&blocks), overlap)?;
-        let attempts =
-            report.and_then(|report| report.search.as_ref()).into_iter().flat_map(|search| &search.report.attempts);
-        let machine = self.subject.source.machine;
+        let search = report.and_then(|report| report.search.as_ref());
+        let attempts = search.into_iter().flat_map(|search| &search.report.attempts);
         let region = Region {
             is_loop: true,
             has_several_paths: self.cfg.only_way_round(id).is_none(),
@@ -116,7 +115,7 @@ impl Survey<'_> {
             attempts: attempts
                 .map(|tried| Attempt {
                     interval: tried.interval,
-                    failure: tried.failure.map(|failure| describe(machine, failure)),
+                    failure: search.and_then(|search| describe(self.subject, search, tried)),
                 })
                 .collect(),
             ..region
@@ -221,13 +220,23 @@ fn pipelined(overlap: &Overlap) -> Pipelined {
     Pipelined { algorithm, interval, iterations, stages, copies, least_trips, is_buffered, masks_interrupts }
 }
 
-/// Why an interval failed, with the machine's names.
-fn describe(machine: &Machine, failure: Failure) -> String {
-    match failure {
-        Failure::Resources(Some(unit)) => format!("instructions compete for {}", machine[unit].name),
-        Failure::Registers(class) => format!("too few registers of class {}", machine[class].name),
-        _ => failure.to_string(),
-    }
+/// Why an interval of `search` failed, if it did, with the names of the machine and of the source.
+fn describe(
+    subject: &Subject<'_>,
+    search: &pipewright::loops::Search,
+    tried: &pipewright::modulo::Attempt,
+) -> Option<String> {
+    let machine = subject.source.machine;
+    let name = tried.long_lived.and_then(|blamed| (subject.name_of)(blamed.value));
+    let line = tried.long_lived.and_then(|blamed| subject.line_of(*search.body.get(blamed.writer?)?));
+    Some(match (tried.failure?, name, line) {
+        (Failure::Resources(Some(unit)), ..) => format!("instructions compete for {}", machine[unit].name),
+        (Failure::Registers(class), ..) => format!("too few registers of class {}", machine[class].name),
+        (Failure::Lifetime, Some(name), Some(line)) => format!("`{name}`, written at line {line}, lives too long"),
+        (Failure::Lifetime, Some(name), None) => format!("`{name}` lives too long"),
+        (Failure::Lifetime, None, Some(line)) => format!("the value written at line {line} lives too long"),
+        (failure, ..) => failure.to_string(),
+    })
 }
 
 /// Each bank's figures, over the blocks of a region as it was and as it is.

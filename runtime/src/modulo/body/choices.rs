@@ -16,8 +16,9 @@ impl Body<'_> {
         for op in self.ops.indices() {
             let Some(first) = self.opposite(op).filter(|first| !self.ops[first.op].is_otherwise) else { continue };
             let part = self.operand(first).part;
+            // If nothing from the first write to the second reads the variable, the first need not keep its old value.
             let between = self.ops[first.op + 1..=op].iter().flat_map(|op| &op.inst.operands);
-            if !between.filter(|own| own.role != Role::Merge).any(|own| own.part.overlaps(part)) {
+            if !between.filter(|operand| operand.role != Role::Merge).any(|operand| operand.part.overlaps(part)) {
                 let role = &mut self.ops[first.op].inst.operands[first.operand].role;
                 *role = if *role == Role::Merge { Role::Write } else { *role };
             }
@@ -27,13 +28,13 @@ impl Body<'_> {
 
     /// The write that comes last before the one of `op` to the same variable, if its guard is the opposite.
     fn opposite(&self, op: OpId) -> Option<End> {
-        let keeps_old = self.ops[op].inst.outputs().all(|own| own.role.needs_value());
+        let keeps_old = self.ops[op].inst.outputs().all(|operand| operand.role.needs_value());
         let (part, guard, predicate) = self.guarded_write(op).filter(|_| keeps_old)?;
-        let writes = |op: OpId, part: Part| self.ops[op].inst.outputs().any(|own| own.part.overlaps(part));
+        let writes = |op: OpId, part: Part| self.ops[op].inst.outputs().any(|operand| operand.part.overlaps(part));
         let first = self.ops.indices().take(op.index()).rfind(|&other| writes(other, part))?;
         let is_opposite = self.guarded_write(first)? == (part, Guard { negated: !guard.negated, ..guard }, predicate)
             && (first.index()..op.index()).all(|other| !writes(OpId::new(other), predicate));
-        let operand = self.ops[first].inst.operands.iter().position(|own| own.role.writes())?;
+        let operand = self.ops[first].inst.operands.iter().position(|operand| operand.role.writes())?;
         is_opposite.then_some(End { op: first, operand })
     }
 
@@ -41,7 +42,7 @@ impl Body<'_> {
     fn guarded_write(&self, op: OpId) -> Option<(Part, Guard, Part)> {
         let inst = &self.ops[op].inst;
         let only = |is_wanted: fn(Role) -> bool| {
-            let mut parts = inst.operands.iter().filter(|own| is_wanted(own.role)).map(|own| own.part);
+            let mut parts = inst.operands.iter().filter(|operand| is_wanted(operand.role)).map(|operand| operand.part);
             parts.next().filter(|part| parts.next().is_none() && self.function[part.value].register.is_none())
         };
         Some((only(Role::writes)?, inst.guard?, only(|role| role == Role::Guard)?))

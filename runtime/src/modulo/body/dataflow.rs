@@ -11,19 +11,19 @@ use crate::analysis::UnionFind;
 use crate::code::{Operand, Part, Role, Value};
 
 /// A lane of a variable, or with `None` a register unit.
-type Place = (Option<Value>, u16);
+type LaneKey = (Option<Value>, u16);
 
 /// Every write of the body, and those of each place, in program order.
 #[derive(Default)]
 struct Writes {
     all: Vec<End>,
-    by_place: BTreeMap<Place, Vec<End>>,
+    by_place: BTreeMap<LaneKey, Vec<End>>,
 }
 
 impl Writes {
     /// The last write to `place` before `reader`, in its own iteration or else in the one before. A reader that
     /// `skips` does not see the last write of its own iteration, if it writes the place itself.
-    fn reaching(&self, place: Place, reader: End, skips: bool) -> Option<Source> {
+    fn reaching(&self, place: LaneKey, reader: End, skips: bool) -> Option<Source> {
         let writes = self.by_place.get(&place)?;
         let skipped = usize::from(skips && writes.iter().any(|write| write.op == reader.op));
         match writes.iter().filter(|write| write.op < reader.op).nth_back(skipped) {
@@ -41,7 +41,7 @@ impl Writes {
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Key {
     Machine,
-    /// A variable whose operands keep their distances, as in a register list.
+    /// A variable whose operands keep their min_dist, as in a register list.
     Whole(Value),
     Invariant(Part),
     /// A set of tied writes.
@@ -54,8 +54,9 @@ impl Body<'_> {
         let mut writes = Writes::default();
         for write in self.ends().filter(|&end| self.operand(end).role.writes()) {
             writes.all.push(write);
-            self.places(self.operand(write).part)
-                .for_each(|place| writes.by_place.entry(place).or_default().push(write));
+            for place in self.places(self.operand(write).part) {
+                writes.by_place.entry(place).or_default().push(write);
+            }
         }
         let reaching = |at: End| {
             let Operand { part, role, .. } = *self.operand(at);
@@ -65,15 +66,21 @@ impl Body<'_> {
         let reads: Vec<(End, SmallVec<[Option<Source>; 2]>)> =
             self.ends().filter(|&end| self.operand(end).role.needs_value()).map(|at| (at, reaching(at))).collect();
 
+        // Writes must share a register if one operand reads lanes of each, or reads one and is itself the other.
         let mut tied = UnionFind::default();
-        writes.all.iter().for_each(|_| _ = tied.add());
+        for _ in &writes.all {
+            tied.add();
+        }
         for (at, sources) in &reads {
-            let own = self.operand(*at).role.writes().then_some(*at);
-            let mut members = sources.iter().flatten().map(|source| source.write).chain(own);
+            let result = self.operand(*at).role.writes().then_some(*at);
+            let mut members = sources.iter().flatten().map(|source| source.write).chain(result);
             let first = members.next().map_or(0, |write| writes.number(write));
-            members.for_each(|write| tied.union(first, writes.number(write)));
+            for write in members {
+                tied.union(first, writes.number(write));
+            }
         }
 
+        // Each such set is a web, and so is each value that is only read.
         let mut webs = BTreeMap::new();
         for (number, &write) in writes.all.iter().enumerate() {
             let web = self.web(&mut webs, write, Key::Writes(tied.find(number)));
@@ -86,14 +93,15 @@ impl Body<'_> {
             let key = first.map_or(Key::Invariant(part), |source| Key::Writes(tied.find(writes.number(source.write))));
             let web = self.web(&mut webs, at, key);
             let is_tied = role.writes() || self.webs[web].storage == Storage::Machine || self.is_list(part.value);
-            self.add_read(Read { at, web, part, sources, initial: part, is_tied, net: None });
+            self.add_read(Read { at, web, part, sources, initial: part, is_tied, chain: None });
         }
         self.find_exits(live_out, &writes);
     }
 
+    /// Adds `read`. If it needs the last iteration's lanes in the same register as this one's, its web cannot rotate.
     fn add_read(&mut self, mut read: Read) {
-        let distances = || read.sources.iter().map(|source| source.map(|source| source.distance));
-        let is_mixed = distances().min() != distances().max();
+        let min_dist = || read.sources.iter().map(|source| source.map(|source| source.distance));
+        let is_mixed = min_dist().min() != min_dist().max();
         let is_carried = is_mixed || (read.is_tied && read.distance() > 0);
         let web = &mut self.webs[read.web];
         if web.storage == Storage::Rotating && is_carried {
@@ -124,6 +132,7 @@ impl Body<'_> {
             .or_insert_with(|| self.webs.push(Web { storage, part, class, writes: SmallVec::new(), reads: Vec::new() }))
     }
 
+    /// Finds the last write of each lane that is read after the loop. Neighbours from one write make one exit.
     fn find_exits(&mut self, live_out: &[Value], writes: &Writes) {
         for (&(value, lane), ends) in &writes.by_place {
             let Some((value, &write)) = value.filter(|value| live_out.contains(value)).zip(ends.last()) else {
@@ -185,7 +194,7 @@ impl Body<'_> {
     }
 
     pub fn web_of(&self, write: End) -> Option<WebId> {
-        self.ops[write.op].writes.iter().find(|own| own.0 == write.operand).map(|own| own.1)
+        self.ops[write.op].writes.iter().find(|&&(operand, _)| operand == write.operand).map(|&(_, web)| web)
     }
 
     /// Every operand, in program order.
@@ -195,7 +204,7 @@ impl Body<'_> {
             .flat_map(|(id, op)| (0..op.inst.operands.len()).map(move |operand| End { op: id, operand }))
     }
 
-    fn places(&self, part: Part) -> impl Iterator<Item = Place> + use<> {
+    fn places(&self, part: Part) -> impl Iterator<Item = LaneKey> + use<> {
         let variable = self.function[part.value].register.is_none().then_some(part.value);
         self.lanes(part).map(move |lane| (variable, lane))
     }
@@ -215,6 +224,6 @@ fn narrower(machine: &Machine, class: RegClassId, lanes: u8) -> Option<RegClassI
     let units = machine[class].units();
     let is_within = |first| Register { first, lanes }.units().all(|unit| units.contains(unit));
     let classes = (0..).map(RegClassId).zip(machine.registers.classes.iter());
-    let fitting = classes.filter(|(_, own)| own.lanes == lanes && own.starts.iter().all(is_within));
-    fitting.min_by_key(|(_, own)| std::cmp::Reverse(own.starts.len())).map(|(id, _)| id)
+    let fitting = classes.filter(|(_, inner)| inner.lanes == lanes && inner.starts.iter().all(is_within));
+    fitting.min_by_key(|(_, inner)| std::cmp::Reverse(inner.starts.len())).map(|(id, _)| id)
 }

@@ -1,5 +1,7 @@
 //! The dependences that no copy can loosen: through memory, within a web, and those that the caller asks for.
 
+use rustc_hash::FxHashMap;
+
 use super::{Body, End, Op, OpId, Overwriter, Port, Storage, WebId};
 use crate::analysis::alias::{Conflict, Dependence, loop_dependences};
 use crate::code::Role;
@@ -7,7 +9,11 @@ use crate::machine::latency::Latencies;
 use crate::modulo::Order;
 
 /// The greatest latency or distance that is told apart from a greater one, so that no sum of them overflows.
-const FAR: i32 = 1 << 10;
+pub(in crate::modulo) const FAR: i32 = 1 << 10;
+
+/// With more dependences through memory than this, those that others imply are left out. Accesses that may all overlap
+/// have one for each pair, and every search would go over them all. Fewer cost less to keep than to sift.
+const MANY_DEPENDENCES: usize = 1000;
 
 /// Demands `t(to) + distance × interval ≥ t(from) + latency`.
 #[derive(Clone, Copy, Debug)]
@@ -31,6 +37,31 @@ pub(in crate::modulo) enum Rule {
     Order(i32),
 }
 
+/// `dependences`, without any that two others imply, if there are many.
+pub(super) fn without_implied(mut dependences: Vec<Dependence>) -> Vec<Dependence> {
+    if dependences.len() <= MANY_DEPENDENCES {
+        return dependences;
+    }
+    // Short ones first, counted round the loop. Each is then tested against those that are kept, which are few.
+    let count = dependences.iter().map(|found| found.earlier.max(found.later) + 1).max().unwrap_or(0);
+    dependences.sort_by_key(|found| (found.distance as usize * count + found.later).saturating_sub(found.earlier));
+    // For each pair, the latency and the distance of a dependence that has been seen, and so holds one way or another.
+    let mut holding: Vec<Option<(i32, u32)>> = vec![None; count * count];
+    let mut kept: Vec<Vec<Dependence>> = vec![Vec::new(); count];
+    for found in dependences {
+        let implies = |first: &Dependence| {
+            holding[first.later * count + found.later].is_some_and(|(latency, distance)| {
+                first.latency + latency >= found.latency && first.distance + distance <= found.distance
+            })
+        };
+        if !kept[found.earlier].iter().any(implies) {
+            kept[found.earlier].push(found);
+        }
+        holding[found.earlier * count + found.later] = Some((found.latency, found.distance));
+    }
+    kept.concat()
+}
+
 impl Body<'_> {
     /// The dependences through memory, by position in the request.
     pub(super) fn memory_dependences(&self) -> Vec<Dependence> {
@@ -42,13 +73,15 @@ impl Body<'_> {
         loop_dependences(self.function, &insts).into_iter().filter_map(in_request).collect()
     }
 
-    pub(super) fn add_edges(&mut self, memory: &[Dependence], orders: &[Order]) {
+    pub(super) fn add_edges(&mut self, orders: &[Order]) {
         let mut edges = Vec::new();
+        let op_at: FxHashMap<usize, OpId> =
+            self.ops.iter_enumerated().filter_map(|(id, op)| Some((op.position?, id))).collect();
         let edge = |ends: [usize; 2], rule: Rule, distance: u32| {
-            let [from, to] = ends.map(|position| Some(End { op: self.op_at(position)?, operand: 0 }));
+            let [from, to] = ends.map(|position| Some(End { op: *op_at.get(&position)?, operand: 0 }));
             Some(Edge { from: from?, to: to?, rule, distance: distance.min(FAR as u32) as i32, wraps: None })
         };
-        for &Dependence { earlier, later, latency, distance, conflict } in memory {
+        for &Dependence { earlier, later, latency, distance, conflict } in &self.memory {
             edges.extend(edge([earlier, later], Rule::Memory(latency, conflict), distance));
         }
         for &Order { earlier, later, latency, distance } in orders {
@@ -62,6 +95,7 @@ impl Body<'_> {
             distance,
             wraps: next.wraps.then_some(web),
         };
+        // The writes of a web land in their order, and the last before the first of the register's next use.
         for (id, web) in self.webs.iter_enumerated() {
             for &write in &web.writes {
                 let next = self.overwriters(id, write, self.lanes(self.operand(write).part));
@@ -72,7 +106,8 @@ impl Body<'_> {
                 edges.extend(next.into_iter().map(|next| overwrite(write, next, id, rule(next), 0)));
             }
         }
-        for read in self.reads.iter().filter(|read| read.net.is_none() && self.is_read(read.at)) {
+        // A read that no copy can serve lies between its write and the next. Routing sees to the other reads.
+        for read in self.reads.iter().filter(|read| read.chain.is_none() && self.is_read(read.at)) {
             for (lane, source) in self.lanes(read.part).zip(&read.sources) {
                 let Some(source) = source else { continue };
                 edges.push(Edge {
@@ -102,14 +137,14 @@ impl Body<'_> {
 
     /// How many iterations pass before the register of `web` is used again.
     #[inline]
-    pub fn turns(&self, web: WebId, unroll: i32) -> i32 {
+    pub fn mve_factor(&self, web: WebId, unroll: i32) -> i32 {
         if self.webs[web].storage == Storage::Rotating { unroll } else { 1 }
     }
 
     /// The iterations that `edge` spans.
     #[inline]
     pub fn distance(&self, edge: &Edge, unroll: i32) -> i32 {
-        edge.distance + edge.wraps.map_or(0, |web| self.turns(web, unroll))
+        edge.distance + edge.wraps.map_or(0, |web| self.mve_factor(web, unroll))
     }
 
     /// The latency of `edge` when its ends have the encodings at these positions.

@@ -6,14 +6,16 @@ use smallvec::{SmallVec, smallvec};
 use super::{Body, End, OpId, Port, Ports, Storage};
 use crate::code::{Inst, Operand};
 use crate::machine::sides::Sides;
+use crate::machine::variants::Encoding;
 use crate::modulo::Refusal;
 
-/// The most encodings that come of one variant which leaves the sides of its results open.
+/// The most encodings that come of one variant which leaves the sides of its results open. That is all of them for
+/// up to six results on two sides, or three on four.
 const MAX_SPLITS: usize = 64;
 
-/// A variant, with a side for each result.
+/// An [`Encoding`], with a side for each result.
 #[derive(Clone, Debug)]
-pub(in crate::modulo) struct Encoding {
+pub(in crate::modulo) struct SidedEncoding {
     pub variant: usize,
     pub class: ClassId,
     /// By operand.
@@ -23,14 +25,13 @@ pub(in crate::modulo) struct Encoding {
 }
 
 /// The encodings of `inst`. `sides` says where the operand at a position can be, if it must be in a class.
-pub(super) fn of(inst: &Inst, ports: &mut Ports, sides: impl Fn(usize, Option<RegClassId>) -> Sides) -> Vec<Encoding> {
-    let mut encodings: Vec<Encoding> = Vec::new();
-    let mut inst = inst.clone();
-    for variant in 0..inst.variants().len().max(1) {
-        inst.select(variant);
+fn of(inst: &Inst, ports: &mut Ports, sides: impl Fn(usize, Option<RegClassId>) -> Sides) -> Vec<SidedEncoding> {
+    let mut encodings: Vec<SidedEncoding> = Vec::new();
+    for encoding @ Encoding { variant, class } in Encoding::all(inst) {
+        // A read can be on any side that the variant allows, but a result has to be on one, so each is a choice.
         let mut choices: Vec<SmallVec<[Sides; 4]>> = vec![smallvec![]];
         for (position, operand) in inst.operands.iter().enumerate() {
-            let possible = sides(position, operand.class);
+            let possible = sides(position, encoding.operand(inst, position).1);
             let each: Vec<_> =
                 if operand.role.writes() || possible.is_empty() { possible.iter().collect() } else { vec![possible] };
             let extended = |choice: &SmallVec<_>| {
@@ -39,9 +40,11 @@ pub(super) fn of(inst: &Inst, ports: &mut Ports, sides: impl Fn(usize, Option<Re
             choices = choices.iter().flat_map(extended).take(MAX_SPLITS).collect();
         }
         for sides in choices {
-            if !encodings.iter().any(|known| known.class == inst.class && known.sides == sides) {
-                let ports = inst.operands.iter().map(|operand| ports.intern(inst.class, operand.port)).collect();
-                encodings.push(Encoding { variant, class: inst.class, ports, sides });
+            if !encodings.iter().any(|known| known.class == class && known.sides == sides) {
+                let ports = (0..inst.operands.len())
+                    .map(|position| ports.intern(class, encoding.operand(inst, position).0))
+                    .collect();
+                encodings.push(SidedEncoding { variant, class, ports, sides });
             }
         }
     }
@@ -70,12 +73,12 @@ impl Body<'_> {
     }
 
     /// Whether `encoding` lets `op` read its own results, and write one web on one side.
-    fn is_consistent(&self, op: OpId, encoding: &Encoding) -> bool {
-        let reads = self.ops[op].reads.iter().map(|&read| &self.reads[read]).filter(|read| read.net.is_none());
+    fn is_consistent(&self, op: OpId, encoding: &SidedEncoding) -> bool {
+        let reads = self.ops[op].reads.iter().map(|&read| &self.reads[read]).filter(|read| read.chain.is_none());
         let uses = reads.map(|read| (read.at.operand, read.web)).chain(self.ops[op].writes.iter().copied());
         let mut renamed = self.ops[op].writes.iter().filter(|write| self.webs[write.1].storage != Storage::Machine);
         renamed.all(|&(written, web)| {
-            uses.clone().all(|(operand, own)| own != web || encoding.sides[operand].meets(encoding.sides[written]))
+            uses.clone().all(|(operand, used)| used != web || encoding.sides[operand].meets(encoding.sides[written]))
         })
     }
 

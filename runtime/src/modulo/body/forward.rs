@@ -47,22 +47,24 @@ impl Body<'_> {
         let shifted =
             |part: Part, onto: Part| Part { lane: part.lane - to.lane + onto.lane, lanes: part.lanes, ..onto };
         let source = input.source();
+        // Whether the source still holds the copy's value when the iteration ends.
         let is_last = source.is_some_and(|source| source.distance == 0 && self.webs[input.web].writes.len() == 1);
 
         for id in self.reads.indices() {
             let read = &self.reads[id];
-            let Some(own) = read.source().filter(|own| own.write == write && !read.is_tied) else { continue };
+            let Some(copied) = read.source().filter(|source| source.write == write && !read.is_tied) else { continue };
             let part = shifted(read.part, input.part);
-            if own.distance > 0 && !(is_last && self.can_start_as(input.web, part, read.initial)) {
+            // A reader in the next iteration needs that, and needs the source to start with the copy's first value.
+            if copied.distance > 0 && !(is_last && self.can_start_as(input.web, part, read.initial)) {
                 continue;
             }
-            let source = source.map(|source| Source { distance: source.distance + own.distance, ..source });
+            let source = source.map(|source| Source { distance: source.distance + copied.distance, ..source });
             // A result that must avoid its instruction's inputs cannot become one of them.
             let reader = &self.ops[read.at.op];
             if reader.writes.iter().any(|&(result, web)| web == input.web && reader.inst.operands[result].is_early) {
                 continue;
             }
-            let initial = if own.distance > 0 { read.initial } else { shifted(read.part, input.initial) };
+            let initial = if copied.distance > 0 { read.initial } else { shifted(read.part, input.initial) };
             let sources = read.sources.iter().map(|_| source).collect();
             self.reads[id] = Read { web: input.web, part, sources, initial, ..*read };
         }
@@ -89,7 +91,9 @@ impl Body<'_> {
         let renumbered: IndexVec<OpId, OpId> = is_kept.iter().scan(0, count).collect();
         let mut flags = is_kept.iter();
         self.ops.retain(|_| flags.next() == Some(&true));
-        self.webs.iter_mut().for_each(|web| web.writes.retain(|write| is_kept[write.op]));
+        for web in &mut self.webs {
+            web.writes.retain(|write| is_kept[write.op]);
+        }
 
         let in_reads = self.reads.iter_mut().flat_map(|Read { at, sources, .. }| {
             sources.iter_mut().flatten().map(|source| &mut source.write).chain([at])

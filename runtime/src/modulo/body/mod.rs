@@ -5,29 +5,32 @@
 //! that must share a register form a *web*. A read that is tied to nothing may take its value from a copy instead of
 //! the web's register, so it puts no limit on how late the reader is.
 
+mod chains;
 mod choices;
 mod dataflow;
 mod edges;
 mod encodings;
 mod forward;
-mod movers;
 mod ports;
 
 use index_vec::IndexVec;
 use pipewright_mdl::{ClassId, Machine, RegClassId, RegSet};
 use smallvec::SmallVec;
 
-pub(super) use self::edges::{Edge, Rule};
-pub(super) use self::encodings::Encoding;
-pub(super) use self::movers::Mover;
+pub(super) use self::chains::{MAX_COPY_INSTS, SidedCopy};
+pub(super) use self::edges::{Edge, FAR, Rule};
+pub(super) use self::encodings::SidedEncoding;
 pub(super) use self::ports::{Port, Ports};
-use super::{Loop, Refusal};
+use super::report::Cause;
+use super::{Failure, LongLived, Loop, Refusal};
 use crate::Lowering;
+use crate::analysis::alias::Dependence;
 use crate::code::{Flow, Function, Inst, Operand, Origin, Part, Reason};
 use crate::graph::Mode;
 pub(super) use crate::machine::sides::Sides;
 
-/// The most instructions in a body. The table of distances between them takes cubic time.
+/// The most instructions in a body. The longest paths between them take quadratic space, and a loop this long
+/// mostly keeps the units busy by itself.
 const MAX_INSTS: usize = 400;
 
 index_vec::define_index_type! {
@@ -47,8 +50,8 @@ index_vec::define_index_type! {
 }
 
 index_vec::define_index_type! {
-    pub(super) struct NetId = u32;
-    DEBUG_FORMAT = "net{}";
+    pub(super) struct ChainId = u32;
+    DEBUG_FORMAT = "chain{}";
 }
 
 /// An instruction, with its position in the request unless it was added.
@@ -70,13 +73,13 @@ pub(super) struct Op {
     pub before_end: Option<u32>,
     /// Whether it runs exactly if the write before it to the same variable does not, and need not wait for that.
     pub is_otherwise: bool,
-    pub encodings: Vec<Encoding>,
+    pub encodings: Vec<SidedEncoding>,
     /// The operands that it writes, each with its web.
     pub writes: SmallVec<[(usize, WebId); 2]>,
     pub reads: SmallVec<[ReadId; 4]>,
-    /// The nets that it starts, and those whose register it overwrites.
-    pub nets: SmallVec<[NetId; 2]>,
-    pub overwrites: SmallVec<[NetId; 2]>,
+    /// The def-use chains that it starts, and those whose register it overwrites.
+    pub chains: SmallVec<[ChainId; 2]>,
+    pub overwrites: SmallVec<[ChainId; 2]>,
     /// The positions in [`Body::edges`] of those that start or end here.
     pub edges: Vec<usize>,
 }
@@ -127,21 +130,21 @@ pub(super) struct Read {
     /// Whether it has to use the web's own register.
     pub is_tied: bool,
     /// Set if a copy can serve it.
-    pub net: Option<NetId>,
+    pub chain: Option<ChainId>,
 }
 
-/// One result, with the reads that copies of it can serve.
+/// A def-use chain: one result, with the reads that copies of it can serve.
 #[derive(Debug)]
-pub(super) struct Net {
+pub(super) struct DefUses {
     pub write: End,
     pub web: WebId,
     pub part: Part,
     pub reads: Vec<ReadId>,
     /// The next write to each of its lanes.
     pub overwriters: SmallVec<[Overwriter; 1]>,
-    /// The class of a copy's value, and the positions in [`Body::movers`] of the ways to make one.
+    /// The class of a copy's value, and the positions in [`Body::templates`] of the ways to make one.
     pub class: RegClassId,
-    pub movers: std::ops::Range<usize>,
+    pub templates: std::ops::Range<usize>,
 }
 
 /// The write that ends a value's time in its register.
@@ -177,11 +180,13 @@ pub(super) struct Body<'a> {
     pub ops: IndexVec<OpId, Op>,
     pub webs: IndexVec<WebId, Web>,
     pub reads: IndexVec<ReadId, Read>,
-    pub nets: IndexVec<NetId, Net>,
+    pub chains: IndexVec<ChainId, DefUses>,
     pub exits: Vec<Exit>,
-    /// Every dependence but those that nets stand for.
+    /// Every dependence but those that chains stand for.
     pub edges: Vec<Edge>,
-    pub movers: Vec<Mover>,
+    /// The dependences through memory, by position in the request.
+    pub memory: Vec<Dependence>,
+    pub templates: Vec<SidedCopy>,
     pub ports: Ports,
 }
 
@@ -213,22 +218,21 @@ pub(super) fn statements(function: &Function<'_>, request: &Loop<'_>) -> Result<
     request.body.iter().enumerate().map(statement).collect()
 }
 
-/// Puts a copy of `part` onto itself before `statements[before]`. That ends one web and starts another.
+/// Puts a copy of `part` onto itself before the instruction at `position` of the request. That ends one web and starts
+/// another. Returns whether the machine has such a copy, and the body has room for it.
 pub(super) fn cut(
     function: &Function<'_>,
     lowering: &dyn Lowering,
     statements: &mut Vec<Statement>,
-    (before, part): (usize, Part),
-    reason: Reason,
-) -> Option<()> {
-    let copies =
-        lowering.copy(function, part, part).filter(|copies| copies.len() + statements.len() <= 2 * MAX_INSTS)?;
-    let added = copies.into_iter().map(|mut copy| {
-        copy.origin = Origin::Added(reason);
-        (copy, None)
-    });
+    position: usize,
+    part: Part,
+) -> bool {
+    let before = statements.iter().position(|statement| statement.1 == Some(position));
+    let copies = lowering.copy(function, part, part).filter(|copies| copies.len() + statements.len() <= 2 * MAX_INSTS);
+    let Some((before, copies)) = before.zip(copies) else { return false };
+    let added = copies.into_iter().map(|copy| (Inst { origin: Origin::Added(Reason::Lifetime), ..copy }, None));
     statements.splice(before..before, added);
-    Some(())
+    true
 }
 
 impl<'a> Body<'a> {
@@ -246,7 +250,7 @@ impl<'a> Body<'a> {
             encodings: Vec::new(),
             writes: SmallVec::new(),
             reads: SmallVec::new(),
-            nets: SmallVec::new(),
+            chains: SmallVec::new(),
             overwrites: SmallVec::new(),
             edges: Vec::new(),
         };
@@ -258,15 +262,16 @@ impl<'a> Body<'a> {
             ops: statements.iter().map(op).collect(),
             webs: IndexVec::new(),
             reads: IndexVec::new(),
-            nets: IndexVec::new(),
+            chains: IndexVec::new(),
             exits: Vec::new(),
             edges: Vec::new(),
-            movers: Vec::new(),
+            memory: Vec::new(),
+            templates: Vec::new(),
             ports: Ports::default(),
         };
         body.find_choices(matches!(copies, Copies::Routed(_)));
         body.trace_values(&request.live_out);
-        let memory = request.memory.map_or_else(|| body.memory_dependences(), <[_]>::to_vec);
+        body.memory = edges::without_implied(request.memory.map_or_else(|| body.memory_dependences(), <[_]>::to_vec));
         if let Copies::Routed(lowering) = copies {
             body.forward_copies(lowering, &request.orders);
         }
@@ -275,11 +280,11 @@ impl<'a> Body<'a> {
         }
         body.narrow_webs();
         if let Copies::Routed(lowering) = copies {
-            body.find_nets(lowering);
+            body.find_chains(lowering);
         }
         body.list_encodings()?;
         body.ports.tabulate(body.machine, body.mode);
-        body.add_edges(&memory, &request.orders);
+        body.add_edges(&request.orders);
         Ok(body)
     }
 
@@ -292,9 +297,10 @@ impl<'a> Body<'a> {
         self.ops[end.op].encodings.iter().map(move |encoding| encoding.ports[end.operand])
     }
 
-    /// The operation that is the instruction at `position` of the request.
-    pub fn op_at(&self, position: usize) -> Option<OpId> {
-        self.ops.position(|op| op.position == Some(position))
+    /// Blames an interval's failure on how long the result of `write` lives.
+    pub fn lifetime_of(&self, write: End) -> Cause {
+        let value = self.function[self.operand(write).part.value].root;
+        Cause { failure: Failure::Lifetime, long_lived: Some(LongLived { value, writer: self.ops[write.op].position }) }
     }
 }
 

@@ -29,7 +29,7 @@ impl Ports {
     pub(super) fn tabulate(&mut self, machine: &Machine, mode: Mode) {
         let rules = Latencies::new(machine, mode);
         self.timings = self.names.iter().map(|&(class, port)| machine[class].timing(port)).collect();
-        self.longest_read = self.timings.iter().map(|own| (own.read..=own.last_read).len()).max().unwrap_or(0);
+        self.longest_read = self.timings.iter().map(|timing| (timing.read..=timing.last_read).len()).max().unwrap_or(0);
         let pairs = self.names.iter().flat_map(|&first| self.names.iter().map(move |&second| (first, second)));
         self.latencies = pairs.map(|(a, b)| [rules.flow(a, b), rules.anti(a, b), rules.output(a, b)]).collect();
     }

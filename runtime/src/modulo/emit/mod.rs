@@ -1,27 +1,25 @@
-//! Turns a complete layout into a [`Kernel`].
+//! Turns a schedule in which every operation is placed into a [`Kernel`].
 
 mod registers;
 
 use std::collections::BTreeSet;
 
-use pipewright_mdl::Use;
-
-use self::registers::{Packing, Place, Shape};
+use self::registers::{Packing, Shape, WebLocation};
 use super::body::OpId;
-use super::layout::{Holder, Hop, HopId, Layout};
+use super::partial::{AddedCopy, CopyId, Location, PartialSchedule};
 use super::{Failure, Kernel, Move};
 use crate::code::{Function, Inst, Origin, Part, Reason, Value};
 
-/// The most iterations in an unrolled kernel.
+/// The most iterations in an unrolled kernel, whatever a caller asks. No register file has room for more.
 pub(super) const MAX_UNROLL: u32 = 32;
 
 /// A kernel whose values do not exist yet. They are numbered on from the function's last.
-pub(super) struct Draft {
+pub(super) struct PendingKernel {
     kernel: Kernel,
     shapes: Vec<Shape>,
 }
 
-impl std::ops::Deref for Draft {
+impl std::ops::Deref for PendingKernel {
     type Target = Kernel;
 
     fn deref(&self) -> &Kernel {
@@ -29,8 +27,8 @@ impl std::ops::Deref for Draft {
     }
 }
 
-impl Draft {
-    /// Adds its values to `function`, which must have got no others since it was drafted.
+impl PendingKernel {
+    /// Adds its values to `function`, which must have got no others since it was made.
     pub fn adopt(self, function: &mut Function<'_>) -> Kernel {
         for shape in self.shapes {
             let value = function.value_like(shape.like);
@@ -44,21 +42,24 @@ impl Draft {
     }
 }
 
-/// The kernel of `layout`, unless it is too long or needs too many registers.
-pub(super) fn draft(layout: &Layout<'_>) -> Result<Draft, Failure> {
-    let (period, body) = (layout.period, layout.period.body);
-    let (first, last) =
-        layout.placed().fold((i32::MAX, i32::MIN), |all, (_, spot)| (all.0.min(spot.time), all.1.max(spot.time)));
-    let last = layout.hops.iter().flatten().fold(last, |last, hop| last.max(hop.time));
+/// The kernel of `partial`, unless it is too long or needs too many registers.
+pub(super) fn kernel(partial: &PartialSchedule<'_>) -> Result<PendingKernel, Failure> {
+    let (context, body) = (partial.context, partial.context.body);
+    let (first, last) = partial
+        .placed()
+        .fold((i32::MAX, i32::MIN), |all, (_, placement)| (all.0.min(placement.time), all.1.max(placement.time)));
+    let last = partial.copies.iter().flatten().fold(last, |last, copy| last.max(copy.time));
+    // A pin counts rows from the kernel's start, so with one the iteration has to start in row 0.
     let is_pinned = body.ops.iter().any(|op| op.before_end.is_some());
-    let start = if is_pinned { first - period.row(first) as i32 } else { first };
-    if last - start >= layout.max_length {
+    let start = if is_pinned { first - context.row(first) } else { first };
+    if last - start >= partial.max_length {
         return Err(Failure::Length);
     }
-    let emitter = Emitter { layout, packing: registers::pack(layout)?, start };
+    debug_assert!(partial.locations.iter().all(Option::is_some), "every read is connected");
+    let emitter = Emitter { partial, packing: registers::pack(partial)?, start };
     let turns = || 0..emitter.packing.unroll as i32;
     let mut kernel = Kernel {
-        interval: period.interval as u32,
+        interval: context.interval as u32,
         iterations: Vec::new(),
         positions: Vec::new(),
         entry: emitter.entry(),
@@ -72,34 +73,11 @@ pub(super) fn draft(layout: &Layout<'_>) -> Result<Draft, Failure> {
     }
     let named = kernel.iterations.iter().flatten().flat_map(|inst| &inst.operands).map(|operand| operand.part.value);
     kernel.values = named.chain(kernel.values).collect::<BTreeSet<_>>().into_iter().collect();
-    if !obeys_constraints(layout, &kernel) {
-        return Err(Failure::Resources(None));
-    }
-    Ok(Draft { kernel, shapes: emitter.packing.shapes })
-}
-
-/// Whether the rules between units hold in the order in which instructions issue, from the first iteration until the
-/// pipeline has drained. The table knows only the order in which they were placed, and only a full pipeline.
-fn obeys_constraints(layout: &Layout<'_>, kernel: &Kernel) -> bool {
-    let machine = layout.period.body.machine;
-    let holds_for = |count: u32| {
-        let iteration = |start: u32| kernel.iterations[0].iter().map(move |inst| (start + inst.cycle, inst));
-        let mut issues: Vec<_> = (0..count).flat_map(|index| iteration(index * kernel.interval)).collect();
-        issues.sort_by_key(|issue| issue.0);
-        let mut taken = BTreeSet::new();
-        issues.into_iter().all(|(time, inst)| {
-            let way = &machine[inst.class].reservation.alternatives[usize::from(inst.alternative)];
-            let at = |slot: Use| (time + u32::from(slot.cycle), slot.unit);
-            let fits = way.fits(&machine.constraints, |slot| taken.contains(&at(slot)));
-            taken.extend(way.uses.iter().copied().map(at));
-            fits
-        })
-    };
-    machine.constraints.is_empty() || [1, 2 * kernel.stages() + 1].into_iter().all(holds_for)
+    Ok(PendingKernel { kernel, shapes: emitter.packing.shapes })
 }
 
 struct Emitter<'a> {
-    layout: &'a Layout<'a>,
+    partial: &'a PartialSchedule<'a>,
     packing: Packing,
     /// The time that becomes cycle 0.
     start: i32,
@@ -107,29 +85,30 @@ struct Emitter<'a> {
 
 impl Emitter<'_> {
     fn value(&self, index: usize) -> Value {
-        self.layout.period.body.function.values.next_idx() + index
+        self.partial.context.body.function.values.next_idx() + index
     }
 
     /// Where `place` keeps the lanes `part` that iteration `turn` makes.
-    fn name(&self, place: Place, part: Part, turn: i32) -> Part {
-        let Some(life) = self.packing.lives.get(&place) else { return part };
-        let value = self.value(life.values[turn.rem_euclid(life.values.len() as i32) as usize]);
-        Part { value, lane: part.lane - life.part.lane, lanes: part.lanes }
+    fn name(&self, place: WebLocation, part: Part, turn: i32) -> Part {
+        let Some(range) = self.packing.ranges.get(&place) else { return part };
+        let value = self.value(range.values[turn.rem_euclid(range.values.len() as i32) as usize]);
+        Part { value, lane: part.lane - range.part.lane, lanes: part.lanes }
     }
 
     /// The instructions of an iteration in order of issue, each with its position in the request.
     fn iteration(&self, turn: i32) -> Vec<(Inst, Option<usize>)> {
-        let (layout, body) = (self.layout, self.layout.period.body);
+        let (partial, body) = (self.partial, self.partial.context.body);
         let mut insts = Vec::new();
         for op in body.ops.indices() {
             insts.extend(self.operation(op, turn).map(|inst| (inst, body.ops[op].position)));
-            for &net in &body.ops[op].nets {
-                let mut holders = vec![Holder::Home];
-                while let Some(from) = holders.pop() {
-                    for (id, hop) in layout.hops.iter_enumerated() {
-                        let Some(hop) = hop.filter(|hop| (hop.net, hop.from) == (net, from)) else { continue };
-                        insts.extend(self.copies(id, hop, turn).map(|inst| (inst, None)));
-                        holders.push(Holder::Hop(id));
+            for &chain in &body.ops[op].chains {
+                // Each result is followed by its copies, every one after that which it reads.
+                let mut locations = vec![Location::Home];
+                while let Some(from) = locations.pop() {
+                    for (id, copy) in partial.copies.iter_enumerated() {
+                        let Some(copy) = copy.filter(|copy| (copy.chain, copy.from) == (chain, from)) else { continue };
+                        insts.extend(self.copies(id, copy, turn).map(|inst| (inst, None)));
+                        locations.push(Location::Copy(id));
                     }
                 }
             }
@@ -139,46 +118,48 @@ impl Emitter<'_> {
     }
 
     fn operation(&self, op: OpId, turn: i32) -> Option<Inst> {
-        let (layout, body) = (self.layout, self.layout.period.body);
-        let (spot, own) = (layout.spots[op]?, &body.ops[op]);
-        let mut inst = own.inst.clone();
-        inst.select(layout.encoding(op, spot).variant);
-        (inst.cycle, inst.alternative) = ((spot.time - self.start) as u32, layout.way(op, spot).alternative);
-        for &id in &own.reads {
+        let (partial, body) = (self.partial, self.partial.context.body);
+        let (placement, source) = (partial.placements[op]?, &body.ops[op]);
+        let mut inst = source.inst.clone();
+        inst.select(partial.encoding(op, placement).variant);
+        (inst.cycle, inst.alternative) =
+            ((placement.time - self.start) as u32, partial.alternative(op, placement).position);
+        for &id in &source.reads {
             let read = &body.reads[id];
             inst.operands[read.at.operand].part =
-                self.name((read.web, layout.taps[id]?), read.part, turn - read.distance());
+                self.name((read.web, partial.locations[id]?), read.part, turn - read.distance());
         }
-        for &(operand, web) in &own.writes {
-            inst.operands[operand].part = self.name((web, Holder::Home), own.inst.operands[operand].part, turn);
+        for &(operand, web) in &source.writes {
+            inst.operands[operand].part = self.name((web, Location::Home), source.inst.operands[operand].part, turn);
         }
         Some(inst)
     }
 
-    fn copies(&self, id: HopId, hop: Hop, turn: i32) -> impl Iterator<Item = Inst> {
-        let (period, mover) = (self.layout.period, self.layout.mover(&hop));
-        let net = &period.body.nets[hop.net];
-        let [from, to] = [hop.from, Holder::Hop(id)].map(|holder| self.name((net.web, holder), net.part, turn));
-        mover.insts.iter().zip(hop.ways).map(move |(model, way)| {
+    fn copies(&self, id: CopyId, copy: AddedCopy, turn: i32) -> impl Iterator<Item = Inst> {
+        let (context, template) = (self.partial.context, self.partial.template(&copy));
+        let chain = &context.body.chains[copy.chain];
+        let [from, to] =
+            [copy.from, Location::Copy(id)].map(|location| self.name((chain.web, location), chain.part, turn));
+        template.insts.iter().zip(self.partial.alternatives_of(copy)).map(move |(model, alternative)| {
             let mut inst = model.clone();
             for operand in &mut inst.operands {
                 let whole = if operand.role.writes() { to } else { from };
                 operand.part = Part { lane: whole.lane + operand.part.lane, lanes: operand.part.lanes, ..whole };
             }
-            inst.origin = Origin::Added(if mover.from == mover.to { Reason::Lifetime } else { Reason::Crossing });
-            inst.cycle = (hop.time - self.start) as u32;
-            inst.alternative = period.ways(mover.class)[usize::from(way)].alternative;
+            inst.origin = Origin::Added(if template.from == template.to { Reason::Lifetime } else { Reason::Crossing });
+            inst.cycle = (copy.time - self.start) as u32;
+            inst.alternative = alternative.position;
             inst
         })
     }
 
     /// The moves that stand in for the iteration before the first, and fill the replicas of invariants.
     fn entry(&self) -> Vec<Move> {
-        let body = self.layout.period.body;
+        let body = self.partial.context.body;
         let mut lanes = BTreeSet::new();
-        for (read, tap) in body.reads.iter().zip(&self.layout.taps) {
+        for (read, location) in body.reads.iter().zip(&self.partial.locations) {
             let Some(place) =
-                tap.map(|holder| (read.web, holder)).filter(|place| self.packing.lives.contains_key(place))
+                location.map(|location| (read.web, location)).filter(|place| self.packing.ranges.contains_key(place))
             else {
                 continue;
             };
@@ -190,6 +171,7 @@ impl Emitter<'_> {
                     .map(|(offset, _)| (lane(self.name(place, read.part, -1), offset), lane(read.initial, offset))),
             );
         }
+        // Join neighbouring lanes into one move.
         let follows = |run: Part, next: Part| run.value == next.value && run.range().end == next.lane;
         let mut moves: Vec<Move> = Vec::new();
         for (to, from) in lanes {
@@ -204,7 +186,7 @@ impl Emitter<'_> {
     }
 
     fn exits(&self, turn: i32) -> Vec<Move> {
-        let exits = self.layout.period.body.exits.iter();
-        exits.map(|exit| Move { to: exit.to, from: self.name((exit.web, Holder::Home), exit.part, turn) }).collect()
+        let exits = self.partial.context.body.exits.iter();
+        exits.map(|exit| Move { to: exit.to, from: self.name((exit.web, Location::Home), exit.part, turn) }).collect()
     }
 }

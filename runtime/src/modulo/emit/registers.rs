@@ -13,10 +13,10 @@ use crate::graph::Mode;
 use crate::machine::sides::class_on;
 use crate::modulo::Failure;
 use crate::modulo::body::{Body, End, OpId, Port, Sides, Storage, WebId};
-use crate::modulo::layout::{Holder, Layout};
+use crate::modulo::partial::{Location, PartialSchedule};
 
-/// A holder, with the web whose value it holds.
-pub(super) type Place = (WebId, Holder);
+/// A location, with the web whose value it holds.
+pub(super) type WebLocation = (WebId, Location);
 
 /// A value that the kernel needs.
 #[derive(Clone, Copy, Debug)]
@@ -30,7 +30,7 @@ pub(super) struct Shape {
 }
 
 /// The time for which a place is occupied, and what is asked of its register.
-pub(super) struct Life {
+pub(super) struct LiveRange {
     /// The lanes of the web's variable that it holds.
     pub part: Part,
     /// The positions in [`Packing::shapes`] of the values that iterations use in turn.
@@ -47,7 +47,7 @@ pub(super) struct Life {
 }
 
 pub(super) struct Packing {
-    pub lives: BTreeMap<Place, Life>,
+    pub ranges: BTreeMap<WebLocation, LiveRange>,
     pub shapes: Vec<Shape>,
     pub unroll: usize,
 }
@@ -60,51 +60,55 @@ struct Bin {
     writers: Vec<OpId>,
 }
 
-pub(super) fn pack(layout: &Layout<'_>) -> Result<Packing, Failure> {
-    let (body, interval) = (layout.period.body, layout.period.interval);
-    let mut lives = lives(layout);
-    let needs = |life: &Life| ((life.span.1 - life.span.0) / interval + 1).clamp(1, life.turns);
-    let unroll = lives.values().map(needs).max().unwrap_or(1);
+/// Gives each live range the values that it takes in turn, and fails if the machine has too few registers for them.
+pub(super) fn pack(partial: &PartialSchedule<'_>) -> Result<Packing, Failure> {
+    let (body, interval) = (partial.context.body, partial.context.interval);
+    let mut ranges = ranges(partial);
+    // Modulo variable expansion: the longest range decides how many iterations pass before the registers repeat.
+    let needs = |range: &LiveRange| ((range.span.1 - range.span.0) / interval + 1).clamp(1, range.turns);
+    let unroll = ranges.values().map(needs).max().unwrap_or(1);
     let circle = unroll * interval;
 
+    // First fit, starting with the ranges that have the fewest registers to choose from, and then the longest.
     let mut bins: Vec<Bin> = Vec::new();
-    let mut order: Vec<_> = lives.values_mut().collect();
-    order.sort_by_key(|life| (life.starts.len(), life.span.0 - life.span.1));
-    for life in order {
-        let turns = (needs(life)..unroll).find(|turns| unroll % turns == 0).unwrap_or(unroll);
+    let mut order: Vec<_> = ranges.values_mut().collect();
+    order.sort_by_key(|range| (range.starts.len(), range.span.0 - range.span.1));
+    for range in order {
+        // The registers that take turns must divide the unrolled kernel evenly.
+        let turns = (needs(range)..unroll).find(|turns| unroll % turns == 0).unwrap_or(unroll);
         for turn in 0..turns {
             let mut rows = FixedBitSet::with_capacity(circle as usize);
             for start in (turn..unroll).step_by(turns as usize).map(|iteration| iteration * interval) {
                 rows.extend(
-                    (life.span.0..=life.span.1)
+                    (range.span.0..=range.span.1)
                         .take(circle as usize)
                         .map(|time| (start + time).rem_euclid(circle) as usize),
                 );
             }
-            rows.set_range(..if life.is_exclusive { circle as usize } else { 0 }, true);
-            life.values.push(put(&mut bins, life, rows));
+            rows.set_range(..if range.is_exclusive { circle as usize } else { 0 }, true);
+            range.values.push(put(&mut bins, range, rows));
         }
     }
     colour(body, &bins)?;
-    Ok(Packing { lives, shapes: bins.iter().map(|bin| bin.shape).collect(), unroll: unroll as usize })
+    Ok(Packing { ranges, shapes: bins.iter().map(|bin| bin.shape).collect(), unroll: unroll as usize })
 }
 
-/// Adds an arc of `life` to the first bin with room for it, and gives that bin's position.
-fn put(bins: &mut Vec<Bin>, life: &Life, rows: FixedBitSet) -> usize {
-    let shape = Shape { class: life.class, lanes: life.part.lanes, like: life.part.value, is_shared: false };
+/// Adds an arc of `range` to the first bin with room for it, and gives that bin's position.
+fn put(bins: &mut Vec<Bin>, range: &LiveRange, rows: FixedBitSet) -> usize {
+    let shape = Shape { class: range.class, lanes: range.part.lanes, like: range.part.value, is_shared: false };
     let suits = |bin: &Bin| {
         (bin.shape.class, bin.shape.lanes) == (shape.class, shape.lanes)
-            && (bin.starts - life.starts).is_empty()
+            && (bin.starts - range.starts).is_empty()
             && bin.rows.is_disjoint(&rows)
-            && !life.writers.iter().any(|writer| bin.writers.contains(writer))
+            && !range.writers.iter().any(|writer| bin.writers.contains(writer))
     };
     let position = bins.iter().position(suits).unwrap_or_else(|| {
-        bins.push(Bin { shape, starts: life.starts, rows: FixedBitSet::new(), writers: Vec::new() });
+        bins.push(Bin { shape, starts: range.starts, rows: FixedBitSet::new(), writers: Vec::new() });
         bins.len() - 1
     });
     bins[position].shape.is_shared |= bins[position].shape.like != shape.like;
     bins[position].rows.union_with(&rows);
-    bins[position].writers.extend(&life.writers);
+    bins[position].writers.extend(&range.writers);
     position
 }
 
@@ -123,96 +127,117 @@ fn colour(body: &Body<'_>, bins: &[Bin]) -> Result<(), Failure> {
     Ok(())
 }
 
-/// The life of every place but the machine's own registers.
-fn lives(layout: &Layout<'_>) -> BTreeMap<Place, Life> {
-    let (period, body) = (layout.period, layout.period.body);
-    let mut lives = Lives { layout, all: BTreeMap::new() };
+/// The live range of every location but the machine's own registers.
+fn ranges(partial: &PartialSchedule<'_>) -> BTreeMap<WebLocation, LiveRange> {
+    let (context, body) = (partial.context, partial.context.body);
+    let mut ranges = RangeBuilder { partial, all: BTreeMap::new() };
     for (id, web) in body.webs.iter_enumerated().filter(|(_, web)| web.storage != Storage::Machine) {
         for &write in &web.writes {
-            let Some((time, port, side)) = layout.locate(write) else { continue };
-            let place = (id, Holder::Home);
-            lives.open(place, web.part, class_on(body.machine, web.class, side.first()), body.turns(id, period.unroll));
-            lives.write(place, time, port, Some(write));
+            let Some((time, port, side)) = partial.locate(write) else { continue };
+            let place = (id, Location::Home);
+            ranges.open(
+                place,
+                web.part,
+                class_on(body.machine, web.class, side.first()),
+                body.mve_factor(id, context.unroll),
+            );
+            ranges.write(place, time, port, Some(write));
         }
     }
-    let hops = || {
-        layout.hops.iter_enumerated().filter_map(|(id, hop)| Some((id, hop.as_ref()?, &body.nets[hop.as_ref()?.net])))
+    let copies = || {
+        partial
+            .copies
+            .iter_enumerated()
+            .filter_map(|(id, copy)| Some((id, copy.as_ref()?, &body.chains[copy.as_ref()?.chain])))
     };
-    for (id, hop, net) in hops() {
-        let (place, mover) = ((net.web, Holder::Hop(id)), layout.mover(hop));
-        lives.open(place, net.part, class_on(body.machine, net.class, mover.to.first()), period.unroll);
-        lives.write(place, hop.time, mover.write, None);
+    for (id, copy, chain) in copies() {
+        let (place, template) = ((chain.web, Location::Copy(id)), partial.template(copy));
+        ranges.open(place, chain.part, class_on(body.machine, chain.class, template.to.first()), context.unroll);
+        ranges.write(place, copy.time, template.write, None);
     }
-    hops().for_each(|(_, hop, net)| lives.read((net.web, hop.from), hop.time, layout.mover(hop).read));
-    for (read, tap) in body.reads.iter().zip(&layout.taps) {
-        let (Some(holder), Some((time, port, _))) = (*tap, layout.locate(read.at)) else { continue };
-        let (place, web) = ((read.web, holder), &body.webs[read.web]);
+    for (_, copy, chain) in copies() {
+        ranges.read((chain.web, copy.from), copy.time, partial.template(copy).read);
+    }
+    for (read, location) in body.reads.iter().zip(&partial.locations) {
+        let (Some(location), Some((time, port, _))) = (*location, partial.locate(read.at)) else { continue };
+        let (place, web) = ((read.web, location), &body.webs[read.web]);
         if web.writes.is_empty() && web.storage != Storage::Machine {
-            let sides = if let Holder::Replica(side) = holder {
+            let sides = if let Location::Replica(side) = location {
                 Sides::only(side)
             } else {
-                layout.locate(read.at).map_or(Sides::all(body.machine), |found| found.2)
+                partial.locate(read.at).map_or(Sides::all(body.machine), |found| found.2)
             };
-            lives.open(place, web.part, class_on(body.machine, web.class, sides.first()), 1);
+            ranges.open(place, web.part, class_on(body.machine, web.class, sides.first()), 1);
         }
-        lives.read(place, time + read.distance() * period.interval, port);
-        lives.constrain(place, read.at, read.part);
+        ranges.read(place, time + read.distance() * context.interval, port);
+        ranges.constrain(place, read.at, read.part);
         if read.sources.iter().any(|source| source.is_none_or(|source| source.distance > 0)) {
-            lives.reserve(place);
+            ranges.reserve(place);
         }
     }
-    body.exits.iter().for_each(|exit| lives.reserve((exit.web, Holder::Home)));
-    lives.all
+    for exit in &body.exits {
+        ranges.reserve((exit.web, Location::Home));
+    }
+    ranges.all
 }
 
-struct Lives<'a> {
-    layout: &'a Layout<'a>,
-    all: BTreeMap<Place, Life>,
+struct RangeBuilder<'a> {
+    partial: &'a PartialSchedule<'a>,
+    all: BTreeMap<WebLocation, LiveRange>,
 }
 
-impl Lives<'_> {
-    fn open(&mut self, place: Place, part: Part, class: RegClassId, turns: i32) {
-        let (starts, span) = (self.layout.period.body.machine[class].starts, (i32::MAX / 4, i32::MIN / 4));
-        let life =
-            Life { part, values: Vec::new(), class, starts, span, turns, is_exclusive: false, writers: Vec::new() };
-        self.all.entry(place).or_insert(life);
+impl RangeBuilder<'_> {
+    fn open(&mut self, place: WebLocation, part: Part, class: RegClassId, turns: i32) {
+        let (starts, span) = (self.partial.context.body.machine[class].starts, (i32::MAX / 4, i32::MIN / 4));
+        let range = LiveRange {
+            part,
+            values: Vec::new(),
+            class,
+            starts,
+            span,
+            turns,
+            is_exclusive: false,
+            writers: Vec::new(),
+        };
+        self.all.entry(place).or_insert(range);
     }
 
     /// A register is taken from when its value lands, unless hardware or an interrupt may make that happen sooner.
-    fn write(&mut self, place: Place, time: i32, port: Port, end: Option<End>) {
-        let body = self.layout.period.body;
+    fn write(&mut self, place: WebLocation, time: i32, port: Port, end: Option<End>) {
+        let body = self.partial.context.body;
         let timing = body.ports.timing(port);
         let waits = body.machine.is_exposed()
             && body.mode == Mode::Pipelined
             && !end.is_some_and(|end| body.operand(end).is_early);
         self.occupy(place, time + if waits { timing.first_ready.into() } else { 0 }, time + i32::from(timing.ready));
-        if let Some((end, life)) = end.zip(self.all.get_mut(&place)) {
-            life.writers.push(end.op);
+        if let Some((end, range)) = end.zip(self.all.get_mut(&place)) {
+            range.writers.push(end.op);
             self.constrain(place, end, body.operand(end).part);
         }
     }
 
-    fn read(&mut self, place: Place, time: i32, port: Port) {
-        self.occupy(place, time, time + i32::from(self.layout.period.body.ports.timing(port).last_read));
+    fn read(&mut self, place: WebLocation, time: i32, port: Port) {
+        self.occupy(place, time, time + i32::from(self.partial.context.body.ports.timing(port).last_read));
     }
 
-    fn occupy(&mut self, place: Place, first: i32, last: i32) {
-        self.all.entry(place).and_modify(|life| life.span = (life.span.0.min(first), life.span.1.max(last)));
+    fn occupy(&mut self, place: WebLocation, first: i32, last: i32) {
+        self.all.entry(place).and_modify(|range| range.span = (range.span.0.min(first), range.span.1.max(last)));
     }
 
-    fn reserve(&mut self, place: Place) {
-        self.all.entry(place).and_modify(|life| life.is_exclusive = true);
+    fn reserve(&mut self, place: WebLocation) {
+        self.all.entry(place).and_modify(|range| range.is_exclusive = true);
     }
 
     /// Keeps `place` to the registers in which `end` can name its lanes `part`.
-    fn constrain(&mut self, place: Place, end: End, part: Part) {
-        let (layout, body) = (self.layout, self.layout.period.body);
-        let variant = layout.spots[end.op]
-            .and_then(|spot| body.ops[end.op].inst.variants().get(layout.encoding(end.op, spot).variant));
-        let class =
-            variant.and_then(|variant| variant.operands.get(end.operand)).map_or(body.operand(end).class, |own| own.1);
-        if let Some((class, life)) = class.zip(self.all.get_mut(&place)) {
-            life.starts &= body.machine[class].starts.shifted_down(part.lane - life.part.lane);
+    fn constrain(&mut self, place: WebLocation, end: End, part: Part) {
+        let (partial, body) = (self.partial, self.partial.context.body);
+        let variant = partial.placements[end.op]
+            .and_then(|placement| body.ops[end.op].inst.variants().get(partial.encoding(end.op, placement).variant));
+        let class = variant
+            .and_then(|variant| variant.operands.get(end.operand))
+            .map_or(body.operand(end).class, |&(_, class)| class);
+        if let Some((class, range)) = class.zip(self.all.get_mut(&place)) {
+            range.starts &= body.machine[class].starts.shifted_down(part.lane - range.part.lane);
         }
     }
 }

@@ -3,7 +3,7 @@
 use super::*;
 use crate::check::Fault;
 use crate::modulo::body::{Body, Copies, statements};
-use crate::modulo::period::Period;
+use crate::modulo::context::IiContext;
 use crate::modulo::{Attempt, Failure, Order};
 
 const BOTH: [Algorithm; 2] = [Algorithm::Backtrack, Algorithm::Iterative];
@@ -124,8 +124,9 @@ fn unrolled_copies_are_tied_an_interval_apart() {
     let function = body(&machine, "a = load [p++]; b = mul a a; c = mul b k; sum = add sum c; keep sum");
     let request = Loop::new(&function[Function::ENTRY].insts, []);
     let body = Body::new(&function, &request, &statements(&function, &request).unwrap(), Copies::AsWritten).unwrap();
-    let period = Period::new(&body, 2, 1).unwrap();
-    let timetable = crate::modulo::backtrack::schedule_copies(&period, &request).unwrap();
+    let budget = &mut crate::modulo::budget::Budget::new(1 << 20, 100);
+    let context = IiContext::new(&body, 2, 1, budget).unwrap();
+    let timetable = crate::modulo::backtrack::schedule_copies(&context, &request, budget).unwrap();
     assert!(timetable.order.len() >= 5 * 4);
     for node in timetable.order.iter().map(|node| node.index()) {
         assert_eq!(timetable.cycles[node], timetable.cycles[node % 4] + 2 * (node / 4) as u32);
@@ -154,7 +155,7 @@ fn backtracking_helps_and_is_bounded() {
     let with = |misses| pipeline(body(&machine, text), Algorithm::Backtrack, |request| request.limits.misses = misses);
     let (patient, hasty) = (with(40), with(0));
     assert_eq!(patient.interval(), 2);
-    assert_eq!(hasty.report.attempts[0], Attempt { interval: 2, failure: Some(Failure::Misses) });
+    assert_eq!(hasty.report.attempts[0], Attempt { interval: 2, failure: Some(Failure::Misses), long_lived: None });
     assert!(hasty.interval() > 2);
 }
 

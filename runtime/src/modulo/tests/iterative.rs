@@ -148,3 +148,75 @@ fn random_loops_get_correct_kernels_on_every_kind_of_machine() {
         }
     }
 }
+
+#[test]
+fn a_value_that_lives_too_long_is_named() {
+    let machine = vliw(16, "issue 3;");
+    for algorithm in [Algorithm::Iterative, Algorithm::Backtrack] {
+        let outcome = pipeline(body(&machine, &format!("m = add m; {LONG_LIFE}")), algorithm, |_| {});
+        let load = &outcome.function[Function::ENTRY].insts[1];
+        let a = load.operands.iter().find(|operand| operand.role == Role::Write).unwrap().part.value;
+        let blamed = outcome.report.attempts[0].long_lived.map(|blamed| (blamed.value, blamed.writer));
+        assert_eq!(blamed, Some((a, Some(1))), "{:?}", outcome.report);
+    }
+}
+
+#[test]
+fn an_absence_binds_only_the_instruction_that_issues_later() {
+    // The three fit in one cycle in this order and in no other, whichever of them is placed first.
+    let machine = vliw(
+        16,
+        "unit x, y, z;  absence x: y | z;  absence y: z;
+        class first { use x; }  class second { use y; }  class third { use z; }",
+    );
+    let text = "a = first a; b = second b; c = third c; keep a b c";
+    let hasty = |text| pipeline(body(&machine, text), Algorithm::Iterative, |request| request.limits.effort = 0);
+    assert_eq!(hasty(text).interval(), 1);
+    // Written the other way round, they still fit if each is an iteration ahead of the next.
+    let reversed = iterative(&machine, "c = third c; b = second b; a = first a; keep a b c");
+    assert_eq!((reversed.interval(), reversed.kernel().stages()), (1, 3));
+}
+
+#[test]
+fn a_hazard_costs_the_same_as_an_absence_and_as_a_unit() {
+    // For two cycles after a slow product has left the multiplier, no plain one may enter.
+    let by_absence = "unit late;  absence multiplier: late;  class slow { use slow_path + late@1..2; }";
+    let by_unit = "class slow { use slow_path + multiplier@1..2; }";
+    let text =
+        "a = load [p++]; b = slow a; c = mul b a; d = mul c k; e = slow d; f = mul e k; sum = add sum f; keep sum";
+    let interval = |hazard| iterative(&vliw(32, &format!("unit slow_path;  {hazard}")), text).interval();
+    assert_eq!([by_absence, by_unit].map(interval), [7, 7]);
+}
+
+#[test]
+fn random_loops_keep_the_constraints_from_prologue_to_epilogue() {
+    let rules = [
+        "absence multiplier: alu1;  absence alu0: memory1;",
+        "exclusion multiplier: memory0;  absence alu2: alu0 + alu1;",
+        "presence alu1: alu0;  presence alu2: alu1;  presence memory1: memory0;",
+    ];
+    for (seed, rule) in (0..18).zip(rules.into_iter().cycle()) {
+        let machine = vliw(32, rule);
+        let text = random_block(seed, 4 + seed as usize % 8);
+        let outcome = pipeline(body(&machine, &text), Algorithm::Iterative, |request| request.limits.effort = 2);
+        assert!(outcome.interval() >= outcome.report.bounds.interval());
+    }
+}
+
+#[test]
+fn a_long_loop_tries_few_intervals() {
+    // `u` has to outlive many iterations, which no interval near the bound has room for.
+    let machine = vliw(8, "");
+    let text = format!("t = load [p++]; u = load [q++]; {} keep t", "t = mul t u;".repeat(300));
+    let outcome = iterative(&machine, &text);
+    assert!(outcome.report.attempts.len() < 12, "{:?}", outcome.report.attempts);
+    assert!(outcome.interval() >= 300);
+}
+
+#[test]
+fn accesses_that_may_all_overlap_keep_their_order_when_implied_dependences_are_dropped() {
+    let machine = vliw(16, "");
+    let outcome = iterative(&machine, &"a = load [p++]; store a [q++];".repeat(30));
+    assert_eq!(outcome.report.bounds.recurrence, Ratio { cycles: 30 * 6, iterations: 1 });
+    assert_eq!(outcome.interval(), 30 * 6);
+}

@@ -50,6 +50,7 @@ pub(in crate::c6x) fn procedure(
         schedule,
         line_of: &line_of,
         text_of: &|block, inst| writer.text(&function[block], inst),
+        name_of: &|value| routine.variables.get(&value).cloned(),
         promise: Some("`.no_mdep`"),
         can_pipeline: true,
         rival: None,
