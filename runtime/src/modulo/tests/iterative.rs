@@ -205,12 +205,12 @@ fn random_loops_keep_the_constraints_from_prologue_to_epilogue() {
 
 #[test]
 fn a_long_loop_tries_few_intervals() {
-    // `u` has to outlive many iterations, which no interval near the bound has room for.
-    let machine = vliw(8, "");
+    // The multiplier allows an interval of 300, but the registers suffice only where iterations hardly overlap.
+    let machine = vliw(5, "");
     let text = format!("t = load [p++]; u = load [q++]; {} keep t", "t = mul t u;".repeat(300));
     let outcome = iterative(&machine, &text);
     assert!(outcome.report.attempts.len() < 12, "{:?}", outcome.report.attempts);
-    assert!(outcome.interval() >= 300);
+    assert!(outcome.interval() > 500);
 }
 
 #[test]
