@@ -7,12 +7,16 @@
 use index_vec::{IndexVec, index_vec};
 use log::debug;
 
-use super::{Checked, Driver};
+use super::{Candidate, Checked, Driver, Options};
 use crate::Error;
 use crate::analysis::LoopId;
 use crate::code::{BlockId, Function};
 use crate::cost::{self, Cost};
-use crate::loops::{self, LoopReport, Obstacle, Pipeline};
+use crate::loops::{self, LoopReport, Obstacle, Pipeline, Refusal, Setback};
+
+/// The most pipelined loops that are each tried alone, to find out which one keeps their function from being finished.
+/// Each try schedules the whole function, so with more the time would grow with their square.
+const MAX_SUSPECTS: usize = 8;
 
 /// A loop of the input that a proposal has reshaped or pipelined.
 struct Change {
@@ -68,29 +72,24 @@ impl<'m> Driver<'_, 'm> {
     /// none, what became of each loop.
     fn transformed(&mut self, kept: &[BlockId]) -> Result<Checked<'m>, Vec<LoopReport>> {
         let (source, plain) = (&*self.input.source, &self.input.plain);
-        let settings = loops::Settings {
-            algorithm: self.options.pipeline,
-            interruptible: self.options.interruptible,
-            effort: self.options.effort,
-        };
-        let mut reshaped = None;
-        if settings.algorithm != Pipeline::Off {
+        let (mut reshaped, mut setbacks) = (None, Vec::new());
+        if self.options.pipeline != Pipeline::Off {
             let mut prepared = plain.clone();
-            loops::prepare(&mut prepared, self.lowering, kept);
+            setbacks = loops::prepare(&mut prepared, self.lowering, kept);
             reshaped = self.admit(source, &prepared).is_ok().then_some(prepared);
         }
-        let mut pipelined = reshaped.as_ref().unwrap_or(plain).clone();
-        let mut loops = loops::pipeline(&mut pipelined, self.lowering, &settings, kept);
-
-        if loops.iter().any(|report| report.outcome.is_ok()) {
-            match self.best_checked(reshaped.as_ref().unwrap_or(source), pipelined, None) {
-                Ok(candidate) => return Ok(Checked { candidate, reshaped, loops }),
-                Err(error) => debug!("the kernels are abandoned: {error}"),
-            }
-            for report in loops.iter_mut().filter(|report| report.outcome.is_ok()) {
-                report.outcome = Err(Obstacle::Abandoned.into());
-            }
-        }
+        // Each failure costs some loop a kernel, and a loop has only a few, so this ends.
+        let loops = loop {
+            let (outcome, loops) = self.pipelined(reshaped.as_ref(), kept, &setbacks);
+            let error = match outcome {
+                Some(Ok(candidate)) => return Ok(Checked { candidate, reshaped, loops }),
+                Some(Err(error)) => error,
+                None => break loops,
+            };
+            let culprits = self.culprits(reshaped.as_ref(), &loops, &setbacks);
+            debug!("the kernels at {culprits:?} are abandoned: {error}");
+            setbacks.extend(culprits.into_iter().map(|head| (head, Refusal::abandoned(&error))));
+        };
         if let Some(prepared) = reshaped.filter(|prepared| prepared.layout().ne(plain.layout())) {
             match self.best_checked(&prepared, prepared.clone(), None) {
                 Ok(candidate) => return Ok(Checked { candidate, reshaped: Some(prepared), loops }),
@@ -98,6 +97,43 @@ impl<'m> Driver<'_, 'm> {
             }
         }
         Err(loops)
+    }
+
+    /// Pipelines the loops of the input, or of `reshaped`, and finishes the function if any of them got a kernel.
+    fn pipelined(
+        &mut self,
+        reshaped: Option<&Function<'m>>,
+        kept: &[BlockId],
+        setbacks: &[Setback],
+    ) -> (Option<Result<Candidate<'m>, Error>>, Vec<LoopReport>) {
+        let &Options { pipeline: algorithm, interruptible, effort, .. } = self.options;
+        let settings = loops::Settings { algorithm, interruptible, effort };
+        let mut function = reshaped.unwrap_or(&self.input.plain).clone();
+        let loops = loops::pipeline(&mut function, self.lowering, &settings, kept, setbacks);
+        let has_kernel = loops.iter().any(|report| report.outcome.is_ok());
+        (has_kernel.then(|| self.best_checked(reshaped.unwrap_or(&self.input.source), function, None)), loops)
+    }
+
+    /// The heads of those pipelined `loops` that are to blame for a function that could not be finished: any that was
+    /// blamed before, or else any that fails by itself, or else all.
+    fn culprits(
+        &mut self,
+        reshaped: Option<&Function<'m>>,
+        loops: &[LoopReport],
+        setbacks: &[Setback],
+    ) -> Vec<BlockId> {
+        let suspects: Vec<_> =
+            loops.iter().filter(|report| report.outcome.is_ok()).map(|report| report.block).collect();
+        let mut culprits = suspects.clone();
+        culprits.retain(|&head| setbacks.iter().any(|setback| setback.0 == head));
+        if culprits.is_empty() && (2..=MAX_SUSPECTS).contains(&suspects.len()) {
+            for &head in &suspects {
+                let others: Vec<_> = loops.iter().map(|report| report.block).filter(|&other| other != head).collect();
+                culprits
+                    .extend(matches!(self.pipelined(reshaped, &others, setbacks), (Some(Err(_)), _)).then_some(head));
+            }
+        }
+        if culprits.is_empty() { suspects } else { culprits }
     }
 
     /// The loops that `proposal` has pipelined, or made one block of.

@@ -3,11 +3,14 @@
 //! An edge from `p` to `x` with latency `ℓ` demands `t(x) ≥ t(p) + ℓ`. No latency in a graph is negative. Where an
 //! exposed pipeline lets `x` issue before `p`, as a branch does before the instructions in its delay slots, `x` gets
 //! a *shadow*: a node that stands for its delayed effect, a fixed distance later, and takes those edges in its place.
+//!
+//! A graph stands for its instructions alone. Where they overlap other code, an entry or an exit `State` describes that.
 
 mod build;
 mod memory;
 pub(crate) mod places;
 mod registers;
+mod state;
 #[cfg(test)]
 mod tests;
 
@@ -19,6 +22,7 @@ use crate::lists::Lists;
 use crate::machine::latency::Latencies;
 pub(crate) use crate::machine::latency::Mode;
 use places::Places;
+pub(crate) use state::{Bookings, State};
 
 index_vec::define_index_type! {
     /// An instruction, by its position, or a shadow. Shadows are numbered after the instructions.

@@ -5,8 +5,9 @@ use std::ops::Range;
 use pipewright_mdl::PortId;
 
 use super::build::Edges;
-use super::{Kind, Node};
-use crate::code::{Flow, Inst, Operand, Role};
+use super::{Kind, Mode, Node};
+use crate::analysis::Place;
+use crate::code::{Flow, Function, Inst, Operand, Role};
 use crate::machine::latency::{Latencies, Port};
 
 /// Each dead write waits for every reader of the last live one. Past this many of either, it counts as live, which
@@ -124,6 +125,23 @@ impl<'m> Registers<'m> {
         std::iter::successors(head(list), move |touch| head(touch.older))
             .filter(move |touch| touch.node != current.node)
     }
+}
+
+/// The same rules for two instructions by themselves: the fewest cycles from `earlier` to `later` that their registers
+/// allow, or `None` if they share none.
+pub(super) fn latency_between(function: &Function<'_>, earlier: &Inst, later: &Inst) -> Option<i32> {
+    let latencies = Latencies::new(function.machine, Mode::Block);
+    let mut latency = None;
+    for first in &earlier.operands {
+        for second in later.operands.iter().filter(|second| Place::is_shared(function, first.part, second.part)) {
+            let (from, to) = ((earlier.class, first.port), (later.class, second.port));
+            let flow = (first.role.writes() && waits_for(later, second, latencies)).then(|| latencies.flow(from, to));
+            let anti = (waits_for(earlier, first, latencies) && second.role.writes()).then(|| latencies.anti(from, to));
+            let output = (first.role.writes() && second.role.writes()).then(|| latencies.output(from, to));
+            latency = latency.max(flow).max(anti).max(output);
+        }
+    }
+    latency
 }
 
 /// Whether `inst` needs `operand` when it issues. What a return hands to its caller is needed only when it lands.

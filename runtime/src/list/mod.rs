@@ -20,7 +20,7 @@ pub(crate) use scheduler::{Failure, Limits, Scheduler, Timetable};
 
 use crate::Error;
 use crate::code::{BlockId, Function, Inst, Phase};
-use crate::graph::{Graph, Mode, Node};
+use crate::graph::{Graph, Mode, Node, State};
 use crate::machine::can_keep_order;
 use crate::machine::latency::Latencies;
 use crate::machine::reservations::Table;
@@ -66,6 +66,16 @@ pub(crate) fn time_block(function: &mut Function<'_>, block: BlockId) -> Result<
         scheduler.complete(&mut rank::Planned::of(&graph))
     };
     commit(function, block, &timetable)
+}
+
+/// The instructions of `graph`, scheduled from the state `entry`, and the cycles until they and that are over; `None`
+/// unless those are fewer than `limit`.
+pub(crate) fn schedule_from(graph: &Graph<'_>, entry: &State<'_>, limit: u32) -> Option<(Vec<Inst>, u32)> {
+    let scheduler = Scheduler::new(graph).limit(Limits { misses: u32::MAX, last_cycle: limit });
+    let insts = scheduler.run_from(entry, &mut CriticalPath).ok()?;
+    let latencies = Latencies::new(graph.function().machine, Mode::Block);
+    let cycles = insts.iter().map(|inst| inst.cycle + latencies.span(inst)).fold(entry.end.max(0) as u32, u32::max);
+    (cycles < limit).then_some((insts, cycles))
 }
 
 /// Rewrites `block` to follow `timetable`.

@@ -7,7 +7,7 @@ use pipewright_mdl::{Adjustment, ClassId, Machine, Occupancy, RegClassId};
 use smallvec::SmallVec;
 
 use crate::code::{Function, Inst, Operand};
-use crate::graph::{Graph, Node};
+use crate::graph::{Bookings, Graph, Node, State};
 use crate::machine::reservations::{PortRead, Sparse, Table, last_held, port_cycles};
 use crate::machine::variants::Encoding;
 
@@ -35,6 +35,11 @@ pub(super) struct Packet<'a> {
     /// The read ports, of which the automata know nothing, and the cycle that the packet has in that table.
     ports: Table<'a, Sparse>,
     cycle: i32,
+    /// The entry state, if there is one, and what is booked beside it. Its units are named, which an automaton cannot
+    /// be told, so then the table decides.
+    entry: Option<(&'a State<'a>, Bookings<'a>)>,
+    /// In that case, the instructions so far, with their cycles and units.
+    pub(super) issued: Vec<Inst>,
 }
 
 impl<'a> Packet<'a> {
@@ -58,6 +63,8 @@ impl<'a> Packet<'a> {
             answers,
             ports: Table::sparse(machine),
             cycle,
+            entry: None,
+            issued: Vec::new(),
         }
     }
 
@@ -66,10 +73,19 @@ impl<'a> Packet<'a> {
         self.encodings.clear();
     }
 
-    /// Empties the pipeline.
+    /// Makes the pipeline start in the state `entry`.
+    pub(super) fn start_from(&mut self, entry: &'a State<'a>) {
+        self.entry = Some((entry, Bookings::new(self.graph.function(), entry)));
+    }
+
+    /// Goes to cycle 0, with nothing issued.
     pub(super) fn reset(&mut self) {
         self.occupancy = self.machine.automata.idle();
-        self.ports = Table::sparse(self.machine);
+        (self.ports, self.cycle) = (Table::sparse(self.machine), -1);
+        if let Some((entry, _)) = self.entry {
+            self.start_from(entry);
+            self.issued.clear();
+        }
         self.advance();
     }
 
@@ -102,6 +118,9 @@ impl<'a> Packet<'a> {
     /// How `node` can join, if it can.
     #[inline(always)]
     pub(super) fn admit(&self, node: Node) -> Option<Admission> {
+        if let Some((_, bookings)) = &self.entry {
+            return bookings.free_alternative(self.graph.inst(node), self.cycle).map(|_| Admission::default());
+        }
         if self.machine.read_limit.is_some() && !self.reads_fit(node) {
             return None;
         }
@@ -154,6 +173,12 @@ impl<'a> Packet<'a> {
         }
         self.classes[node] = self.class(node, admission);
         self.machine.automata.issue(&mut self.occupancy, self.classes[node]);
+        if let Some((_, bookings)) = &mut self.entry {
+            let mut inst = Inst { cycle: self.cycle as u32, ..self.graph.inst(node).clone() };
+            inst.alternative = bookings.free_alternative(&inst, self.cycle).unwrap_or(inst.alternative);
+            bookings.book(&inst, self.cycle);
+            self.issued.push(inst);
+        }
         self.members.push(node);
         self.answers = Default::default();
         if self.machine.read_limit.is_some() {

@@ -6,7 +6,8 @@ use super::packet::{Admission, Packet};
 use super::pairs::Pairs;
 use super::rank::{Candidate, Heuristic, Key, Rank, SourceOrder};
 use super::ready::{Entry, Ready};
-use crate::graph::{Graph, Kind, Mode, Node, Pair};
+use crate::code::Inst;
+use crate::graph::{self, Graph, Kind, Mode, Node, Pair};
 use crate::machine::latency::Latencies;
 
 /// The most ready instructions that are candidates at once. Far fewer fit in registers, and the limit keeps a
@@ -128,6 +129,20 @@ impl<'a> Scheduler<'a> {
     pub(crate) fn keep_order(mut self) -> Timetable {
         self.ready = Ready::new(1);
         self.complete(&mut SourceOrder)
+    }
+
+    /// Schedules the graph from the state `entry`, within the limits. Gives the instructions in order of issue, each
+    /// with its cycle and its units.
+    pub(super) fn run_from(
+        mut self,
+        entry: &'a graph::State<'a>,
+        heuristic: &mut impl Heuristic,
+    ) -> Result<Vec<Inst>, Failure> {
+        self.packet.start_from(entry);
+        for node in self.graph.nodes() {
+            self.pairs.hold(node, self.graph.release_time(entry, node));
+        }
+        self.fill_cycles(heuristic).map(|()| self.packet.issued)
     }
 
     /// Schedules the graph within the limits.

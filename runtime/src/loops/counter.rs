@@ -5,11 +5,13 @@
 
 use pipewright_mdl::Operator;
 
+use super::Cause;
 use super::builder::{Builder, Word};
 use crate::analysis::affine::{Affine, Comparison, Evaluator};
 use crate::code::{Inst, Part};
 
-/// The greatest step. A counter that takes larger ones may well be meant to wrap round.
+/// The greatest step. A counter that takes larger ones may well be meant to wrap round, as the phase of an
+/// oscillator is. The limit is a judgement: it lets a pointer step through pages, or the rows of an image.
 const MAX_STEP: u32 = 1 << 12;
 
 /// How a counted loop ends.
@@ -25,46 +27,68 @@ pub(super) struct Counter {
     pub register: Part,
 }
 
+/// One thing that a loop's branch asks.
+#[derive(Clone)]
+struct Test {
+    /// What it asks in the first iteration.
+    comparison: Comparison,
+    /// By how much its left and its right grow in each.
+    strides: [i64; 2],
+}
+
+/// What `branch` asks after `evaluator` has run `body`, if both sides of each comparison have a constant stride.
+fn tests(mut evaluator: Evaluator<'_>, body: &[Inst], branch: &Inst) -> Option<Vec<Test>> {
+    for inst in body {
+        evaluator.step(inst);
+    }
+    let comparisons = evaluator.conditions(branch)?;
+    evaluator.step(branch);
+    let mut stride = |sum: &Affine| evaluator.stride(sum)?.as_number();
+    let test = |comparison: Comparison| {
+        Some(Test { strides: [stride(&comparison.left)?, stride(&comparison.right)?], comparison })
+    };
+    comparisons.into_iter().map(test).collect()
+}
+
 impl Counter {
     /// The counter of the loop that runs `body` and then `branch`. `start` knows the constants that it does not change.
     pub fn of(start: &Evaluator<'_>, body: &[Inst], branch: &Inst) -> Option<Self> {
-        let run = |mut evaluator: Evaluator<'_>| {
-            body.iter().for_each(|inst| evaluator.step(inst));
-            let tests = evaluator.conditions(branch)?;
-            evaluator.step(branch);
-            let mut stride = |sum: &Affine| evaluator.stride(sum)?.as_number();
-            let strides = |test: Comparison| Some((stride(&test.left)?, stride(&test.right)?, test));
-            tests.into_iter().map(strides).collect::<Option<Vec<_>>>()
-        };
-        if let Some(counter) = run(start.clone()).and_then(|tests| Self::from_tests(&tests)) {
+        if let Some(counter) = tests(start.clone(), body, branch).and_then(|tests| Self::from_tests(&tests)) {
             return Some(counter);
         }
-        // A predicated counter: its guard can be taken to hold, if the loop ends as soon as it does not.
+        // The counter may be stepped under a guard, as in `[n] SUB n, 1, n`, which leaves it unknown. Try each guard of
+        // an instruction with a formula. It can be taken to hold in every iteration if, whenever it fails, the branch
+        // asks the same and so ends the loop.
         let mut evaluator = start.clone();
         body.iter().find_map(|inst| {
             let guard = evaluator.guard(inst).filter(|_| !inst.results.is_empty());
             evaluator.step(inst);
             let guard = guard?;
-            let stopped = run(start.clone().assuming(guard.clone().negated()))?;
-            let tests = run(start.clone().assuming(guard.clone()))?;
-            let counter = Self::from_tests(&tests).filter(|_| stopped.iter().any(|test| test.2 == guard))?;
-            counter.under(&guard)
+            let if_failed = tests(start.clone().assuming(guard.clone().negated()), body, branch)?;
+            let if_held = tests(start.clone().assuming(guard.clone()), body, branch)?;
+            let ends_loop = if_failed.iter().any(|test| test.comparison == guard);
+            Self::from_tests(&if_held).filter(|_| ends_loop)?.under(&guard)
         })
     }
 
-    /// The counter of a loop that goes on while all of `tests` hold. Each comes with the strides of its two sides.
-    fn from_tests(tests: &[(i64, i64, Comparison)]) -> Option<Self> {
-        let (left, right, test) = match tests {
+    /// The counter of a loop that goes on while all of `tests` hold.
+    fn from_tests(tests: &[Test]) -> Option<Self> {
+        let Test { comparison: test, strides: [left, right] } = match tests {
             [only] => only.clone(),
-            // Not zero, and not negative.
-            [(step, _, first), (.., second)] if *first == Comparison::non_zero(second.left.clone()) => {
-                let is_sign = second.relation == Operator::Less && !second.holds && second.right == first.right;
-                let positive = Comparison { left: second.right.clone(), right: second.left.clone(), ..second.clone() };
-                is_sign.then(|| (0, *step, positive.negated()))?
+            // A branch that counts may ask for "not negative" under a guard that asks for "not zero". Together that is
+            // `0 < counter`.
+            [Test { comparison: guard, strides: [step, _] }, Test { comparison: sign, .. }] => {
+                let is_not_negative = sign.relation == Operator::Less && !sign.holds && sign.right == guard.right;
+                let is_positive = is_not_negative && *guard == Comparison::non_zero(sign.left.clone());
+                let comparison =
+                    Comparison { left: sign.right.clone(), right: sign.left.clone(), holds: true, ..*sign };
+                is_positive.then_some(Test { comparison, strides: [0, *step] })?
             }
             _ => return None,
         };
         let step = left.checked_sub(right).filter(|step| (1..=MAX_STEP.into()).contains(&step.unsigned_abs()))?;
+        // A loop that goes on while two sums differ ends when they meet. One that goes on while they are in order
+        // needs a fixed limit, and a step towards it.
         let ends = match test.relation {
             Operator::Equal => !test.holds,
             _ => (left == 0 || right == 0) && (step > 0) == test.holds,
@@ -85,29 +109,32 @@ impl Counter {
     }
 
     /// Computes the trip count, which is at least `least`. `known` gives the registers that hold a constant.
-    pub fn count(&self, builder: &mut Builder<'_, '_>, least: u32, known: &[(Part, i64)]) -> Option<Word> {
+    pub fn count(&self, builder: &mut Builder<'_, '_>, least: u32, known: &[(Part, i64)]) -> Result<Word, Cause> {
         let bits = builder.function.machine.word_bits;
-        let settle = |sum: &Affine| {
+        let with_constants = |sum: &Affine| {
             sum.terms.iter().fold(Affine::number(sum.constant), |total, &(part, factor)| {
                 let number = known.iter().find(|constant| constant.0 == part);
                 total.plus(factor, &number.map_or(Affine::symbol(part), |constant| Affine::number(constant.1)), bits)
             })
         };
-        let (left, right) = (settle(&self.test.left), settle(&self.test.right));
+        let (left, right) = (with_constants(&self.test.left), with_constants(&self.test.right));
         let (towards, size) = (self.step.signum(), self.step.unsigned_abs() as u32);
         // What the counter has yet to cover after the first iteration, plus `more`.
         let distance = |more: i64| Affine::number(more).plus(towards, &right, bits).plus(-towards, &left, bits);
 
         if self.test.relation == Operator::Equal {
+            // The counter meets its limit exactly, so the whole distance is a multiple of the step.
             let whole = builder.sum(&distance(size.into()))?;
             let count = builder.divide_exactly(whole, size)?;
             if !self.saturates || least > 1 {
-                return Some(count);
+                return Ok(count);
             }
+            // A counter that starts at its limit and stays there still runs the body once.
             let is_spent = builder.with(whole, Operator::Equal, 0)?;
             return builder.apply(Operator::Add, count, is_spent);
         }
-        // If the first test passes, `more + slack / size` iterations follow the first, for `more` = 1.
+        // Suppose that the first test passes, with `slack` to spare. Then `slack / size` more pass, and one fails. This
+        // computes `more + slack / size`; without a division, `more` goes into the constant of the sum.
         let passes = |builder: &mut Builder<'_, '_>, more: i64| {
             let (within, after) = if size == 1 { (more, 0) } else { (0, more) };
             let slack = builder.sum(&distance(within - i64::from(self.test.holds)))?;
@@ -115,8 +142,10 @@ impl Counter {
             builder.with(steps, Operator::Add, after)
         };
         if least > 1 {
+            // The promise of a second iteration says that the first test does pass.
             return passes(builder, 2);
         }
+        // Otherwise the iterations after the first count only if it does. A mask of all ones or none avoids a branch.
         let further = passes(builder, 1)?;
         let (left, right) = (builder.sum(&left)?, builder.sum(&right)?);
         let is_less = builder.apply(self.test.relation, left, right)?;

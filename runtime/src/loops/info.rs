@@ -4,12 +4,12 @@ use pipewright_mdl::RegSet;
 
 use super::counter::Counter;
 use super::{Obstacle, Refusal};
-use crate::analysis::Place;
 use crate::analysis::affine::{Affine, Evaluator};
-use crate::analysis::{Cfg, Liveness, Loop};
+use crate::analysis::{Cfg, Liveness, Loop, Place};
 use crate::code::{BlockId, Flow, Function, Inst, Part, Trips, Value};
 
-/// How many blocks before a loop are searched for constants.
+/// How many blocks before a loop are searched for constants. A counter is set just before its loop, or before a test
+/// or two that guard it. The limit keeps the time linear where many loops follow each other.
 const LOOK_BACK: usize = 4;
 
 /// A loop that could be pipelined.
@@ -36,25 +36,16 @@ pub(super) struct LoopInfo {
 }
 
 impl LoopInfo {
+    /// What is known of the loop `natural`, or why it cannot be pipelined whatever its kernel.
     pub fn of(function: &Function<'_>, cfg: &Cfg, liveness: &Liveness, natural: &Loop) -> Result<Self, Refusal> {
         let head = natural.header;
         let block = &function[head];
-        let closes = |inst: &Inst| matches!(inst.flow, Flow::Branch { target, .. } if target == head);
-        let closed = block.insts.split_last().filter(|(last, _)| closes(last) && block.falls_through());
-        let inside: Vec<&Inst> = match closed {
-            Some((_, body)) => body.iter().collect(),
-            None => natural.blocks.iter().flat_map(|&block| &function[block].insts).collect(),
-        };
-        if let Some(refusal) =
-            inside.iter().filter_map(|inst| obstacle(function, inst)).min_by_key(|own| own.obstacle == Obstacle::Branch)
-        {
-            return Err(refusal);
-        }
-        let (branch, body) = closed.ok_or(Obstacle::Branch)?;
+        let (branch, body) = closing_branch(function, natural)?;
 
         let mut written: Vec<Value> = block.insts.iter().flat_map(Inst::outputs).map(|out| out.part.value).collect();
         written.sort_unstable();
         written.dedup();
+        // Past the last block, what is live is the function's outputs.
         let live_at = |at: Option<BlockId>| -> Vec<Value> {
             let is_live = |&value: &Value| {
                 let whole = function.whole(value);
@@ -64,13 +55,16 @@ impl LoopInfo {
             written.iter().copied().filter(is_live).collect()
         };
         let known = constants(function, cfg, head);
+        // A constant that the loop does not change may be the counter's step, or its limit.
         let mut start = Evaluator::new(function);
         for &(part, number) in &known {
             if !written.iter().any(|&value| Place::is_shared(function, function.whole(value), part)) {
                 start.set(part, Some(Affine::number(number)));
             }
         }
-        let is_open = |&before: &BlockId| {
+        // The set-up may go to a block of the input that is in no other loop than this one is, unless that block ends
+        // with a branch whose result it could need.
+        let can_take_setup = |&before: &BlockId| {
             let ends_plainly =
                 function[before].insts.last().is_none_or(|last| !last.is_terminator() || last.outputs().count() == 0);
             cfg.loop_of(before) == natural.parent && function[before].is_anchor && ends_plainly
@@ -86,8 +80,28 @@ impl LoopInfo {
             live_out: live_at(block.next),
             registers: function.allocatable - liveness.live_out(head).units(),
             min_interval: 1,
-            preheader: only_entry(cfg, head, head).filter(is_open),
+            preheader: only_entry(cfg, head, head).filter(can_take_setup),
         })
+    }
+}
+
+/// The branch that closes the loop, and the instructions before it, if the loop is one block with nothing in the way.
+fn closing_branch<'a>(function: &'a Function<'_>, natural: &Loop) -> Result<(&'a Inst, &'a [Inst]), Refusal> {
+    let block = &function[natural.header];
+    let closes = |inst: &Inst| matches!(inst.flow, Flow::Branch { target, .. } if target == natural.header);
+    let closed = block.insts.split_last().filter(|(last, _)| closes(last) && block.falls_through());
+    let inside: Vec<&Inst> = match closed {
+        Some((_, body)) => body.iter().collect(),
+        None => natural.blocks.iter().flat_map(|&block| &function[block].insts).collect(),
+    };
+    // A call or a barrier is named before a branch, since getting rid of the branch would not be enough.
+    let refusals = inside.into_iter().filter_map(|inst| obstacle(function, inst));
+    match refusals.min_by_key(|refusal| refusal.obstacle == Obstacle::Branch) {
+        Some(refusal) if refusal.obstacle == Obstacle::Branch && natural.blocks.len() == 1 => {
+            Err(refusal.because("the loop has no exit"))
+        }
+        Some(refusal) => Err(refusal),
+        None => closed.ok_or(Obstacle::Branch.into()),
     }
 }
 
@@ -115,6 +129,7 @@ fn constants(function: &Function<'_>, cfg: &Cfg, head: BlockId) -> Vec<(Part, i6
     let mut evaluator = Evaluator::<Part>::new(function);
     for inst in chain[1..].iter().rev().flat_map(|&block| &function[block].insts) {
         evaluator.step(inst);
+        // What a branch writes depends on whether it is taken, and a large constant may not be folded.
         for part in inst.outputs().map(|output| output.part) {
             let is_large = |number: i64| number.unsigned_abs() > Trips::MAX_FOLDED;
             if inst.is_terminator() || evaluator.sum(part).and_then(|sum| sum.as_number()).is_some_and(is_large) {

@@ -1,6 +1,7 @@
 //! What became of each loop, and why.
 
 use super::Pipeline;
+use crate::Error;
 use crate::code::{BlockId, Inst, InstId, Origin, Trips};
 use crate::modulo::{self, Conflict};
 
@@ -60,24 +61,43 @@ pub struct Overlap {
 
 /// Why a loop stays plain. It displays as a clause, such as `it contains a call`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("{obstacle}")]
+#[error("{obstacle}{}", .cause.map(|cause| format!("; {cause}")).unwrap_or_default())]
 #[non_exhaustive]
 pub struct Refusal {
     /// What is in the way.
     pub obstacle: Obstacle,
     /// The instruction at fault, if one is.
     pub inst: Option<InstId>,
+    /// What lies behind an obstacle that can have several causes, as a clause. Its wording may change.
+    pub cause: Option<&'static str>,
 }
+
+/// Why a step could not be taken, as a clause. It ends up in [`Refusal::cause`], or in the log if there is another way.
+pub(crate) type Cause = &'static str;
 
 impl Refusal {
     pub(super) fn at(obstacle: Obstacle, inst: &Inst) -> Self {
-        Self { obstacle, inst: if let Origin::Source(id) = inst.origin { Some(id) } else { None } }
+        Self { inst: inst.source(), ..obstacle.into() }
+    }
+
+    pub(crate) fn because(self, cause: Cause) -> Self {
+        Self { cause: Some(cause), ..self }
+    }
+
+    /// That a kernel is abandoned, because finishing the function round it ended with `error`.
+    pub(crate) fn abandoned(error: &Error) -> Self {
+        Self::from(Obstacle::Abandoned).because(match error {
+            Error::TooFewRegisters(_) | Error::WrongClass(_) => "the registers ran out",
+            Error::NoEncoding(_) => "an instruction has no encoding for the registers that are left",
+            Error::NotProvided(_) => "the target does not provide an instruction or a frame that it would need",
+            _ => "the result could not be proved right",
+        })
     }
 }
 
 impl From<Obstacle> for Refusal {
     fn from(obstacle: Obstacle) -> Self {
-        Self { obstacle, inst: None }
+        Self { obstacle, inst: None, cause: None }
     }
 }
 
@@ -157,7 +177,7 @@ impl Obstacle {
             Self::Abandoned => "keep fewer values live across it",
             Self::Call => "write the callee's code in the loop",
             Self::Barrier => "move that instruction out of the loop",
-            Self::Branch => "write the conditional part with predicates",
+            Self::Branch => "write the conditional part without a branch, with predicates or with arithmetic",
             Self::Uncounted | Self::Unguardable => "end the loop by a counter with a constant step",
             Self::Control => "give the description `provides` lines for a copy, arithmetic and a branch",
             Self::Encoding => "name variables in place of machine registers",

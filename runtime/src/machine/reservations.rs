@@ -13,7 +13,7 @@
 
 use std::ops::Range;
 
-use pipewright_mdl::{Alternative, Choice, Class, ConstraintKind, Machine, Register, Timing, UnitId, Use};
+use pipewright_mdl::{Alternative, Class, ConstraintKind, Machine, Register, Timing, UnitId, Use};
 use rustc_hash::FxHashMap;
 
 use crate::code::{Flow, Function, Inst, Role};
@@ -240,20 +240,6 @@ impl<'m> Table<'m, Sparse> {
         }
     }
 
-    /// Whether `inst` can issue in `cycle` on the units of `alternative`, in any order with the holders.
-    pub fn inst_fits(&self, function: &Function<'_>, inst: &Inst, alternative: u16, cycle: i32) -> bool {
-        let units = self.machine[inst.class].reservation.alternatives.get(usize::from(alternative));
-        units.is_some_and(|units| self.fits(cycle, units)) && self.reads_fit(cycle, register_reads(function, inst))
-    }
-
-    /// An alternative on which `inst` can issue in `cycle`: the one that it has, if there is a choice and that is free.
-    pub fn free_alternative(&self, function: &Function<'_>, inst: &Inst, cycle: i32) -> Option<u16> {
-        let reservation = &self.machine[inst.class].reservation;
-        let present = (reservation.choice == Choice::Open).then_some(inst.alternative);
-        let mut alternatives = present.into_iter().chain(0..reservation.alternatives.len() as u16);
-        alternatives.find(|&alternative| self.inst_fits(function, inst, alternative, cycle))
-    }
-
     /// Books all that `inst` takes on the alternative that it has.
     pub fn book_inst(&mut self, function: &Function<'_>, inst: &Inst, cycle: i32) {
         let units = self.machine[inst.class].reservation.alternatives.get(usize::from(inst.alternative));
@@ -279,7 +265,7 @@ pub(crate) fn port_cycles(flow: &Flow, role: Role, timing: Timing) -> Range<u16>
 }
 
 /// The reads of `inst`, by register unit.
-fn register_reads<'a>(function: &'a Function<'a>, inst: &'a Inst) -> impl Iterator<Item = PortRead> + Clone {
+pub(crate) fn register_reads<'a>(function: &'a Function<'a>, inst: &'a Inst) -> impl Iterator<Item = PortRead> + Clone {
     inst.operands.iter().flat_map(|operand| {
         let cycles = port_cycles(&inst.flow, operand.role, function.machine[inst.class].timing(operand.port));
         let units = function.register(operand.part).into_iter().flat_map(Register::units);

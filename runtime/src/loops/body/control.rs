@@ -5,16 +5,17 @@ use pipewright_mdl::Operator;
 use super::Body;
 use crate::analysis::affine::Predicate;
 use crate::code::{BlockId, Function, Part};
+use crate::loops::Cause;
 use crate::loops::builder::{Builder, Word};
 
 impl Body {
     /// This body, closed by a counter of its own that is like `like`. Its branch has no target yet.
-    pub fn counting(&self, builder: &mut Builder<'_, '_>, like: Part) -> Option<Self> {
+    pub fn with_countdown(&self, builder: &mut Builder<'_, '_>, like: Part) -> Result<Self, Cause> {
         let counter = builder.temporary(like);
         count_down(builder, counter, Function::ENTRY, true)?;
         let mut body = Self { countdown: Some(counter), ..self.clone() };
         body.insts.append(&mut builder.insts);
-        Some(body)
+        Ok(body)
     }
 }
 
@@ -25,15 +26,18 @@ pub(in crate::loops) fn count_down(
     counter: Part,
     target: BlockId,
     overlap: bool,
-) -> Option<()> {
+) -> Result<(), Cause> {
     let machine = builder.function.machine;
-    let overlap = overlap && machine[builder.lowering.branch(builder.function, target)?.class].delay_slots > 0;
+    let branch = builder.lowering.branch(builder.function, target);
+    let overlap = overlap && branch.is_some_and(|branch| machine[branch.class].delay_slots > 0);
     let mut goes_on = Predicate::non_zero(counter);
     match (can_guard(builder.function, counter), overlap) {
         (true, false) => builder.advance(counter, -1)?,
+        // Under its own predicate the counter stays at zero, however many more iterations start.
         (true, true) if machine.isa.guards.is_some() => {
             builder.when(goes_on, |builder| builder.advance(counter, -1))?
         }
+        // Otherwise it goes below zero, or no guard can test it, so a comparison is needed.
         _ => {
             builder.advance(counter, -1)?;
             goes_on = test(builder, Operator::Less, Word::Number(0), counter.into())?;
@@ -48,18 +52,18 @@ pub(in crate::loops) fn test(
     relation: Operator,
     left: Word,
     right: Word,
-) -> Option<Predicate> {
-    let ((Word::Register(like), _) | (_, Word::Register(like))) = (left, right) else { return None };
+) -> Result<Predicate, Cause> {
+    let like = left.register().or(right.register()).ok_or("its trip count is too low for the kernel")?;
     let flag = match builder.function.machine.isa.guards.filter(|_| !can_guard(builder.function, like)) {
         Some(class) => {
             let value = builder.function.value(class);
             builder.function.whole(value)
         }
-        None if (relation, right) == (Operator::Equal, Word::Number(0)) => return Some(!Predicate::non_zero(like)),
+        None if (relation, right) == (Operator::Equal, Word::Number(0)) => return Ok(!Predicate::non_zero(like)),
         None => builder.temporary(like),
     };
     builder.compute(flag, relation, left, right)?;
-    Some(Predicate::non_zero(flag))
+    Ok(Predicate::non_zero(flag))
 }
 
 /// Whether some register that can hold `part` can be tested by a guard.

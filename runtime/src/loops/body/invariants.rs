@@ -1,6 +1,6 @@
 //! Computes before the loop what is the same in every iteration, such as a constant that was written in the body.
 
-use super::Body;
+use super::{Body, writes};
 use crate::analysis::Place;
 use crate::code::{Function, Inst, Value};
 use crate::loops::info::LoopInfo;
@@ -11,10 +11,13 @@ impl Body {
         let mut body = self.clone();
         while let Some(value) = body.invariant(function, info) {
             // The set-up may move above a branch, so it must write nothing that the other path reads.
-            let own = function.value_like(value);
-            let operands = body.insts.iter_mut().flat_map(|inst| &mut inst.operands);
-            operands.filter(|operand| operand.part.value == value).for_each(|operand| operand.part.value = own);
-            body.setup.extend(body.insts.extract_if(.., |inst| writes(inst, own)));
+            let hoisted = function.value_like(value);
+            for operand in body.insts.iter_mut().flat_map(|inst| &mut inst.operands) {
+                if operand.part.value == value {
+                    operand.part.value = hoisted;
+                }
+            }
+            body.setup.extend(body.insts.extract_if(.., |inst| writes(inst, hoisted)));
         }
         (body.insts.len() < self.insts.len() && !body.insts.is_empty()).then_some(body)
     }
@@ -26,23 +29,21 @@ impl Body {
             function[*value].register.is_none() && !info.carried.contains(value) && !info.live_out.contains(value)
         };
         outputs().map(|part| part.value).filter(is_local).find(|&value| {
-            let is_steady =
+            let is_invariant =
                 |part| outputs().all(|other| other.value == value || !Place::is_shared(function, part, other));
             let builds = |inst: &Inst| {
                 inst.is_pure()
                     && inst.guard.is_none()
                     && inst.outputs().all(|output| output.part.value == value)
-                    && inst.inputs().all(|input| is_steady(input.part))
+                    && inst.inputs().all(|input| is_invariant(input.part))
             };
+            // A value may take several instructions, as a long constant does. Up to the last of them, whatever names
+            // it must help to build it.
             let last = self.insts.iter().rposition(|inst| writes(inst, value)).unwrap_or(0);
             self.insts[..=last]
                 .iter()
-                .filter(|inst| inst.operands.iter().any(|own| own.part.value == value))
+                .filter(|inst| inst.operands.iter().any(|operand| operand.part.value == value))
                 .all(builds)
         })
     }
-}
-
-fn writes(inst: &Inst, value: Value) -> bool {
-    inst.outputs().any(|output| output.part.value == value)
 }

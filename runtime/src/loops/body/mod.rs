@@ -7,8 +7,9 @@ mod speculate;
 
 pub(super) use control::{can_guard, count_down, test};
 use rustc_hash::FxHashSet;
-pub(super) use speculate::optional;
+pub(super) use speculate::guard_iteration;
 
+use super::Cause;
 use super::builder::Builder;
 use super::info::LoopInfo;
 use crate::analysis::Place;
@@ -33,16 +34,17 @@ pub(super) struct Body {
 
 impl Body {
     /// One iteration of a counted loop, without its branch and whatever only served that.
-    pub fn counted(builder: &mut Builder<'_, '_>, info: &LoopInfo) -> Option<Self> {
+    pub fn counted(builder: &mut Builder<'_, '_>, info: &LoopInfo) -> Result<Self, Cause> {
         let bits = builder.function.machine.word_bits;
         let mut body =
             Self { insts: info.body.clone(), live_out: info.live_out.clone(), iterations: 1, ..Self::default() };
         // A branch that counts does so only when it is taken. Here every iteration does, and the last is undone.
-        for (position, operand) in info.branch.operands.iter().enumerate().filter(|(_, own)| own.role.writes()) {
-            let (source, step) = info.branch.result(position)?.as_sum(bits)?.as_offset()?;
-            if info.branch.operands.get(usize::from(source))?.part != operand.part {
-                return None;
-            }
+        let operands = &info.branch.operands;
+        for (position, operand) in operands.iter().enumerate().filter(|(_, operand)| operand.role.writes()) {
+            let offset = info.branch.result(position).and_then(|formula| formula.as_sum(bits)?.as_offset());
+            let is_itself =
+                |source: u8| operands.get(usize::from(source)).is_some_and(|read| read.part == operand.part);
+            let (_, step) = offset.filter(|&(source, _)| is_itself(source)).ok_or("its branch does more than count")?;
             builder.advance(operand.part, step)?;
             body.insts.extend(builder.take().into_iter().map(|inst| Inst { origin: info.branch.origin, ..inst }));
             if info.live_out.contains(&operand.part.value) {
@@ -51,15 +53,13 @@ impl Body {
             }
         }
         body.prune(builder.function);
-        Some(body)
+        Ok(body)
     }
 
     /// This body `times` over, with nothing to do afterwards. If more iterations follow, `carried` is read by them.
     pub fn repeated(&self, times: u32, carried: &[Value]) -> Self {
-        let is_kept = |value: &&Value| {
-            let writes = |inst: &Inst| inst.outputs().any(|output| output.part.value == **value);
-            !self.live_out.contains(value) && self.insts.iter().any(writes)
-        };
+        let is_kept =
+            |&&value: &&Value| !self.live_out.contains(&value) && self.insts.iter().any(|inst| writes(inst, value));
         Self {
             setup: self.setup.clone(),
             insts: (0..times).flat_map(|_| self.insts.iter().cloned()).collect(),
@@ -79,6 +79,10 @@ impl Body {
     }
 }
 
+fn writes(inst: &Inst, value: Value) -> bool {
+    inst.outputs().any(|output| output.part.value == value)
+}
+
 /// Removes from the loop `insts` those that `may_go`, and on which neither the others nor the `wanted` parts depend.
 pub(super) fn prune(
     function: &Function<'_>,
@@ -91,6 +95,7 @@ pub(super) fn prune(
     let stays = |inst: &Inst, needed: &FxHashSet<Place>| {
         !may_go(inst) || inst.outputs().flat_map(|output| places(output.part)).any(|place| needed.contains(&place))
     };
+    // An instruction may feed an earlier one in the next iteration, so go round until nothing more is needed.
     loop {
         let before = needed.len();
         for inst in insts.iter().rev() {

@@ -1,4 +1,4 @@
-//! Gives each access that walks through memory a pointer of its own.
+//! Gives each access that moves through memory by a fixed stride a pointer of its own.
 //!
 //! Accesses that share a pointer are chained by its updates, so a load waits for the store of the iteration before
 //! although the data are unrelated. On a machine with sides they are also held to the pointer's side. A pointer each
@@ -10,11 +10,11 @@ use super::Body;
 use crate::analysis::affine::{Affine, Evaluator};
 use crate::analysis::alias::{Dependence, are_same_access, loop_dependences};
 use crate::code::{Function, Inst, Part, Reason};
+use crate::loops::Cause;
 use crate::loops::builder::{Builder, Word};
 use crate::modulo::Order;
 
-/// The addresses of an access that moves steadily.
-#[derive(Clone)]
+/// The addresses of an access: `first` in the first iteration, and `stride` more in each that follows.
 struct StridedAddress {
     first: Affine,
     stride: Affine,
@@ -24,16 +24,18 @@ impl Body {
     /// This body with a pointer for each access that can have one; `None` if that would change nothing.
     pub fn with_own_pointers(&self, builder: &mut Builder<'_, '_>) -> Option<Self> {
         builder.reason = Reason::PointerUpdate;
-        let walks = walks(builder.function, &self.insts);
         let mut body = Self { insts: Vec::new(), ..self.clone() };
         let (mut has_changed, mut strides) = (false, Vec::new());
-        for (inst, walk) in self.insts.iter().zip(&walks) {
-            let is_shared = |walk: &&StridedAddress| {
-                walk.stride.as_number() != Some(0) && inst.guard.is_none() && !has_own_pointer(inst, &self.insts)
-            };
-            match walk.as_ref().filter(is_shared).and_then(|walk| body.detach(builder, inst, walk, &mut strides)) {
-                Some(()) => has_changed = true,
-                None => body.insts.push(inst.clone()),
+        for (inst, address) in self.insts.iter().zip(strided_addresses(builder.function, &self.insts)) {
+            // A guarded access would step its pointer only when it runs.
+            let address = address.filter(|_| inst.guard.is_none() && !has_own_pointer(inst, &self.insts));
+            match address.ok_or("it needs none").and_then(|address| body.detach(builder, inst, &address, &mut strides))
+            {
+                Ok(()) => has_changed = true,
+                Err(cause) => {
+                    log::trace!("{} gets no new pointer: {cause}", inst.origin);
+                    body.insts.push(inst.clone());
+                }
             }
             builder.insts.clear();
         }
@@ -51,21 +53,17 @@ impl Body {
 
     /// What must hold between its accesses, beyond what the modulo scheduler sees for itself.
     ///
-    /// The checker tells the runs of one access at one address apart by their order. So where iterations are taken
-    /// together, the twins of an access stay in order unless it is known to move on.
+    /// Where iterations are taken together, [copies of one access](are_same_access) form a ring in which each waits for
+    /// the one before, unless it is known to move on.
     pub fn orders(&self, function: &Function<'_>) -> Vec<Order> {
         let mut orders = Vec::new();
-        let walks = if self.iterations > 1 { walks(function, &self.insts) } else { Vec::new() };
-        for (earlier, (inst, walk)) in self.insts.iter().zip(walks).enumerate() {
-            if inst.memory.is_some() && walk.is_none_or(|walk| walk.stride.as_number() == Some(0)) {
-                let mut onward = (earlier + 1..self.insts.len()).chain(0..earlier);
-                let twin = onward.find(|&other| are_same_access(&self.insts[other], inst));
-                orders.extend(twin.map(|later| Order {
-                    earlier,
-                    later,
-                    latency: 1,
-                    distance: (later < earlier).into(),
-                }));
+        let addresses = if self.iterations > 1 { strided_addresses(function, &self.insts) } else { Vec::new() };
+        for (earlier, (inst, address)) in self.insts.iter().zip(addresses).enumerate() {
+            let mut onward = (earlier + 1..self.insts.len()).chain(0..earlier);
+            if address.is_none()
+                && let Some(later) = onward.find(|&other| are_same_access(&self.insts[other], inst))
+            {
+                orders.push(Order { earlier, later, latency: 1, distance: (later < earlier).into() });
             }
         }
         orders
@@ -77,80 +75,87 @@ impl Body {
         &mut self,
         builder: &mut Builder<'_, '_>,
         access: &Inst,
-        walk: &StridedAddress,
+        address: &StridedAddress,
         strides: &mut Vec<(Affine, Word)>,
-    ) -> Option<()> {
-        let base = walk.first.terms.iter().find(|term| term.1 == 1)?.0;
-        let pointer = builder.sum_anew(&walk.first, base)?;
-        let known = strides.iter().find(|known| known.0 == walk.stride).map(|known| known.1);
-        let stride = known.or_else(|| builder.sum(&walk.stride))?;
+    ) -> Result<(), Cause> {
+        // Before the loop, compute the first address and the stride. The new pointer is named after the old base.
+        let &(base, _) = address.first.terms.iter().find(|term| term.1 == 1).ok_or("its address has no base")?;
+        let pointer = builder.sum_anew(&address.first, base)?;
+        let known = strides.iter().find(|known| known.0 == address.stride).map(|known| known.1);
+        let stride = known.map_or_else(|| builder.sum(&address.stride), Ok)?;
         let setup = builder.take();
         builder.function[pointer.value].root = builder.function[base.value].root;
-        let step = walk.stride.as_number();
-        builder.insts.push(builder.lowering.readdress(builder.function, access, pointer, 0, step.unwrap_or(0))?);
+
+        // In the loop, the access adds a constant stride by itself, and any other takes an addition.
+        let step = address.stride.as_number();
+        let moved = builder.lowering.readdress(builder.function, access, pointer, 0, step.unwrap_or(0));
+        builder.insts.push(moved.ok_or("the target has no such addressing mode")?);
         if step.is_none() {
             builder.compute(pointer, Operator::Add, pointer.into(), stride)?;
         }
         update_pointers(builder, access)?;
         let insts = builder.take();
 
-        // The new pointer ends a fixed distance from where the old one would.
-        let is_whole = step.is_some() && walk.first.terms.len() == 1 && base == builder.function.whole(base.value);
+        // The new pointer ends a fixed distance from where the old one would. Computing the old one from it after the loop
+        // lets its updates be pruned.
+        let is_whole = step.is_some() && address.first.terms.len() == 1 && base == builder.function.whole(base.value);
         if let Some(wanted) = self.live_out.iter_mut().find(|value| is_whole && **value == base.value) {
-            builder.compute(base, Operator::Subtract, pointer.into(), walk.first.constant.into())?;
+            builder.compute(base, Operator::Subtract, pointer.into(), address.first.constant.into())?;
             self.finish.splice(..0, builder.take());
             *wanted = pointer.value;
         }
-        strides.push((walk.stride.clone(), stride));
+        strides.push((address.stride.clone(), stride));
         self.setup.extend(setup);
         self.insts.extend(insts);
-        Some(())
+        Ok(())
     }
 }
 
 /// Adds what `access` does to its pointers.
-fn update_pointers(builder: &mut Builder<'_, '_>, access: &Inst) -> Option<()> {
+fn update_pointers(builder: &mut Builder<'_, '_>, access: &Inst) -> Result<(), Cause> {
+    const NO_ADDITION: Cause = "its update of a pointer is not one addition";
     for &(position, _) in &access.results {
-        let pointer = access.operands.get(usize::from(position))?.part;
+        let pointer = access.operands.get(usize::from(position)).ok_or(NO_ADDITION)?.part;
         let mut evaluator = Evaluator::new(builder.function);
         evaluator.step(access);
-        let mut growth = evaluator.growth(pointer)?;
-        // A load that overwrites its own step has come first.
+        let mut growth = evaluator.growth(pointer).ok_or(NO_ADDITION)?;
+        // The addition follows the access, so it cannot use a step that the access has overwritten.
         let is_lost = |part: Part| access.outputs().any(|output| output.part.overlaps(part));
         let mut operator = Operator::Add;
         match &mut growth.terms[..] {
-            [(part, _)] if is_lost(*part) => return None,
+            [(part, _)] if is_lost(*part) => return Err(NO_ADDITION),
             [(_, factor)] if *factor < 0 && growth.constant == 0 => {
                 (operator, *factor) = (Operator::Subtract, -*factor)
             }
             [] | [_] => {}
-            _ => return None,
+            _ => return Err(NO_ADDITION),
         }
         let step = builder.sum(&growth)?;
         builder.compute(pointer, operator, pointer.into(), step)?;
     }
-    Some(())
+    Ok(())
 }
 
 /// Whether `access` updates a pointer that no other of `insts` names.
 fn has_own_pointer(access: &Inst, insts: &[Inst]) -> bool {
-    let names =
-        |part: Part| insts.iter().filter(|inst| inst.operands.iter().any(|own| own.part.overlaps(part))).count();
+    let names = |part: Part| {
+        insts.iter().filter(|inst| inst.operands.iter().any(|operand| operand.part.overlaps(part))).count()
+    };
     let mut updated = access.results.iter().filter_map(|(position, _)| access.operands.get(usize::from(*position)));
     updated.any(|operand| names(operand.part) == 1)
 }
 
-/// For each of the loop `insts`, its walk if it has one.
-fn walks(function: &Function<'_>, insts: &[Inst]) -> Vec<Option<StridedAddress>> {
+/// For each of the loop `insts`, its addresses if it is an access whose stride is fixed and not zero.
+fn strided_addresses(function: &Function<'_>, insts: &[Inst]) -> Vec<Option<StridedAddress>> {
     let mut evaluator = Evaluator::new(function);
-    let address = |inst| {
-        let address = evaluator.address(inst);
+    let mut firsts = Vec::new();
+    for inst in insts {
+        firsts.push(evaluator.address(inst));
         evaluator.step(inst);
-        address
+    }
+    let mut strided = |first: Affine| {
+        let stride = evaluator.stride(&first).filter(|stride| stride.as_number() != Some(0))?;
+        Some(StridedAddress { first, stride })
     };
-    let addresses: Vec<Option<Affine>> = insts.iter().map(address).collect();
-    addresses
-        .into_iter()
-        .map(|first| Some(StridedAddress { stride: evaluator.stride(first.as_ref()?)?, first: first? }))
-        .collect()
+    firsts.into_iter().map(|first| strided(first?)).collect()
 }

@@ -10,33 +10,38 @@ use crate::analysis::affine::Predicate;
 use crate::code::{Flow, Function, Inst, Part};
 use crate::loops::builder::{Builder, Word};
 use crate::loops::info::LoopInfo;
+use crate::loops::predicate::OTHER_TEST;
 use crate::loops::{Obstacle, Refusal};
 
 impl Body {
     /// The body of `info`, closed by a branch that has no target yet, and safe to run on after the last iteration.
     pub fn speculative(builder: &mut Builder<'_, '_>, info: &LoopInfo) -> Result<Self, Refusal> {
         let uncounted = Refusal::at(Obstacle::Uncounted, &info.branch);
+        let failed = |cause| uncounted.because(cause);
+        if builder.function.machine.isa.guards.is_none() {
+            return Err(failed("the machine has no predicates to stop the iterations that start too early"));
+        }
         let is_plain = matches!(info.branch.flow, Flow::Branch { condition: None, .. });
-        let can_guard = builder.function.machine.isa.guards.is_some();
-        let goes_on = Predicate::of(&info.branch).filter(|_| is_plain && can_guard).ok_or(uncounted)?;
+        let goes_on = Predicate::of(&info.branch).filter(|_| is_plain).ok_or(failed(OTHER_TEST))?;
         let running = Predicate::non_zero(builder.temporary(goes_on.part));
 
-        builder.assign(running.part, Word::Number(1)).ok_or(uncounted)?;
+        builder.assign(running.part, Word::Number(1)).map_err(failed)?;
         // A guarded write needs an old value to keep, even if the first iteration is sure to replace it.
         for &value in info.live_out.iter().filter(|value| !info.carried.contains(value)) {
-            builder.clear(builder.function.whole(value)).ok_or(uncounted)?;
+            builder.clear(builder.function.whole(value)).map_err(failed)?;
         }
         let setup = builder.take();
 
-        optional(builder, info, &info.body, running)?;
-        builder.when(running, |builder| builder.set_flag(running.part, goes_on)).ok_or(uncounted)?;
-        builder.branch(Function::ENTRY, Some(running)).ok_or(uncounted)?;
+        guard_iteration(builder, info, &info.body, running)?;
+        // Once the flag is zero it stays so, whatever a later iteration makes of the stale values that it sees.
+        builder.when(running, |builder| builder.set_flag(running.part, goes_on)).map_err(failed)?;
+        builder.branch(Function::ENTRY, Some(running)).map_err(failed)?;
         Ok(Self { setup, insts: builder.take(), live_out: info.live_out.clone(), iterations: 1, ..Self::default() })
     }
 }
 
 /// Adds `insts`, an iteration of the loop at `info`, so that nothing is seen of it afterwards unless `runs` holds.
-pub(in crate::loops) fn optional(
+pub(in crate::loops) fn guard_iteration(
     builder: &mut Builder<'_, '_>,
     info: &LoopInfo,
     insts: &[Inst],
@@ -48,7 +53,7 @@ pub(in crate::loops) fn optional(
             builder.insts.push(inst.clone());
         } else {
             let guarded = builder.push_under(inst, runs, |part| seen.contains(&part));
-            guarded.ok_or(Refusal::at(Obstacle::Unguardable, inst))?;
+            guarded.map_err(|_| Refusal::at(Obstacle::Unguardable, inst))?;
         }
     }
     Ok(())

@@ -19,25 +19,29 @@ mod stitch;
 use pipewright_mdl::Operator;
 pub(super) use stitch::{Boundary, stitch};
 
-use super::body::{can_guard, count_down, optional, test};
+use super::body::{can_guard, count_down, guard_iteration, test};
 use super::builder::{Builder, Word};
 use super::info::LoopInfo;
-use super::plan::{Choice, Counting, Form, Geometry, Plan};
-use super::{Overlap, Pipeline};
+use super::plan::{Choice, Counting, Form, Geometry};
+use super::{Cause, Overlap, Pipeline};
 use crate::analysis::affine::Predicate;
-use crate::code::{Block, BlockId, Inst, Part, Pipelined, Reason, Role, Trips, Value};
+use crate::code::{Block, BlockId, Inst, Part, Pipelined, Reason, Replay, Role, Trips, Value};
 use crate::modulo::{Algorithm, Kernel, Move};
 
 /// The probability that a count is too low for the kernel, where it can be. It gives the plain loop some weight.
 const SHORT_COUNT: f32 = 0.125;
 
-/// Replaces the loop at `info`. Nothing changes if the machine lacks an instruction.
-pub(super) fn emit(builder: Builder<'_, '_>, info: &LoopInfo, plan: &Plan) -> Option<(Overlap, Boundary)> {
-    let Choice { body, kernel, form, algorithm, .. } = &plan.choice;
-    let mut writer =
-        Writer { builder, info, choice: &plan.choice, chain: Vec::new(), open: None, exits: Vec::new(), rest: None };
-    let division = plan.counting.as_ref().map(|counting| Division::of(&writer, counting));
-    let kernel_block = match plan.counting.as_ref().zip(division) {
+/// Replaces the loop of `info` by the kernel of `choice`. Nothing changes if the machine lacks an instruction.
+pub(super) fn emit(
+    builder: Builder<'_, '_>,
+    info: &LoopInfo,
+    counting: Option<&Counting>,
+    choice: &Choice,
+) -> Result<(Overlap, Boundary), Cause> {
+    let Choice { body, kernel, form, algorithm, .. } = choice;
+    let mut writer = Writer { builder, info, choice, chain: Vec::new(), open: None, exits: Vec::new(), rest: None };
+    let division = counting.map(|counting| Division::of(&writer, counting));
+    let kernel_block = match counting.zip(division) {
         Some((counting, division)) => writer.counted(counting, division)?,
         None => {
             let kernel = writer.pipeline(None)?;
@@ -58,7 +62,7 @@ pub(super) fn emit(builder: Builder<'_, '_>, info: &LoopInfo, plan: &Plan) -> Op
         unroll: kernel.unroll() as u32,
         least_trips: division.map_or(1, |division| division.least.max(body.iterations)),
     };
-    Some((overlap, writer.commit()))
+    Ok((overlap, writer.commit()))
 }
 
 /// How the iterations of a counted loop are shared between its kernel and a plain loop.
@@ -75,6 +79,7 @@ struct Division {
 impl Division {
     fn of(writer: &Writer<'_, '_>, counting: &Counting) -> Self {
         let Choice { body, kernel, form, .. } = writer.choice;
+        // A round is one iteration of the body that was scheduled. Outside the loop buffer, the prologue starts several.
         let rounds = match form {
             Form::Buffered => u32::from(!can_run_no_round(kernel, writer.info)),
             _ => Geometry::of(writer.builder.function.machine, kernel).prologue + 1,
@@ -88,7 +93,7 @@ impl Division {
 /// Whether the copies out of `kernel` undo those into it, for every value that an iteration needs.
 fn can_run_no_round(kernel: &Kernel, info: &LoopInfo) -> bool {
     let lane = |part: Part, lane: u8| (part.value, part.lane + lane);
-    let lanes = |own: &Move| (0..own.to.lanes).map(|at| (lane(own.from, at), lane(own.to, at))).collect::<Vec<_>>();
+    let lanes = |copy: &Move| (0..copy.to.lanes).map(|at| (lane(copy.from, at), lane(copy.to, at))).collect::<Vec<_>>();
     let entered: Vec<_> = kernel.entry.iter().flat_map(lanes).collect();
     let is_fresh = |value: Value| info.live_out.contains(&value) && !info.carried.contains(&value);
     kernel.exits.iter().flatten().flat_map(lanes).all(|(from, to)| is_fresh(to.0) || entered.contains(&(to, from)))
@@ -121,18 +126,20 @@ impl Writer<'_, '_> {
     }
 
     /// Writes a counted loop, and returns the block of its kernel.
-    fn counted(&mut self, counting: &Counting, division: Division) -> Option<BlockId> {
+    fn counted(&mut self, counting: &Counting, division: Division) -> Result<BlockId, Cause> {
         let Division { least, may_be_short, may_leave_some } = division;
-        let (times, like) = (self.choice.body.iterations, self.info.counter.as_ref()?.register);
+        let (times, like) = (self.choice.body.iterations, counting.register);
         let (rest, count) = (self.reserve(), counting.count);
         self.builder.insts.extend_from_slice(&counting.insts);
 
+        // `left` counts the iterations of the plain loop: all of them if there are too few for the kernel, and otherwise
+        // those that do not fill a round.
         let left = self.builder.temporary(like);
         if may_be_short {
             self.builder.assign(left, count)?;
             let is_short = test(&mut self.builder, Operator::LessUnsigned, count, i64::from(least).into())?;
             self.builder.branch(rest, Some(is_short))?;
-            self.builder.insts.last_mut()?.probability = Some(SHORT_COUNT);
+            self.builder.expect(SHORT_COUNT);
             self.close();
         }
         if may_leave_some {
@@ -140,8 +147,10 @@ impl Writer<'_, '_> {
         }
         let rounds = self.builder.divide_exactly(count, times)?;
         let kernel = self.pipeline(Some((rounds, like)))?;
+
         let is_odd = times == 2 && may_leave_some && !may_be_short && matches!(count, Word::Register(_));
         if (may_be_short || may_leave_some) && !(is_odd && self.odd_iteration(counting, left)) {
+            // Skip the plain loop if nothing is left for it. With nothing to finish, go straight to the block after.
             let after = self.builder.function[self.info.head].next.filter(|_| counting.single.finish.is_empty());
             let done = after.unwrap_or_else(|| self.reserve());
             if !may_leave_some {
@@ -152,6 +161,7 @@ impl Writer<'_, '_> {
             }
             self.close_exit();
 
+            // The plain loop. If it can only run once, it needs no branch.
             let most = least.max(times) - 1;
             self.builder.insts.extend_from_slice(&counting.single.insts);
             if most > 1 {
@@ -162,22 +172,23 @@ impl Writer<'_, '_> {
             self.close();
             self.builder.function[rest].trips.max = Some(most);
             if after.is_some() {
-                return Some(kernel);
+                return Ok(kernel);
             }
             self.open = Some(done);
         }
         self.builder.insts.extend_from_slice(&counting.single.finish);
         self.close_exit();
-        Some(kernel)
+        Ok(kernel)
     }
 
     /// Adds one more iteration under the predicate `left`, if that is possible and quicker than branching round it.
     fn odd_iteration(&mut self, counting: &Counting, left: Part) -> bool {
         let branch = u32::from(self.builder.function.machine[self.info.branch.class].delay_slots) + 1;
         let before = self.builder.insts.len();
+        // Half of the counts are odd, so a branch round the iteration costs its own time plus half of the iteration's.
         let is_added = self.choice.search.plain_cycles <= 2 * branch
             && can_guard(self.builder.function, left)
-            && optional(&mut self.builder, self.info, &counting.single.insts, Predicate::non_zero(left)).is_ok();
+            && guard_iteration(&mut self.builder, self.info, &counting.single.insts, Predicate::non_zero(left)).is_ok();
         if !is_added {
             self.builder.insts.truncate(before);
         }
@@ -186,44 +197,44 @@ impl Writer<'_, '_> {
 
     /// Writes the set-up and the kernel, which runs `rounds` times if it is counted, and returns the kernel's block.
     /// The block that is open afterwards has the loop's values back.
-    fn pipeline(&mut self, rounds: Option<(Word, Part)>) -> Option<BlockId> {
+    fn pipeline(&mut self, rounds: Option<(Word, Part)>) -> Result<BlockId, Cause> {
         let Choice { body, form, .. } = self.choice;
         self.builder.insts.extend_from_slice(&body.setup);
-        let kernel = match form {
-            Form::Buffered => self.buffered(rounds?),
-            Form::Masked | Form::Open => self.explicit(rounds.map(|(rounds, _)| rounds)),
-        }?;
+        let kernel = match (form, rounds) {
+            (Form::Buffered, Some(rounds)) => self.buffered(rounds)?,
+            _ => self.explicit(rounds.map(|(rounds, _)| rounds))?,
+        };
         self.builder.insts.extend_from_slice(&body.finish);
         let trips = self.info.trips;
         let max = trips.max.map(|max| max.div_ceil(body.iterations));
         self.builder.function[kernel].trips = Trips { min: (trips.min / body.iterations).max(1), max, factor: 1 };
-        Some(kernel)
+        Ok(kernel)
     }
 
     /// Puts the kernel's inputs in place, and ends the open block. What that block computes goes there directly.
-    fn enter(&mut self) -> Option<()> {
+    fn enter(&mut self) -> Result<(), Cause> {
         let entry = &self.choice.kernel.entry;
-        for own in entry {
-            let is_sole = entry.iter().filter(|other| other.from.value == own.from.value).count() == 1;
-            let is_whole = [own.from, own.to].iter().all(|&part| part == self.builder.function.whole(part.value));
-            let named = self.builder.insts.iter_mut().flat_map(|inst| &mut inst.operands);
-            let named: Vec<_> = named.filter(|operand| operand.part.value == own.from.value).collect();
-            if is_sole && is_whole && matches!(&named[..], [only] if only.role == Role::Write && only.part == own.from)
-            {
-                named.into_iter().for_each(|operand| operand.part = own.to);
-            } else {
-                self.copy(&[*own])?;
+        for &Move { to, from } in entry {
+            // The copy can be saved if it is the only use of a value that one instruction of this block writes whole.
+            let is_sole = entry.iter().filter(|other| other.from.value == from.value).count() == 1;
+            let is_whole = [from, to].iter().all(|&part| part == self.builder.function.whole(part.value));
+            let operands = self.builder.insts.iter_mut().flat_map(|inst| &mut inst.operands);
+            match &mut operands.filter(|operand| operand.part.value == from.value).collect::<Vec<_>>()[..] {
+                [only] if is_sole && is_whole && only.role == Role::Write && only.part == from => only.part = to,
+                _ => self.copy(&[Move { to, from }])?,
             }
         }
         self.close();
-        Some(())
+        Ok(())
     }
 
-    fn copy(&mut self, moves: &[Move]) -> Option<()> {
+    fn copy(&mut self, moves: &[Move]) -> Result<(), Cause> {
         self.builder.reason = Reason::Copy;
-        moves.iter().try_for_each(|own| self.builder.assign(own.to, own.from.into()))?;
+        for &Move { to, from } in moves {
+            self.builder.assign(to, from.into())?;
+        }
         self.builder.reason = Reason::LoopControl;
-        Some(())
+        Ok(())
     }
 
     /// The id of a block that is yet to be written.
@@ -244,19 +255,23 @@ impl Writer<'_, '_> {
         self.exits.push(block);
     }
 
-    /// Adds a block that is scheduled already. The first of a loop needs only `inputs`; the others, all of its values.
-    fn scheduled(&mut self, insts: Vec<Inst>, cycles: u32, is_first: bool) -> BlockId {
-        let values = self.choice.kernel.values.clone();
-        let is_fixed = |value: &&Value| self.builder.function[**value].register.is_some();
-        let entered = self.choice.kernel.entry.iter().map(|own| own.to.value);
-        let pipelined = match is_first {
-            true => Pipelined {
-                reads: entered.chain(values.iter().filter(is_fixed).copied()).collect(),
-                writes: values,
-                replay: None,
-            },
-            false => Pipelined { reads: values.clone(), writes: values, replay: None },
-        };
+    /// Adds the first scheduled block of the loop. It needs only what is copied in, machine registers, and `more`.
+    fn first_scheduled(&mut self, insts: Vec<Inst>, cycles: u32, more: &[Value]) {
+        let Kernel { entry, values, .. } = &self.choice.kernel;
+        let fixed = values.iter().filter(|&&value| self.builder.function[value].register.is_some());
+        let reads = entry.iter().map(|copy| copy.to.value).chain(fixed.chain(more).copied()).collect();
+        self.add_scheduled(insts, cycles, Pipelined { reads, writes: values.clone(), replay: None });
+    }
+
+    /// Adds a later one, which needs all of the kernel's values.
+    fn scheduled(&mut self, insts: Vec<Inst>, cycles: u32, replay: Option<Replay>) -> BlockId {
+        let values = &self.choice.kernel.values;
+        self.add_scheduled(insts, cycles, Pipelined { reads: values.clone(), writes: values.clone(), replay })
+    }
+
+    fn add_scheduled(&mut self, insts: Vec<Inst>, cycles: u32, pipelined: Pipelined) -> BlockId {
+        debug_assert!(self.builder.insts.is_empty(), "unscheduled instructions get a block of their own");
+        debug_assert!(insts.is_sorted_by_key(|inst| inst.cycle) && insts.iter().all(|inst| inst.cycle < cycles));
         self.builder.insts = insts;
         let id = self.close();
         let block = &mut self.builder.function[id];
@@ -267,6 +282,7 @@ impl Writer<'_, '_> {
     /// Puts the blocks in place of the loop.
     fn commit(self) -> Boundary {
         let (function, head) = (self.builder.function, self.info.head);
+        // The head keeps its id, since branches and the checker know the loop by that.
         function[head].insts = std::mem::take(&mut function[self.chain[0]].insts);
         let mut next = function[head].next;
         for &block in self.chain[1..].iter().rev() {

@@ -3,7 +3,8 @@
 use crate::analysis::{Cfg, Liveness};
 use crate::code::{BlockId, Flow, Function, Inst, Part};
 
-/// The most instructions in a returning block that is duplicated to save a jump to it.
+/// The most instructions in a returning block that is duplicated to save a jump to it. It is a judgement: enough
+/// for a few results to be put in place, and little beside an epilogue.
 const MAX_DUPLICATED: usize = 12;
 
 /// Where a pipelined loop meets the rest of its function.
@@ -17,9 +18,12 @@ pub(in crate::loops) struct Boundary {
     pub rest: Option<BlockId>,
 }
 
+/// Moves each loop's set-up into the block before it, and joins the code that leaves it with the block after.
 pub(in crate::loops) fn stitch(function: &mut Function<'_>, boundaries: Vec<Boundary>) {
     let liveness = Liveness::of(function);
-    boundaries.iter().for_each(|boundary| hoist(function, &liveness, boundary));
+    for boundary in &boundaries {
+        hoist(function, &liveness, boundary);
+    }
     // The checker relates a loop's set-up to its counter only if both start from one anchor.
     let kept: Vec<BlockId> =
         boundaries.iter().flat_map(|boundary| boundary.preheader.into_iter().chain([boundary.head])).collect();
@@ -51,9 +55,10 @@ fn hoist(function: &mut Function<'_>, liveness: &Liveness, boundary: &Boundary) 
         branch.any(|branch| branch.inputs().any(|input| input.part.overlaps(part)))
             || others.any(|other| liveness.live_in(other).overlaps(part))
     };
+    // Writing an allocatable machine register early would take it from whatever lives there on the other path.
     let is_harmless = |inst: &&Inst| {
         let mut written =
-            inst.outputs().filter_map(|output| function.register(output.part)).flat_map(|own| own.units());
+            inst.outputs().filter_map(|output| function.register(output.part)).flat_map(|register| register.units());
         inst.is_pure()
             && written.all(|unit| !function.allocatable.contains(unit))
             && !inst.outputs().any(|output| is_read_elsewhere(output.part))
@@ -80,7 +85,9 @@ fn merge(function: &mut Function<'_>, cfg: &Cfg, exit: BlockId, next: BlockId) {
         }
     }
     let before = function.layout().find(|&block| function[block].next == Some(exit));
-    before.into_iter().for_each(|before| function[before].next = Some(next));
+    if let Some(before) = before {
+        function[before].next = Some(next);
+    }
 }
 
 fn only_returns(insts: &[Inst]) -> bool {

@@ -1,64 +1,66 @@
 //! Starts a loop before the results of the block before it have landed.
 
-use super::{MAX_INSTS, register_gap, span};
+use super::{MAX_INSTS, length};
 use crate::code::{BlockId, Flow, Function, Inst};
-use crate::machine::reservations::Table;
+use crate::graph::{Bookings, Graph, Mode, State};
+use crate::machine::latency::Latencies;
 
 /// Shortens `before` as far as the loop whose first block is `first` allows. Its last packet may move into that block.
 pub(super) fn overlap(function: &mut Function<'_>, before: BlockId, first: BlockId) {
     let Some(start) = earliest_start(function, before, first) else { return };
+    log::debug!("the loop at {first:?} starts {} cycles sooner", length(function, before) - start);
     let insts = &mut function[before].insts;
     let moved = insts.split_off(insts.partition_point(|inst| inst.cycle < start));
+    debug_assert!(moved.iter().all(|inst| inst.cycle == start && inst.is_pure()));
     function[before].cycles = Some(start);
     let insts = &mut function[first].insts;
     let at = insts.partition_point(|inst| inst.cycle == 0);
     insts.splice(at..at, moved.into_iter().map(|inst| Inst { cycle: 0, ..inst }));
 }
 
-/// The first cycle of `before` in which `first` can start.
+/// The first cycle of `before` in which `first` can start, if there is one.
 fn earliest_start(function: &Function<'_>, before: BlockId, first: BlockId) -> Option<u32> {
     let insts = &function[before].insts;
     if insts.len() > MAX_INSTS || insts.iter().any(|inst| inst.flow != Flow::Continue) {
         return None;
     }
-    let (opening, horizon) = opening(function, first)?;
-    let mut table = Table::sparse(function.machine);
-    opening.iter().for_each(|&(inst, cycle)| table.book_inst(function, inst, cycle));
+    let (graph, exit) = (Graph::of(function, insts), opening(function, first));
+    // A prologue of no cycles has no first packet to take anything in.
+    let least_lead = u32::from(length(function, first) == 0);
+    let least =
+        graph.nodes().map(|node| graph.inst(node).cycle + graph.lead_time(&exit, node).max(least_lead)).max()?;
 
-    // Only computations in registers may cross the head of a loop.
-    let issued = insts.iter().map(|inst| {
-        (inst.cycle + u32::from(!inst.is_pure() || function.moves_stack(inst) || function[first].cycles == Some(0)))
-            as i32
-    });
-    let landed = insts.iter().map(|inst| inst.cycle as i32 + span(function, inst) - horizon);
-    let ready = insts.iter().flat_map(|inst| {
-        let gap = move |&(later, cycle): &(&Inst, i32)| {
-            Some(inst.cycle as i32 + register_gap(function, inst, later)? - cycle)
-        };
-        opening.iter().filter_map(gap)
-    });
-    let least = issued.chain(landed).chain(ready).max()?;
-    let fits = |&start: &i32| {
-        let mut table = table.clone();
-        insts.iter().all(|inst| {
-            let cycle = inst.cycle as i32 - start;
-            let fits = table.inst_fits(function, inst, inst.alternative, cycle);
-            table.book_inst(function, inst, cycle);
-            fits
-        })
+    // From there on the dependences hold. Whatever is still under way must also leave the loop its units.
+    let latencies = Latencies::new(function.machine, Mode::Block);
+    let fits = |&start: &u32| {
+        let mut bookings = Bookings::new(function, &exit);
+        for inst in insts {
+            let cycle = inst.cycle as i32 - start as i32;
+            if inst.cycle + latencies.span(inst) > start && !bookings.fits(inst, inst.alternative, cycle) {
+                return false;
+            }
+            bookings.book(inst, cycle);
+        }
+        true
     };
-    (least.max(0)..function[before].cycles? as i32).find(fits).map(|start| start as u32)
+    (least..length(function, before)).find(fits)
 }
 
-/// What may issue from the start of `first` on, and when; and for how many cycles that is all that may.
-fn opening<'a>(function: &'a Function<'_>, first: BlockId) -> Option<(Vec<(&'a Inst, i32)>, i32)> {
-    let mut opening: Vec<_> = function[first].insts.iter().map(|inst| (inst, inst.cycle as i32)).collect();
-    let (cycles, second) = (function[first].cycles? as i32, &function[function[first].next?]);
-    let Some(replay) = second.pipelined.as_ref()?.replay else { return Some((opening, cycles)) };
-    let length = second.cycles?;
-    for start in (0..length).step_by(replay.interval as usize) {
-        let early = second.insts.iter().filter(|inst| start + inst.cycle < length && inst.flow != Flow::LoopEnd);
-        opening.extend(early.map(|inst| (inst, cycles + (start + inst.cycle) as i32)));
+/// What may issue from the start of `first` on: that block, and the loop buffer for as long as it reads its body.
+fn opening<'a>(function: &'a Function<'a>, first: BlockId) -> State<'a> {
+    let mut insts: Vec<_> = function[first].insts.iter().map(|inst| (inst, inst.cycle as i32)).collect();
+    let mut end = length(function, first);
+    if let Some(second) = function[first].next
+        && let Some(replay) = function[second].pipelined.as_ref().and_then(|pipelined| pipelined.replay)
+    {
+        // The count is unknown, so allow for every iteration that can start in that time.
+        let cycles = length(function, second);
+        for start in (0..cycles).step_by(replay.interval as usize) {
+            let early =
+                function[second].insts.iter().filter(|inst| start + inst.cycle < cycles && inst.flow != Flow::LoopEnd);
+            insts.extend(early.map(|inst| (inst, (end + start + inst.cycle) as i32)));
+        }
+        end += cycles;
     }
-    Some((opening, cycles + length as i32))
+    State::of(function, insts, end as i32)
 }

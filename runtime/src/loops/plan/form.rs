@@ -7,10 +7,11 @@ use crate::loops::Settings;
 use crate::loops::builder::Builder;
 use crate::modulo::{self, Kernel, Order, Pin};
 
-/// The most copies of a kernel. Each comes with an epilogue.
+/// The most copies of a kernel. Each comes with an epilogue, so code grows with the square of the longest lifetime.
+/// Eight cover a load and a product at an interval of one.
 const MAX_UNROLL: usize = 8;
 
-/// The most instructions in all copies of a kernel together.
+/// The most instructions in all copies of a kernel together. It is a judgement on code size.
 const MAX_UNROLLED: usize = 128;
 
 /// What runs a kernel.
@@ -51,6 +52,7 @@ impl Form {
         }
         let Some((branch, others)) = request.body.split_last() else { return };
         let slots = u32::from(machine[branch.class].delay_slots);
+        // The branch has to land as an interval ends.
         request.pins.push(Pin { inst: others.len(), before_end: slots + 1 });
         request.limits.max_unroll = (MAX_UNROLLED / request.body.len()).clamp(1, MAX_UNROLL) as u32;
         request.limits.interruptible = self == Self::Open;
@@ -59,13 +61,9 @@ impl Form {
             let guards = || branch.operands.iter().filter(|operand| operand.role == Role::Guard);
             let changes =
                 |inst: &Inst| inst.outputs().any(|output| guards().any(|guard| guard.part.overlaps(output.part)));
-            let writers = others.iter().enumerate().filter(|(_, inst)| changes(inst));
-            request.orders.extend(writers.map(|(later, _)| Order {
-                earlier: others.len(),
-                later,
-                latency: 1,
-                distance: 1,
-            }));
+            for (later, _) in others.iter().enumerate().filter(|(_, inst)| changes(inst)) {
+                request.orders.push(Order { earlier: others.len(), later, latency: 1, distance: 1 });
+            }
         }
     }
 }

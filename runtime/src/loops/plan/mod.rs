@@ -1,9 +1,10 @@
 //! Chooses how to pipeline a loop: which form of its body, which scheduler, and what runs the kernel.
 //!
-//! The choices are tried from the cheapest in code and set-up to the dearest. A later one is asked only for intervals
+//! The trials run from the cheapest in code and set-up to the dearest. A later one is asked only for intervals
 //! that would beat the best so far, so a loop that reaches its bound at once costs one search. Each search that is in
 //! vain makes it likelier that the bound is out of reach, so it halves the effort of those after it.
 
+mod blame;
 mod cost;
 mod form;
 
@@ -11,41 +12,54 @@ pub(super) use form::{Form, Geometry};
 
 use super::body::Body;
 use super::builder::{Builder, Word};
+use super::counter::Counter;
 use super::info::LoopInfo;
-use super::{Obstacle, Pipeline, Refusal, Search, Settings};
-use crate::code::{Function, Inst, Origin, Trips};
+use super::{Cause, Obstacle, Pipeline, Refusal, Search, Settings};
+use crate::code::{Function, Inst, Part, Trips};
 use crate::cost::Cost;
-use crate::modulo::{self, Algorithm, Bounds, Conflict, Failure, Kernel};
+use crate::modulo::{self, Algorithm, Failure, Kernel};
 use cost::Model;
 
 /// How many iterations of the input may be taken together. Powers of two keep the division cheap.
 const REPEATS: [u32; 2] = [2, 4];
 
-/// The most instructions in a body that takes several iterations together.
+/// The most instructions in a body that takes several iterations together. A larger one has a long interval, so that
+/// rounding it up loses little. The value is a judgement, made with the kernels of the corpus at hand.
 const MAX_REPEATED: usize = 64;
 
-/// The least effort of a search, in percent. With none it would find no kernel at all.
+/// The least effort of a search, in percent. With none it would find no kernel at all; this is enough for the easy ones.
 const MIN_EFFORT: u16 = 5;
 
-/// The most by which searches in vain divide the effort of later ones.
+/// Each search that is in vain halves the effort of the later ones, but never to less than one part in this many: a
+/// later form may still be the only one that works. The value is a judgement between time and quality.
 const MAX_EFFORT_DIVISOR: u16 = 8;
-
-/// All that is needed to write a pipelined loop.
-pub(super) struct Plan {
-    /// `None` if the loop's exit depends on its data.
-    pub counting: Option<Counting>,
-    pub choice: Choice,
-}
 
 /// The trip count of a loop, and what runs the iterations that its kernel does not.
 pub(super) struct Counting {
     /// The instructions that compute `count`.
     pub insts: Vec<Inst>,
     pub count: Word,
+    /// A register of the kind that can hold it.
+    pub register: Part,
     /// What is promised or known of it.
     pub trips: Trips,
     /// One iteration, without control.
     pub single: Body,
+}
+
+impl Counting {
+    fn of(builder: &mut Builder<'_, '_>, info: &LoopInfo, counter: &Counter) -> Result<Self, Cause> {
+        let count = counter.count(builder, info.trips.min, &info.known)?;
+        let trips = match count {
+            Word::Number(count) => {
+                let count = u32::try_from(count).ok().filter(|&count| count > 0).ok_or("its counter wraps round")?;
+                Trips { min: count, max: Some(count), factor: count }
+            }
+            Word::Register(_) => info.trips,
+        };
+        let insts = builder.take();
+        Ok(Self { insts, count, register: counter.register, trips, single: Body::counted(builder, info)? })
+    }
 }
 
 /// A kernel, and what it was made from.
@@ -58,211 +72,216 @@ pub(super) struct Choice {
     cost: Cost,
 }
 
+/// One search for a kernel that could be made.
+#[derive(Clone, Copy, Debug, PartialEq)]
+struct Trial {
+    /// A position in [`Planner::bodies`].
+    body: usize,
+    form: Form,
+    algorithm: Algorithm,
+}
+
 pub(super) struct Planner<'a, 'm> {
-    builder: Builder<'a, 'm>,
+    pub builder: Builder<'a, 'm>,
+    /// `None` if the loop's exit depends on its data.
+    pub counting: Option<Counting>,
     info: &'a LoopInfo,
     settings: &'a Settings,
     model: Model,
-    best: Option<Choice>,
-    /// The search that best explains why nothing was found, with the reason.
-    failure: Option<(Search, Refusal)>,
-    /// What the effort is divided by.
-    effort_divisor: u16,
+    bodies: Vec<Body>,
+    /// The trials that may yet give a kernel, in the order in which to run them.
+    trials: Vec<Trial>,
+    round: Round,
+}
+
+/// What one pass over the trials has found so far.
+#[derive(Default)]
+struct Round {
+    best: Option<(Trial, Choice)>,
+    /// What best explains why nothing was found, with the search that showed it.
+    failure: Option<(Refusal, Search)>,
+    /// How many searches were in vain.
+    misses: u32,
 }
 
 impl<'a, 'm> Planner<'a, 'm> {
-    pub fn new(builder: Builder<'a, 'm>, info: &'a LoopInfo, settings: &'a Settings) -> Self {
-        let model = Model::of(builder.function, info);
-        Self { builder, info, settings, model, best: None, failure: None, effort_divisor: 1 }
-    }
-
-    /// The best plan. The search that decided is left in `search`.
-    pub fn run(mut self, search: &mut Option<Search>) -> Result<Plan, Refusal> {
-        let counting = self.counting();
+    /// Works out the trip count and the bodies, and lists the trials.
+    pub fn new(mut builder: Builder<'a, 'm>, info: &'a LoopInfo, settings: &'a Settings) -> Result<Self, Refusal> {
+        let mut model = Model::of(builder.function, info);
+        let counting = info.counter.as_ref().map(|counter| Counting::of(&mut builder, info, counter));
+        builder.insts.clear();
+        // A loop whose count cannot be computed is treated like one that has no counter.
         let single = match &counting {
-            Some(counting) => {
-                self.model.trips = counting.trips;
-                self.builder.function[self.info.head].usual_trips = Some(self.model.count());
+            Some(Ok(counting)) => {
+                model.trips = counting.trips;
+                builder.function[info.head].usual_trips = Some(model.count());
                 counting.single.repeated(1, &[])
             }
-            None => Body::speculative(&mut self.builder, self.info)?,
+            Some(Err(cause)) => Body::speculative(&mut builder, info).map_err(|refusal| refusal.because(cause))?,
+            None => Body::speculative(&mut builder, info)?,
         };
-        let algorithms: &[Algorithm] = match self.settings.algorithm {
+        let (counting, (bodies, trials, round)) = (counting.and_then(Result::ok), Default::default());
+        let mut planner = Self { builder, counting, info, settings, model, bodies, trials, round };
+        planner.bodies = planner.forms_of(single);
+
+        let algorithms: &[Algorithm] = match settings.algorithm {
             Pipeline::Backtrack => &[Algorithm::Backtrack],
             Pipeline::Iterative => &[Algorithm::Iterative],
             _ => &[Algorithm::Iterative, Algorithm::Backtrack],
         };
-        let bodies = self.bodies(single, counting.is_some());
         for &algorithm in algorithms {
-            let bodies = bodies.iter().filter(|body| algorithm == algorithms[0] || body.iterations == 1);
-            for form in Form::all(&self.builder, self.settings, counting.is_some()) {
-                bodies.clone().for_each(|body| self.consider(body, form, algorithm, counting.is_some()));
+            // The second scheduler seldom wins, so it is not given the large bodies.
+            let is_tried = |&body: &usize| algorithm == algorithms[0] || planner.bodies[body].iterations == 1;
+            for form in Form::all(&planner.builder, settings, planner.counting.is_some()) {
+                let bodies = (0..planner.bodies.len()).filter(is_tried);
+                planner.trials.extend(bodies.map(|body| Trial { body, form, algorithm }));
             }
         }
-        match (self.best, self.failure) {
-            (Some(choice), _) => {
+        Ok(planner)
+    }
+
+    /// The best kernel, and at each later call the next best. The search that decided is left in `search`.
+    pub fn next_best(&mut self, search: &mut Option<Search>) -> Result<Choice, Refusal> {
+        let mut no_control = Refusal::from(Obstacle::Control);
+        for trial in self.trials.clone() {
+            no_control.cause = self.run(trial).err().or(no_control.cause);
+        }
+        match std::mem::take(&mut self.round) {
+            Round { best: Some((winner, choice)), .. } => {
+                // If this kernel proves useless, so would one that takes more iterations together.
+                let is_no_larger = |trial: &Trial| self.bodies[trial.body].iterations <= choice.body.iterations;
+                self.trials.retain(|trial| *trial != winner && is_no_larger(trial));
                 *search = Some(choice.search.clone());
-                Ok(Plan { counting, choice })
+                Ok(choice)
             }
-            (None, Some((telling, refusal))) => {
+            Round { failure: Some((refusal, telling)), .. } => {
                 *search = Some(telling);
                 Err(refusal)
             }
-            (None, None) => Err(Obstacle::Control.into()),
+            _ => Err(no_control),
         }
     }
 
-    fn counting(&mut self) -> Option<Counting> {
-        let info = self.info;
-        let count = info.counter.as_ref()?.count(&mut self.builder, info.trips.min, &info.known);
-        let insts = self.builder.take();
-        let single = Body::counted(&mut self.builder, info);
-        self.builder.insts.clear();
-        let trips = match count? {
-            Word::Number(count) => {
-                let count = u32::try_from(count).ok().filter(|&count| count > 0)?;
-                Trips { min: count, max: Some(count), factor: count }
-            }
-            Word::Register(_) => info.trips,
-        };
-        Some(Counting { insts, count: count?, trips, single: single? })
-    }
-
     /// The forms of `single` that are worth scheduling, in the order in which to try them.
-    fn bodies(&mut self, single: Body, is_counted: bool) -> Vec<Body> {
-        let (lean, spare) = match single.without_invariants(self.builder.function, self.info) {
-            Some(lean) => (lean, Some(single)),
-            None => (single, None),
-        };
-        let mut bodies = self.variants(lean.clone(), is_counted);
-        // Invariants take registers, which the loop may not have.
-        bodies.extend(spare);
-        let can_repeat = self.settings.algorithm == Pipeline::Best && self.info.min_interval == 1 && is_counted;
-        for times in
-            REPEATS.into_iter().filter(|&times| can_repeat && times as usize * lean.insts.len() <= MAX_REPEATED)
-        {
-            bodies.extend(self.variants(lean.repeated(times, &self.info.carried), true).into_iter().take(1));
+    fn forms_of(&mut self, single: Body) -> Vec<Body> {
+        let hoisted = single.without_invariants(self.builder.function, self.info);
+        let base = hoisted.as_ref().unwrap_or(&single).clone();
+        let mut bodies = self.with_and_without_pointers(base.clone());
+        // Invariants take registers, which the loop may not have, so the body that computes them competes too.
+        bodies.extend(hoisted.map(|_| single));
+        if self.settings.algorithm == Pipeline::Best && self.info.min_interval == 1 && self.counting.is_some() {
+            for times in REPEATS.into_iter().filter(|&times| times as usize * base.insts.len() <= MAX_REPEATED) {
+                let repeated = base.repeated(times, &self.info.carried);
+                bodies.extend(self.with_and_without_pointers(repeated).into_iter().take(1));
+            }
         }
         bodies
     }
 
     /// `body` as it is, and with a pointer for each access; the more promising first.
-    fn variants(&mut self, body: Body, is_counted: bool) -> Vec<Body> {
+    fn with_and_without_pointers(&mut self, body: Body) -> Vec<Body> {
         let mut builder = Builder::new(self.builder.function, self.builder.lowering);
-        let Some(detached) = is_counted.then(|| body.with_own_pointers(&mut builder)).flatten() else {
+        let Some(detached) = self.counting.as_ref().and_then(|_| body.with_own_pointers(&mut builder)) else {
             return vec![body];
         };
-        let [plain, own] = [&body, &detached].map(|body| self.bounds(body).map(|bounds| bounds.interval()).ok());
-        if own < plain || (own == plain && body.iterations > 1) { vec![detached, body] } else { vec![body, detached] }
+        // More pointers must lower the bound to go first. But where iterations are taken together, one pointer ties
+        // many accesses to a side, which the bound does not show.
+        let [old, new] = [&body, &detached].map(|body| self.least_interval(body));
+        if new < old || (new == old && body.iterations > 1) { vec![detached, body] } else { vec![body, detached] }
     }
 
-    fn bounds(&self, body: &Body) -> Result<Bounds, modulo::Refusal> {
-        modulo::bounds(self.builder.function, &request(self.builder.function, body))
+    /// The bound on the interval of `body`, unless the modulo scheduler would refuse it.
+    fn least_interval(&self, body: &Body) -> Option<u32> {
+        let bounds = modulo::bounds(self.builder.function, &request(self.builder.function, body));
+        bounds.ok().map(|bounds| bounds.interval())
     }
 
-    /// Schedules `body` in `form`, if that could beat the best so far.
-    fn consider(&mut self, body: &Body, form: Form, algorithm: Algorithm, is_counted: bool) {
-        let counter = self.info.counter.as_ref().filter(|_| is_counted && form != Form::Buffered);
-        let closed = counter.map(|counter| body.counting(&mut self.builder, counter.register));
+    /// Runs `trial` if it could beat the best so far, and keeps its kernel or the reason why there is none. It fails if
+    /// the machine cannot close the loop.
+    fn run(&mut self, trial: Trial) -> Result<(), Cause> {
+        let Trial { form, algorithm, .. } = trial;
         self.builder.insts.clear();
-        let Some(body) = closed.unwrap_or_else(|| Some(body.clone())) else { return };
-
+        // The loop buffer counts by itself, and a loop without a counter has its branch already.
+        let body = match self.counting.as_ref().filter(|_| form != Form::Buffered) {
+            Some(counting) => self.bodies[trial.body].with_countdown(&mut self.builder, counting.register)?,
+            None => self.bodies[trial.body].clone(),
+        };
         let mut request = request(self.builder.function, &body);
         request.algorithm = algorithm;
-        request.limits.effort = (self.settings.effort / self.effort_divisor).max(MIN_EFFORT).into();
+        let effort_divisor = 2_u16.saturating_pow(self.round.misses).min(MAX_EFFORT_DIVISOR);
+        request.limits.effort = (self.settings.effort / effort_divisor).max(MIN_EFFORT).into();
         request.limits.registers = Some(self.info.registers);
         if form != Form::Buffered {
             request.limits.min_interval = self.info.min_interval;
         }
         form.constrain(self.builder.function.machine, &mut request);
-        let rival = self.rival();
         request.limits.max_interval = request.limits.max_interval.min(self.max_interval(&body, form));
-        let is_hopeless = self
-            .bounds(&body)
-            .is_ok_and(|bounds| bounds.interval().max(request.limits.min_interval) > request.limits.max_interval);
-        if is_hopeless && (self.best.is_some() || self.failure.is_some()) {
-            return;
-        }
 
+        // A hopeless search is made only as the first, for the bounds that say why the loop stays plain.
+        let is_too_slow = |least: u32| least.max(request.limits.min_interval) > request.limits.max_interval;
+        let is_first = self.round.best.is_none() && self.round.failure.is_none();
+        if !is_first && self.least_interval(&body).is_some_and(is_too_slow) {
+            log::trace!("{trial:?} cannot reach an interval of {}", request.limits.max_interval);
+            return Ok(());
+        }
         let (kernel, report) = modulo::schedule(self.builder.function, self.builder.lowering, &request);
-        let is_spent = |attempt: &modulo::Attempt| {
+        // Only these failures use up a budget. The others are found at once.
+        let was_costly = |attempt: &modulo::Attempt| {
             matches!(attempt.failure, Some(Failure::Resources(_) | Failure::Lifetime | Failure::Registers(_)))
         };
-        self.effort_divisor = MAX_EFFORT_DIVISOR
-            .min(self.effort_divisor << u16::from(kernel.is_err() && report.attempts.iter().any(is_spent)));
+        self.round.misses += u32::from(kernel.is_err() && report.attempts.iter().any(was_costly));
+
+        let priced = match kernel {
+            Err(refusal) => Err(blame::blame(&body.insts, &report, refusal, self.settings.algorithm)),
+            Ok(kernel) if !does_work(&kernel, &body) => Err(Obstacle::Empty.into()),
+            Ok(kernel) => match self.model.cost(&self.builder, &body, form, &kernel) {
+                cost if cost < self.rival() => Ok((kernel, cost)),
+                _ => Err(Obstacle::Short.into()),
+            },
+        };
+        log::debug!("{trial:?}: interval and cost {:?}", priced.as_ref().map(|(kernel, cost)| (kernel.interval, cost)));
         let search =
             Search { report, body: body.origins(), iterations: body.iterations, plain_cycles: self.model.plain };
-        let kernel =
-            kernel.and_then(|kernel| does_work(&kernel, &body).then_some(kernel).ok_or(modulo::Refusal::Empty));
-        let priced = kernel.map(|kernel| (self.model.cost(&self.builder, &body, form, &kernel), kernel));
         match priced {
-            Ok((cost, kernel)) if cost < rival => {
-                self.best = Some(Choice { body, kernel, form, algorithm, search, cost });
+            Ok((kernel, cost)) => {
+                self.round.best = Some((trial, Choice { body, kernel, form, algorithm, search, cost }))
             }
-            _ if body.iterations > 1 => {}
-            other => {
-                let refusal = self.explain(&body, &search, other.err());
-                // The first form is the most favourable, so a later one counts only if it got further.
-                let got_far = |refusal: &Refusal| matches!(refusal.obstacle, Obstacle::Registers | Obstacle::Short);
-                let yields = |(first, own): &(Search, Refusal)| {
-                    first.report.attempts.is_empty() || (got_far(&refusal) && !got_far(own))
-                };
-                if self.failure.as_ref().is_none_or(yields) {
-                    self.failure = Some((search, refusal));
-                }
-            }
+            // What is wrong with several iterations together would mean little to the loop's author.
+            Err(_) if body.iterations > 1 => {}
+            Err(refusal) => self.round.note_failure(refusal, search),
         }
+        Ok(())
     }
 
     /// The cost to beat. A scheduler that was asked for by name does not compete with the plain loop.
     fn rival(&self) -> Cost {
         let plain = if self.settings.algorithm == Pipeline::Best { self.model.plain_cost() } else { Cost::MAX };
-        self.best.as_ref().map_or(plain, |best| best.cost)
+        self.round.best.as_ref().map_or(plain, |(_, best)| best.cost)
     }
 
     /// The longest interval at which `body` in `form` would be worth having.
     fn max_interval(&self, body: &Body, form: Form) -> u32 {
-        let Some(best) = &self.best else {
-            return if self.settings.algorithm == Pipeline::Best {
-                self.model.plain * body.iterations - 1
-            } else {
-                u32::MAX
-            };
+        let Some((_, best)) = &self.round.best else {
+            let competes = self.settings.algorithm == Pipeline::Best;
+            return if competes { self.model.plain * body.iterations - 1 } else { u32::MAX };
         };
-        // At the same rate, a kernel is still worth having if it lets interrupts in.
-        let ties = best.form == Form::Masked && form == Form::Open && best.body.iterations == body.iterations;
-        let by_rate = (best.kernel.interval * body.iterations - u32::from(!ties)) / best.body.iterations;
+        // It has to start iterations faster than the best kernel, or as fast if that masks interrupts and it does not.
+        let may_tie = best.form == Form::Masked && form == Form::Open && best.body.iterations == body.iterations;
+        let by_rate = (best.kernel.interval * body.iterations - u32::from(!may_tie)) / best.body.iterations;
         by_rate.min(self.model.max_interval(body, form, best.cost))
     }
+}
 
-    /// Why a search gave nothing worth having. Without a `refusal`, it gave a kernel that costs too much.
-    fn explain(&self, body: &Body, search: &Search, refusal: Option<modulo::Refusal>) -> Refusal {
-        let bounds = &search.report.bounds;
-        let at =
-            |obstacle, inst: Option<&Inst>| inst.map_or(Refusal::from(obstacle), |inst| Refusal::at(obstacle, inst));
-        let mut cycle = bounds.cycle.iter().filter_map(|&position| body.insts.get(position));
-        let lacks_registers = |attempt: &modulo::Attempt| matches!(attempt.failure, Some(Failure::Registers(_)));
-        match refusal {
-            Some(modulo::Refusal::Empty) => Obstacle::Empty.into(),
-            Some(modulo::Refusal::TooLarge(limit)) => Obstacle::TooLarge(limit).into(),
-            Some(modulo::Refusal::Instruction(position)) => at(Obstacle::Encoding, body.insts.get(position)),
-            None => Obstacle::Short.into(),
-            _ if search.report.attempts.last().is_some_and(lacks_registers) => Obstacle::Registers.into(),
-            _ if self.settings.algorithm != Pipeline::Best => Obstacle::NotFound.into(),
-            _ if !bounds.recurrence.exceeds(bounds.resource) => Obstacle::Busy.into(),
-            _ => match bounds.conflict {
-                Some(conflict) => {
-                    let obstacle =
-                        if conflict == Conflict::MayAlias { Obstacle::Memory } else { Obstacle::Ordered(conflict) };
-                    at(
-                        obstacle,
-                        cycle
-                            .filter(|inst| inst.memory.is_some())
-                            .min_by_key(|inst| inst.memory.as_ref().is_some_and(|access| !access.is_store)),
-                    )
-                }
-                None => at(Obstacle::Recurrence, cycle.find(|inst| matches!(inst.origin, Origin::Source(_)))),
-            },
+impl Round {
+    /// Keeps the failure that says most. The first trial is the most favourable, so a later one counts only if it got
+    /// further: as far as an attempt, or as far as a schedule.
+    fn note_failure(&mut self, refusal: Refusal, search: Search) {
+        let had_schedule = |refusal: &Refusal| matches!(refusal.obstacle, Obstacle::Registers | Obstacle::Short);
+        let says_less = |(old, old_search): &(Refusal, Search)| {
+            old_search.report.attempts.is_empty() || (had_schedule(&refusal) && !had_schedule(old))
+        };
+        if self.failure.as_ref().is_none_or(says_less) {
+            self.failure = Some((refusal, search));
         }
     }
 }

@@ -1,14 +1,20 @@
 //! If-conversion: the blocks of a loop as one run of instructions under predicates.
+//!
+//! The blocks are laid end to end, in an order in which every edge but those to the head leads forwards. Each edge gets
+//! a predicate where its branch was, and each block runs under that of the edges into it.
 
-use super::paths::{Paths, Set};
+use super::paths::{PathSet, Paths};
 use crate::analysis::Liveness;
 use crate::analysis::Place;
 use crate::analysis::affine::Predicate;
 use crate::code::{BlockId, Flow, Inst, Origin, Part, Role};
+use crate::loops::Cause;
 use crate::loops::body::prune;
 use crate::loops::builder::Builder;
+use crate::loops::predicate::OTHER_TEST;
 
 /// The most instructions that an iteration may skip. Once they have predicates, every iteration pays for them.
+/// The value is a judgement: it is what an eight-wide machine can issue in the six cycles that its branch takes.
 const MAX_CONDITIONAL: usize = 48;
 
 /// A loop as one block.
@@ -25,31 +31,37 @@ pub(super) fn if_convert(
     liveness: &Liveness,
     blocks: &[BlockId],
     paths: &Paths,
-) -> Option<Converted> {
+) -> Result<Converted, Cause> {
     let (head, all) = (blocks[0], paths.through(0));
     let conditional = (0..blocks.len()).filter(|&position| paths.through(position) != all);
     if conditional.map(|position| builder.function[blocks[position]].insts.len()).sum::<usize>() > MAX_CONDITIONAL {
-        return None;
+        return Err("too many of the loop's instructions are conditional");
     }
+    let (&usual, others) = paths.exits.split_last().ok_or("the loop has no exit")?;
     let first_new = builder.function.values.next_idx();
     let mut converter = IfConverter { builder, liveness, blocks, paths, known: vec![(all, None)] };
+
+    // If every iteration reaches the last block, and only its branch goes back, that branch can stay as it is.
     let last = blocks.len() - 1;
-    let closing = converter.builder.function[blocks[last]].insts.last().cloned();
-    let closes = paths.edges[last].len() == 2
+    let keeps_branch = paths.edges[last].len() == 2
         && paths.reaching(head) == paths.edges[last][0].paths
         && paths.through(last) == all;
     for position in 0..blocks.len() {
-        converter.block(position, !(closes && position == last))?;
+        converter.block(position, !(keeps_branch && position == last))?;
     }
-    let (&usual, others) = paths.exits.split_last()?;
-    let exits = others.iter().map(|&exit| Some((exit, converter.predicate(exit)?)));
-    let exits: Vec<_> = exits.chain([Some((usual, None))]).collect::<Option<_>>()?;
-    if closes {
-        converter.builder.insts.extend(closing);
+    let mut exits = Vec::new();
+    for &exit in others {
+        exits.push((exit, converter.predicate(exit)?));
+    }
+    exits.push((usual, None));
+    if keeps_branch {
+        converter.builder.insts.extend(converter.builder.function[blocks[last]].insts.last().cloned());
     } else {
         let goes_on = converter.predicate(head)?;
         converter.builder.branch(head, goes_on)?;
     }
+
+    // Every edge got a predicate, and some of them turn out to have no reader.
     let mut insts = builder.take();
     let is_flag = |inst: &Inst| {
         inst.is_pure()
@@ -57,7 +69,7 @@ pub(super) fn if_convert(
             && inst.outputs().all(|output| output.part.value >= first_new)
     };
     prune(builder.function, &mut insts, exits.iter().filter_map(|exit| Some(exit.1?.part)), is_flag);
-    Some(Converted { insts, exits })
+    Ok(Converted { insts, exits })
 }
 
 struct IfConverter<'f, 'a, 'm> {
@@ -66,12 +78,12 @@ struct IfConverter<'f, 'a, 'm> {
     blocks: &'f [BlockId],
     paths: &'f Paths,
     /// The predicates so far, by the paths on which they hold; `None` is true.
-    known: Vec<(Set, Option<Predicate>)>,
+    known: Vec<(PathSet, Option<Predicate>)>,
 }
 
 impl IfConverter<'_, '_, '_> {
     /// Adds the block at `position` without its branch and, if it `forks`, the predicates of its edges.
-    fn block(&mut self, position: usize, forks: bool) -> Option<()> {
+    fn block(&mut self, position: usize, forks: bool) -> Result<(), Cause> {
         let id = self.blocks[position];
         let predicate = if position == 0 { None } else { self.predicate(id)? };
         let insts = self.builder.function[id].insts.clone();
@@ -80,42 +92,47 @@ impl IfConverter<'_, '_, '_> {
             Some(predicate) => self.conditional(position, work, predicate)?,
             None => self.builder.insts.extend_from_slice(work),
         }
-        let (&[taken, fallen], true) = (&self.paths.edges[position][..], forks) else { return Some(()) };
-        let branch = insts.last().filter(|branch| matches!(branch.flow, Flow::Branch { condition: None, .. }))?;
-        let test = self.lasting(Predicate::of(branch)?, position)?;
+        let (&[taken, fallen], true) = (&self.paths.edges[position][..], forks) else { return Ok(()) };
+        let branch = insts.last().filter(|branch| matches!(branch.flow, Flow::Branch { condition: None, .. }));
+        let test = self.preserved(branch.and_then(Predicate::of).ok_or(OTHER_TEST)?, position)?;
         for (edge, test) in [(taken, test), (fallen, !test)] {
-            let own = predicate.map_or(Some(test), |outer| self.builder.both(outer, test))?;
-            self.known.push((edge.paths, Some(own)));
+            let on_edge = predicate.map_or(Ok(test), |outer| self.builder.both(outer, test))?;
+            self.known.push((edge.paths, Some(on_edge)));
         }
-        Some(())
+        Ok(())
     }
 
     /// Adds `insts`, of the block at `position`, to take effect under `predicate`. A harmless computation goes without.
     ///
     /// A skipped load leaves any old thing in its register. The checker can see that this is never used only if all
     /// who read it have the same predicate, so otherwise the register is cleared first.
-    fn conditional(&mut self, position: usize, insts: &[Inst], predicate: Predicate) -> Option<()> {
+    fn conditional(&mut self, position: usize, insts: &[Inst], predicate: Predicate) -> Result<(), Cause> {
         let (id, mut insts) = (self.blocks[position], insts.to_vec());
+        // Whether every iteration that goes on passes the block, so that only an exit can skip it.
         let follows_exit = self.paths.reaching(self.blocks[0]) & !self.paths.through(position) == 0;
-        let is_uniform = insts.iter().all(|inst| inst.guard.is_none());
+        let has_one_predicate = insts.iter().all(|inst| inst.guard.is_none());
+        // The results that hold any old thing if the block is skipped.
         let mut undefined: Vec<Part> = Vec::new();
-        for index in 0..insts.len() {
-            let (inst, later) = insts[index..].split_first_mut()?;
+        let mut rest = &mut insts[..];
+        while let Some((inst, later)) = rest.split_first_mut() {
+            rest = later;
+            // If the block is skipped, some results have to keep their old values. Nobody wants those of the others.
             let (mut kept, fresh): (Vec<Part>, Vec<Part>) =
                 inst.outputs().map(|output| output.part).partition(|&part| self.is_wanted(part));
             let is_defined =
                 |part| !undefined.iter().any(|&other| Place::is_shared(self.builder.function, part, other));
             if inst.is_pure() && inst.inputs().all(|input| is_defined(input.part)) {
+                // It can run in any case if it overwrites nothing that is wanted, or only what is dead after an exit.
                 if kept.iter().all(|&part| follows_exit && !self.is_live_at_exit(part)) {
                     self.builder.insts.push(inst.clone());
                     continue;
-                } else if follows_exit && self.compute_ahead(inst, later) {
+                } else if follows_exit && self.compute_ahead(inst, rest) {
                     self.builder.push_under(inst, predicate, |_| true)?;
                     continue;
                 }
             }
             for part in fresh {
-                if is_uniform && !self.liveness.live_out(id).overlaps(part) {
+                if has_one_predicate && !self.liveness.live_out(id).overlaps(part) {
                     undefined.push(part);
                 } else {
                     self.builder.clear(part)?;
@@ -124,7 +141,7 @@ impl IfConverter<'_, '_, '_> {
             }
             self.builder.push_under(inst, predicate, |part| kept.contains(&part))?;
         }
-        Some(())
+        Ok(())
     }
 
     /// Adds `inst` with a new result for `later` instructions to read, and turns it into a copy of that. They then do not
@@ -133,10 +150,11 @@ impl IfConverter<'_, '_, '_> {
         let outputs: Vec<_> = inst.outputs().collect();
         let [&output] = outputs[..] else { return false };
         let part = output.part;
+        // The readers that gain are the computations up to the next write of the result.
         let unchanged = later.iter().position(|other| self.writes(other, part)).unwrap_or(later.len());
         let operands =
             later[..unchanged].iter_mut().filter(|other| other.is_pure()).flat_map(|other| &mut other.operands);
-        let reads: Vec<_> = operands.filter(|own| own.part == part && own.role == Role::Read).collect();
+        let reads: Vec<_> = operands.filter(|operand| operand.part == part && operand.role == Role::Read).collect();
         let is_whole =
             part == self.builder.function.whole(part.value) && self.builder.function.register(part).is_none();
         if reads.is_empty() || inst.guard.is_some() || output.role != Role::Write || !is_whole {
@@ -145,8 +163,9 @@ impl IfConverter<'_, '_, '_> {
         let ahead = Part { value: self.builder.function.value_like(part.value), ..part };
         let Some(copy) = self.builder.copy(part, ahead) else { return false };
         let mut early = std::mem::replace(inst, copy);
-        let results = early.operands.iter_mut().filter(|own| own.role.writes());
-        results.chain(reads).for_each(|own| own.part = ahead);
+        for operand in early.operands.iter_mut().filter(|operand| operand.role.writes()).chain(reads) {
+            operand.part = ahead;
+        }
         self.builder.insts.push(early);
         true
     }
@@ -167,27 +186,29 @@ impl IfConverter<'_, '_, '_> {
     }
 
     /// `test`, or a copy of it if a block after `position` changes its register.
-    fn lasting(&mut self, test: Predicate, position: usize) -> Option<Predicate> {
+    fn preserved(&mut self, test: Predicate, position: usize) -> Result<Predicate, Cause> {
         let mut later = self.blocks[position + 1..].iter().flat_map(|&block| &self.builder.function[block].insts);
         if !later.any(|inst| self.writes(inst, test.part)) {
-            return Some(test);
+            return Ok(test);
         }
         let part = self.builder.temporary(test.part);
         self.builder.assign(part, test.part.into())?;
-        Some(Predicate { part, ..test })
+        Ok(Predicate { part, ..test })
     }
 
-    /// The predicate of the edges into `block`.
-    fn predicate(&mut self, block: BlockId) -> Option<Option<Predicate>> {
-        let find = |paths: Set| self.known.iter().find(|known| known.0 == paths).map(|known| known.1);
+    /// The predicate of the edges into `block`; `None` if every iteration takes one.
+    fn predicate(&mut self, block: BlockId) -> Result<Option<Predicate>, Cause> {
+        let find = |paths: PathSet| self.known.iter().find(|known| known.0 == paths).map(|known| known.1);
         let paths = self.paths.reaching(block);
         if let Some(predicate) = find(paths) {
-            return Some(predicate);
+            return Ok(predicate);
         }
+        // Several edges join here. Each comes from an earlier block and is taken on some paths only, so has a predicate.
         let edges = self.paths.edges.iter().flatten().filter(|edge| edge.to == block);
-        let each: Vec<Predicate> = edges.map(|edge| find(edge.paths)?).collect::<Option<_>>()?;
-        let any = self.builder.any(&each)?;
+        let each: Vec<Predicate> = edges.map(|edge| find(edge.paths)?).collect::<Option<_>>().unwrap_or_default();
+        let (&first, others) = each.split_first().ok_or("a block of the loop cannot be reached")?;
+        let any = self.builder.any(first, others)?;
         self.known.push((paths, Some(any)));
-        Some(Some(any))
+        Ok(Some(any))
     }
 }

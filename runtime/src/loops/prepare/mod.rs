@@ -6,40 +6,45 @@ mod paths;
 use self::if_convert::Converted;
 use self::paths::Paths;
 use super::builder::Builder;
+use super::{Cause, Obstacle, Refusal, Setback};
 use crate::Lowering;
 use crate::analysis::{Cfg, Liveness, Loop};
 use crate::code::{BlockId, Function, Trips};
 
-/// The most instructions in a head that is duplicated to rotate its loop.
+/// The most instructions in a head that is duplicated to rotate its loop. It is a judgement on code size: a test
+/// at the top is seldom longer.
 const MAX_DUPLICATED: usize = 24;
 
 /// Makes each innermost loop one block with its test at the bottom, where that is possible and the loop is small.
 ///
 /// A test at the top is repeated at the bottom, and stays where it was to guard the first iteration. Branches within
 /// the body become predicates. So do early exits: the loop ends at its bottom, and branches there say which it took.
-/// The loops at the headers `kept` stay as they are.
-pub(crate) fn prepare(function: &mut Function<'_>, lowering: &dyn Lowering, kept: &[BlockId]) {
+/// The loops at the headers `kept` stay as they are. For any other that does, the result says why.
+pub(crate) fn prepare(function: &mut Function<'_>, lowering: &dyn Lowering, kept: &[BlockId]) -> Vec<Setback> {
     let cfg = Cfg::of(function);
-    let mut candidates = cfg
-        .loops()
-        .iter()
-        .filter(|natural| natural.is_innermost && natural.blocks.len() > 1 && !kept.contains(&natural.header))
-        .peekable();
-    if candidates.peek().is_none() {
-        return;
+    let (mut liveness, mut setbacks) = (None, Vec::new());
+    for natural in cfg.loops() {
+        if natural.is_innermost && natural.blocks.len() > 1 && !kept.contains(&natural.header) {
+            // Reshaping one loop leaves what is live round the others as it is.
+            let liveness = liveness.get_or_insert_with(|| Liveness::with_cfg(function, &cfg));
+            if let Err(cause) = reshape(Builder::new(function, lowering), &cfg, liveness, natural) {
+                setbacks.push((natural.header, Refusal::from(Obstacle::Branch).because(cause)));
+            }
+        }
     }
-    let liveness = Liveness::with_cfg(function, &cfg);
-    for natural in candidates {
-        reshape(Builder::new(function, lowering), &cfg, &liveness, natural);
-    }
+    setbacks
 }
 
-/// Reshapes one loop; `None` if it has to stay as it is.
-fn reshape(mut builder: Builder<'_, '_>, cfg: &Cfg, liveness: &Liveness, natural: &Loop) -> Option<()> {
+/// Reshapes one loop. If that fails, no block has changed.
+fn reshape(mut builder: Builder<'_, '_>, cfg: &Cfg, liveness: &Liveness, natural: &Loop) -> Result<(), Cause> {
     let is_entered = |&block: &BlockId| cfg.predecessors(block).iter().any(|from| !natural.blocks.contains(from));
-    if cfg.successors(natural.header).contains(&natural.header) || natural.blocks[1..].iter().any(is_entered) {
-        return None;
+    if cfg.successors(natural.header).contains(&natural.header) {
+        // The header is a loop of one block within this one, and can be pipelined as it is.
+        return Ok(());
+    } else if natural.blocks[1..].iter().any(is_entered) {
+        return Err("the loop can be entered in the middle");
     }
+    // To rotate a loop is to take its header as its last block. The header also stays in place, as the first test.
     let leaves = |&block: &BlockId| cfg.successors(block).iter().any(|next| !natural.blocks.contains(next));
     let is_rotated = leaves(&natural.header)
         && !natural.latches.iter().any(leaves)
@@ -56,11 +61,11 @@ fn reshape(mut builder: Builder<'_, '_>, cfg: &Cfg, liveness: &Liveness, natural
     for (position, &(target, predicate)) in exits.iter().enumerate() {
         builder.branch(target, predicate)?;
         let remaining: f64 = exits[position..].iter().map(|&(later, _)| flow(later)).sum();
-        let branch = builder.insts.pop()?.taken((flow(target) / remaining) as f32);
-        builder.insts.push(branch);
+        builder.expect((flow(target) / remaining) as f32);
         jumps.push(builder.take());
     }
 
+    // Nothing can fail from here on. The head takes all the instructions, and the other blocks leave the layout.
     let function = builder.function;
     function[head].insts = insts;
     if is_rotated {
@@ -74,6 +79,7 @@ fn reshape(mut builder: Builder<'_, '_>, cfg: &Cfg, liveness: &Liveness, natural
     for (position, &block) in layout.iter().enumerate() {
         function[block].next = layout.get(position + 1).copied();
     }
+    // The jumps to the exits follow the loop, but for one to the block that it falls into anyway.
     if function[head].next == paths.exits.last().copied() {
         jumps.pop();
     }
@@ -81,5 +87,5 @@ fn reshape(mut builder: Builder<'_, '_>, cfg: &Cfg, liveness: &Liveness, natural
         let block = function.insert_block(head);
         function[block].insts = jump;
     }
-    Some(())
+    Ok(())
 }

@@ -89,7 +89,7 @@ fn a_counter_that_moves_away_from_its_limit_counts_nothing() {
     let flag = compare(&mut function, counter, Less, limit);
     let branch = function.push(jump(&function, HEAD).when(flag));
     let refusal = scheduled(&function).loops[0].outcome.clone().unwrap_err();
-    assert_eq!(refusal, Refusal { obstacle: Obstacle::Uncounted, inst: Some(branch) });
+    assert_eq!((refusal.obstacle, refusal.inst), (Obstacle::Uncounted, Some(branch)));
 }
 
 #[test]

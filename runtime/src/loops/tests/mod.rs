@@ -1,6 +1,7 @@
 //! Whole loops on small machines. The checker runs each result against its source at every short trip count.
 
 mod counters;
+mod refusals;
 mod shapes;
 
 use pipewright_mdl::{Formula, Machine, Operator};
@@ -17,12 +18,13 @@ const DOT_PRODUCT: &str = "loop; a = load [p++]; b = load [q++]; c = mul a b; su
 fn vliw(more: &str) -> Machine {
     machine(&format!(
         "cpu vliw {{
-            exposed;  {more}
+            exposed;
             bank R: 32 = r0..r47;
             bank Count: 32 = count;
             reserved count;
             guards R;
             unit alu0, alu1, alu2, multiplier, memory0, memory1, control;
+            {more}
             class add    {{ use alu0 | alu1 | alu2;  provides copy, arithmetic; }}
             class mul    {{ use multiplier;  latency 2; }}
             class load   {{ use memory0 | memory1;  latency 5, base = 1;  provides reload; }}
@@ -199,7 +201,7 @@ fn a_loop_with_a_call_keeps_its_decrement_and_branch() {
     source[HEAD].insts[1].flow = Flow::Call(Box::default());
     let schedule = scheduled(&source);
     let refusal = schedule.loops[0].outcome.clone().unwrap_err();
-    assert_eq!(refusal, Refusal { obstacle: Obstacle::Call, inst: Some(InstId::new(1)) });
+    assert_eq!(refusal, Refusal { obstacle: Obstacle::Call, inst: Some(InstId::new(1)), cause: None });
     assert!(refusal.obstacle.remedy().is_some());
     let origins = |function: &Function<'_>| function[HEAD].insts.iter().map(|inst| inst.origin).collect::<Vec<_>>();
     assert!(origins(&source).iter().all(|origin| origins(&schedule.function).contains(origin)));
@@ -211,7 +213,7 @@ fn a_loop_that_waits_for_its_own_store_stays_plain_and_says_why() {
     let machine = buffered();
     let schedule = scheduled(&counted(&machine, "loop; a = load [p++]; b = mul a a; store b [q++]", None));
     let refusal = schedule.loops[0].outcome.clone().unwrap_err();
-    assert_eq!(refusal, Refusal { obstacle: Obstacle::Memory, inst: Some(InstId::new(2)) });
+    assert_eq!(refusal, Refusal { obstacle: Obstacle::Memory, inst: Some(InstId::new(2)), cause: None });
     let search = schedule.loops[0].search.as_ref().unwrap();
     assert_eq!((search.report.bounds.interval(), search.plain_cycles), (8, 8));
 }
@@ -246,19 +248,24 @@ fn a_fractional_bound_is_reached_by_taking_iterations_together() {
 }
 
 #[test]
-fn the_code_after_a_loop_starts_during_its_epilogue() {
-    let machine = buffered();
-    let mut source = counted(&machine, DOT_PRODUCT, None);
-    let other = input(&mut source);
-    (0..4).for_each(|_| _ = source.push(inst(&source, "add").modify(other)));
-    source.output(other);
-    let schedule = scheduled(&source);
-    let Some(Pipelined { replay: Some(replay), .. }) =
-        schedule.function[overlap(&schedule).kernel].pipelined.as_deref()
-    else {
-        panic!("{}", schedule.function)
-    };
-    let last = schedule.function.layout().last().unwrap();
-    // No longer than the seven cycles that the last iteration needs anyway.
-    assert_eq!(replay.resume + schedule.function[last].cycles.unwrap(), 7);
+fn the_code_round_a_loop_overlaps_it_whatever_rules_hold_between_units() {
+    for rule in ["", "exclusion alu1: multiplier;", "absence alu0: memory1;", "presence alu2: alu1;"] {
+        let machine = vliw(&format!("loop_buffer interval 14, length 48;  {rule}"));
+        let mut source = counted(&machine, &format!("k = load [r+0]; {DOT_PRODUCT} k"), None);
+        let other = input(&mut source);
+        for _ in 0..4 {
+            source.push(inst(&source, "add").modify(other));
+        }
+        source.output(other);
+        let schedule = scheduled(&source);
+        let (result, Overlap { kernel, interval, .. }) = (&schedule.function, overlap(&schedule));
+        let Some(Pipelined { replay: Some(replay), .. }) = result[kernel].pipelined.as_deref() else {
+            panic!("{result}")
+        };
+        // The load before the loop takes five cycles, and the loop does not wait for it.
+        assert!(result[Function::ENTRY].cycles.unwrap() < 5, "{rule}\n{result}");
+        // The code after it takes no longer than the last iteration does anyway.
+        let after = replay.resume + result[result.layout().last().unwrap()].cycles.unwrap();
+        assert_eq!(after, result[kernel].cycles.unwrap() - interval, "{rule}\n{result}");
+    }
 }

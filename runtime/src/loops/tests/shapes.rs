@@ -53,7 +53,10 @@ fn without_predicates_that_branch_is_named() {
     let machine = superscalar(32);
     let (function, branch) = branching(&machine, HEAD + 2);
     let refusal = scheduled(&function).loops[0].outcome.clone().unwrap_err();
-    assert_eq!(refusal, Refusal { obstacle: Obstacle::Branch, inst: Some(branch) });
+    assert_eq!(
+        refusal,
+        Refusal { obstacle: Obstacle::Branch, inst: Some(branch), cause: Some("the machine has no predicates") }
+    );
 }
 
 #[test]
