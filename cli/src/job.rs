@@ -105,7 +105,9 @@ impl Job {
         bar.finish_and_clear();
         let messages = outcome.as_ref().map_or_else(|messages| messages, |output| &output.messages);
         messages.iter().for_each(|message| self.tell(message));
-        outcome.map(|output| Done { machine, source, output }).map_err(|_| Failure::Reported)
+        let output = outcome.map_err(|_| Failure::Reported)?;
+        files::protect(destination, &output.included, "a file that the input includes")?;
+        Ok(Done { machine, source, output })
     }
 
     /// What messages call the input.

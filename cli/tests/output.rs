@@ -5,8 +5,10 @@ use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::PathBuf;
 use std::process::Command;
 
-const FILES: [(&str, &str); 5] = [
+const FILES: [(&str, &str); 7] = [
     ("in.s", "f:\n\tadd r1, r1, r2\n"),
+    ("in.sa", " .include \"sizes.h\"\nf: .cproc a\n .return a\n .endproc\n"),
+    ("sizes.h", "N .set 4\n"),
     ("isa.mdl", r#"isa i { bank R: 32 = r0..r3;  insn add = add "{out d: R}, {a: R}, {b: R}"; }"#),
     ("core.mdl", r#"import "isa.mdl";  cpu c: i { unit u;  time add { use u; } }"#),
     ("top.md", r#"(include "units.md") (define_insn_reservation "add" 1 (eq_attr "type" "add") "alu")"#),
@@ -88,6 +90,7 @@ fn what_was_read_is_not_overwritten() {
     let cases = [
         (SCHEDULE, &["core.mdl", "isa.mdl"][..]),
         (HTML, &["core.mdl", "isa.mdl", "in.s"]),
+        ("schedule --target c674x in.sa -o", &["sizes.h"]),
         (IMPORT, &["top.md", "units.md"]),
     ];
     for (arguments, name) in

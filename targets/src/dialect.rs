@@ -92,6 +92,8 @@ pub struct Output {
     pub messages: Vec<Message>,
     /// What became of each function that was scheduled.
     pub functions: Vec<Report>,
+    /// The files that the source includes, as far as they were read.
+    pub included: Vec<PathBuf>,
 }
 
 /// Something to tell the author of a file.

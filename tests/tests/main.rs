@@ -22,3 +22,4 @@ mod mutants;
 mod outside;
 mod pressure;
 mod random;
+mod spoilt;

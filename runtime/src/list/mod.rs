@@ -71,7 +71,7 @@ pub(crate) fn time_block(function: &mut Function<'_>, block: BlockId) -> Result<
 /// The instructions of `graph`, scheduled from the state `entry`, and the cycles until they and that are over; `None`
 /// unless those are fewer than `limit`.
 pub(crate) fn schedule_from(graph: &Graph<'_>, entry: &State<'_>, limit: u32) -> Option<(Vec<Inst>, u32)> {
-    let scheduler = Scheduler::new(graph).limit(Limits { misses: u32::MAX, last_cycle: limit });
+    let scheduler = Scheduler::new(graph).limit(Limits { misses: u32::MAX, last_cycle: limit, work: u64::MAX });
     let insts = scheduler.run_from(entry, &mut CriticalPath).ok()?;
     let latencies = Latencies::new(graph.function().machine, Mode::Block);
     let cycles = insts.iter().map(|inst| inst.cycle + latencies.span(inst)).fold(entry.end.max(0) as u32, u32::max);

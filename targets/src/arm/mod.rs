@@ -79,5 +79,5 @@ pub(crate) fn schedule(machine: &Machine, text: &str, settings: &Settings) -> Re
     }
     messages.sort_by_key(|message| message.line);
     let text = crate::text::encode(&write::render(&source, &rewritten));
-    Ok(Output { text, messages, functions: reports.into_iter().flatten().collect() })
+    Ok(Output { text, messages, functions: reports.into_iter().flatten().collect(), ..Output::default() })
 }

@@ -14,6 +14,8 @@ mod select;
 mod text;
 mod write;
 
+use std::path::PathBuf;
+
 use pipewright::{Error, Machine, Options, Pipeline, RegSet, Schedule, schedule_with};
 
 use self::abi::Abi;
@@ -43,8 +45,9 @@ impl Context<'_> {
 
 /// Schedules a file, given as [`crate::text::decode`] returns it.
 pub(crate) fn schedule(machine: &Machine, source: &str, settings: &Settings) -> Result<Output, Vec<Message>> {
-    let mut messages = Vec::new();
-    let text = translate(machine, source, settings, &mut messages).map_err(|message| messages.push(message));
+    let (mut messages, mut included) = (Vec::new(), Vec::new());
+    let text =
+        translate(machine, source, settings, &mut messages, &mut included).map_err(|message| messages.push(message));
     messages.sort_by(|one, other| (&one.file, one.line).cmp(&(&other.file, other.line)));
     messages.dedup();
     let mut errors = 0;
@@ -54,7 +57,7 @@ pub(crate) fn schedule(machine: &Machine, source: &str, settings: &Settings) -> 
     });
     match text {
         Ok(Some((text, functions))) if errors == 0 => {
-            Ok(Output { text: crate::text::encode(&text), messages, functions })
+            Ok(Output { text: crate::text::encode(&text), messages, functions, included })
         }
         _ => Err(messages),
     }
@@ -66,11 +69,12 @@ fn translate(
     source: &str,
     settings: &Settings,
     messages: &mut Vec<Message>,
+    included: &mut Vec<PathBuf>,
 ) -> Result<Option<(String, Vec<Report>)>, Message> {
     let abi = Abi::of(machine, settings.reserved_units(machine)?);
     let abi = abi.ok_or_else(|| error(format!("`{}` lacks the registers of the C6000", machine.name)))?;
     outline::refuse_arm(source)?;
-    let lines = text::expand(machine, source, settings, messages)?;
+    let lines = text::expand(machine, source, settings, messages, included)?;
     let context = Context { machine, abi, outline: Outline::of(machine, &lines)?, settings };
     let procedures: Vec<_> = context.outline.procedures.iter().enumerate().collect();
     let results = in_parallel(&procedures, settings, |&(number, procedure)| {

@@ -73,7 +73,7 @@ pub(crate) fn schedule(machine: &Machine, text: &str, settings: &Settings) -> Re
     if messages.iter().any(|message| message.severity == Severity::Error) {
         return Err(messages);
     }
-    Ok(Output { text: crate::text::encode(&text), messages, functions })
+    Ok(Output { text: crate::text::encode(&text), messages, functions, ..Output::default() })
 }
 
 /// The new text of `routine`, or why it has none.

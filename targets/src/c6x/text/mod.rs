@@ -10,6 +10,7 @@ mod predefined;
 mod strings;
 mod symbols;
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::sync::Arc;
@@ -32,12 +33,13 @@ const LINE_COST: usize = 32;
 /// How often a `.loop` without a count repeats.
 const DEFAULT_REPEATS: i64 = 1024;
 
-/// Expands `source`. The messages of `.wmsg` and `.mmsg` go to `messages`.
+/// Expands `source`. The messages of `.wmsg` and `.mmsg` go to `messages`, and the files read to `included`.
 pub(super) fn expand(
     machine: &Machine,
     source: &str,
     settings: &Settings,
     messages: &mut Vec<Message>,
+    included: &mut Vec<PathBuf>,
 ) -> Result<Vec<Line>, Message> {
     let (path, include_folders) = (settings.path.as_deref(), &settings.include_folders[..]);
     let mut expander = Expander { path, include_folders, ..Expander::default() };
@@ -46,6 +48,7 @@ pub(super) fn expand(
     }
     let finished = expander.run(&raw_lines(source, None), 0);
     messages.append(&mut expander.messages);
+    included.extend(std::mem::take(&mut expander.included));
     finished?;
     // An operand may use a constant that is set further down.
     let mut lines = std::mem::take(&mut expander.lines);
@@ -132,6 +135,7 @@ struct Expander<'p> {
     block: limits::Block,
     lines: Vec<Line>,
     messages: Vec<Message>,
+    included: BTreeSet<PathBuf>,
 }
 
 impl Expander<'_> {

@@ -1,7 +1,7 @@
 use super::*;
 
 fn expanded(source: &str) -> Result<Vec<Line>, Message> {
-    expand(crate::named("c674x").unwrap(), source, &Settings::default(), &mut Vec::new())
+    expand(crate::named("c674x").unwrap(), source, &Settings::default(), &mut Vec::new(), &mut Vec::new())
 }
 
 fn statements(source: &str) -> Vec<String> {
