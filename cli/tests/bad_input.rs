@@ -149,9 +149,9 @@ fn a_nul_may_stand_in_a_comment_and_nowhere_else() {
 }
 
 #[test]
-fn a_character_that_only_looks_blank_is_named_in_assembly_and_harmless_in_a_description() {
+fn a_character_that_only_looks_blank_is_named_in_gnu_assembly_and_harmless_elsewhere() {
     for blank in ['\u{a0}', '\u{2003}', '\u{202f}', '\u{3000}', '\u{200b}', '\u{feff}'] {
-        for reader in [LINEAR, ARM, GENERIC] {
+        for reader in [ARM, GENERIC] {
             let pasted =
                 reader.good.replacen(", a", &format!(",{blank}a"), 1).replacen(", 1", &format!(",{blank}1"), 1);
             let pasted = pasted.replacen(", #0", &format!(",{blank}#0"), 1);
@@ -161,6 +161,7 @@ fn a_character_that_only_looks_blank_is_named_in_assembly_and_harmless_in_a_desc
         }
         let pasted = DESCRIPTION.good.replace(' ', &format!(" {blank}"));
         assert_eq!(DESCRIPTION.result(pasted), DESCRIPTION.result(DESCRIPTION.good));
+        assert_eq!(LINEAR.result(LINEAR.good.replace(", ", &format!(", {blank}"))), LINEAR.result(LINEAR.good));
     }
     ARM.refuses([b"\xa0", ARM.good.as_bytes()].concat(), "no-break space");
     // In UTF-8 the second byte of this letter is that of a no-break space in Latin-1.

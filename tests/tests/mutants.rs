@@ -99,7 +99,7 @@ fn every_kind_of_slip_is_caught_and_harmless_ones_pass() {
 #[test]
 fn no_instruction_of_a_result_can_be_dropped_and_no_count_changed() {
     let mut tried = Vec::new();
-    for name in ["c6x/kernels/dotp16.sa", "arm/kernels/narrow_hash.s"] {
+    for name in ["c6x/kernels/dotp16.sa", "arm/kernels/des_round.s"] {
         let (_, origins) = tampered(&corpus::path(name), 0, move |source, result, origins: &mut Vec<Origin>| {
             for (mutation, site) in
                 sites(result).into_iter().flat_map(|at| [(Mutation::Drop, at), (Mutation::Count, at)])

@@ -19,5 +19,5 @@ pub use block::*;
 pub use function::*;
 pub use inst::*;
 pub use memory::*;
-pub(crate) use validate::{check_indices, validate};
+pub(crate) use validate::{check_indices, oddity, validate};
 pub use value::*;

@@ -1,8 +1,9 @@
 //! Refuses a function that breaks the rules of its representation, so that no later phase has to.
 
-use pipewright_mdl::{Node, PortId, RegClassId, RegUnit};
+use pipewright_mdl::{Class, Formula, Node, PortId, RegClassId, RegUnit};
+use rustc_hash::FxHashSet;
 
-use super::{Block, Flow, Function, Inst, Operand, Role, Test, Value};
+use super::{Access, Block, Flow, Function, Inst, Operand, Role, Space, Test, Value};
 use crate::Error;
 
 /// Checks that `function` is [sound](check_indices), and that each instruction could be encoded and issued.
@@ -114,4 +115,78 @@ fn contradiction(block: &Block, position: usize, inst: &Inst) -> Option<&'static
     } else {
         None
     }
+}
+
+/// The first thing in `function` that no compiler should hand over, although the passes mostly cope with it.
+///
+/// Refusing these at once would break clients that get right code today. But where the checker objects to a result for
+/// such a function, the fault is the client's.
+pub(crate) fn oddity(function: &Function<'_>) -> Option<Error> {
+    let mut seen = FxHashSet::default();
+    for block in function.layout().map(|block| &function[block]) {
+        let is_marked = !block.is_anchor || block.cycles.is_some() || block.pipelined.is_some();
+        for inst in &block.insts {
+            let reason = if is_marked {
+                Some("its block was not made by `Function::block`, or is marked as scheduled")
+            } else if !inst.source().is_some_and(|id| seen.insert(id)) {
+                Some("it was not added by `Function::push`")
+            } else {
+                self_contradiction(function, inst)
+            };
+            if let Some(reason) = reason {
+                return Some(Error::Malformed { inst: inst.origin, reason });
+            }
+        }
+        if is_marked {
+            return Some(Error::Layout(function.layout().last().unwrap_or(Function::ENTRY)));
+        }
+    }
+    None
+}
+
+fn self_contradiction(function: &Function<'_>, inst: &Inst) -> Option<&'static str> {
+    let overlap = |one: &Operand, other: &Operand| {
+        let registers = function.register(one.part).zip(function.register(other.part));
+        one.part.overlaps(other.part)
+            || registers.is_some_and(|(one, other)| one.units().any(|unit| other.units().any(|it| it == unit)))
+    };
+    let clashes = |(position, output): (usize, &Operand)| inst.outputs().take(position).any(|it| overlap(it, output));
+    let is_late = |early: &Operand| inst.operands.iter().any(|it| !it.role.writes() && overlap(it, early));
+    let is_astray = |operand: &Operand| {
+        let allowed = operand.class.zip(function.register(operand.part));
+        inst.variants.is_none() && allowed.is_some_and(|(class, register)| !function.machine[class].contains(register))
+    };
+    let is_unread = |position: u8| !inst.operands[usize::from(position)].role.needs_value();
+    let breaks_promise = |access: &Access| match access.space {
+        Space::Constant => access.is_store,
+        Space::Frame => access.address.iter().flat_map(Formula::operands).any(|position| {
+            function.stack.is_none() || function.register(inst.operands[usize::from(position)].part) != function.stack
+        }),
+        _ => false,
+    };
+    if matches!(inst.flow, Flow::LoopStart | Flow::Interrupts { .. }) {
+        Some("it starts the loop buffer or switches interrupts, which only pipelining does")
+    } else if inst.variants().get(usize::from(inst.variant)).is_some_and(|variant| variant.class != inst.class) {
+        Some("its class is not that of its variant")
+    } else if inst.is_terminator() && function.machine.is_exposed() && outlasts_its_slots(&function.machine[inst.class])
+    {
+        Some("it is a branch, and its class holds units beyond its delay slots")
+    } else if inst.results.iter().flat_map(|(_, formula)| formula.operands()).any(is_unread) {
+        Some("a formula uses an operand that it does not read")
+    } else if inst.outputs().enumerate().any(clashes) {
+        Some("it writes one register twice")
+    } else if inst.operands.iter().any(|operand| operand.is_early && is_late(operand)) {
+        Some("an early result is also an input")
+    } else if inst.operands.iter().any(is_astray) {
+        Some("an operand is a register outside the class that it must be in")
+    } else if inst.memory.as_ref().is_some_and(breaks_promise) {
+        Some("it stores to constant memory, or reaches the frame without the stack pointer")
+    } else {
+        None
+    }
+}
+
+fn outlasts_its_slots(class: &Class) -> bool {
+    let mut uses = class.reservation.alternatives.iter().flat_map(|alternative| alternative.uses.iter());
+    uses.any(|unit| unit.cycle > class.delay_slots.into())
 }

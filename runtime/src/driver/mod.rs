@@ -24,7 +24,7 @@ pub use report::{BlockReport, RegisterReport, Strategy};
 
 use crate::analysis::{Cfg, Liveness, split_webs};
 use crate::check::{Fault, Violation, check};
-use crate::code::{Function, validate};
+use crate::code::{Function, oddity, validate};
 use crate::cost::Cost;
 use crate::loops::LoopReport;
 use crate::{Described, Error, Frame, Lowering, allocate};
@@ -73,7 +73,13 @@ pub fn schedule_with<'m>(
     validate(function)?;
     let input = Input::of(function);
     let mut driver = Driver { input: &input, options, lowering, refused: Vec::new() };
-    let winner = if input.cfg.loops().is_empty() { driver.plain(Vec::new()) } else { driver.best_with_loops() }?;
+    let winner = if input.cfg.loops().is_empty() { driver.plain(Vec::new()) } else { driver.best_with_loops() };
+    let is_at_fault = !driver.refused.is_empty() || winner.as_ref().is_err_and(Error::is_internal);
+    let mistake = is_at_fault.then(|| oddity(function)).flatten();
+    if mistake.is_some() {
+        driver.refused.clear();
+    }
+    let winner = winner.map_err(|error| mistake.unwrap_or(error))?;
 
     let Checked { candidate: Candidate { mut function, frame, strategy, cost, .. }, reshaped, loops } = winner;
     if let Some(tamper) = options.tamper {

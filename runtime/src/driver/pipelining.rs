@@ -12,7 +12,7 @@ use crate::Error;
 use crate::analysis::LoopId;
 use crate::code::{BlockId, Function};
 use crate::cost::{self, Cost};
-use crate::loops::{self, LoopReport, Obstacle, Pipeline, Refusal, Setback};
+use crate::loops::{self, LoopReport, Obstacle, Pipeline, Refusal, Search, Setback};
 
 /// The most pipelined loops that are each tried alone, to find out which one keeps their function from being finished.
 /// Each try schedules the whole function, so with more the time would grow with their square.
@@ -191,7 +191,8 @@ impl<'m> Driver<'_, 'm> {
     /// `reports`, for a result in which every loop is as it was written.
     fn left_plain(&self, reports: &[LoopReport]) -> Vec<LoopReport> {
         let plain = |report: &LoopReport| {
-            let refusal = report.outcome.as_ref().err().copied().unwrap_or(Obstacle::Slower.into());
+            let no_gain = || report.search.as_ref().and_then(Search::memory_bound).unwrap_or(Obstacle::Slower.into());
+            let refusal = report.outcome.as_ref().err().copied().unwrap_or_else(no_gain);
             LoopReport { block: self.header(report), outcome: Err(refusal), ..report.clone() }
         };
         reports.iter().map(plain).collect()

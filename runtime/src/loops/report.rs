@@ -33,6 +33,17 @@ pub struct Search {
     pub plain_cycles: u32,
 }
 
+impl Search {
+    /// The refusal that names a recurrence through memory, if that is what limits the interval.
+    pub(crate) fn memory_bound(&self) -> Option<Refusal> {
+        let bounds = &self.report.bounds;
+        let conflict = bounds.conflict.filter(|_| bounds.recurrence.exceeds(bounds.resource))?;
+        let source =
+            |&position: &usize| if let Origin::Source(id) = *self.body.get(position)? { Some(id) } else { None };
+        Some(Refusal { inst: bounds.cycle.iter().find_map(source), ..Obstacle::of_conflict(conflict).into() })
+    }
+}
+
 /// The shape of a pipelined loop.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
@@ -160,11 +171,15 @@ pub enum Obstacle {
     #[error("each iteration waits for the one before through memory, where {0}")]
     Ordered(Conflict),
     /// It had a kernel, but the finished code costs no less than that of the plain loop.
-    #[error("it is quicker as it is written than with the kernel that was found")]
+    #[error("it is at least as quick as it is written as with the kernel that was found")]
     Slower,
 }
 
 impl Obstacle {
+    pub(super) fn of_conflict(conflict: Conflict) -> Self {
+        if conflict == Conflict::MayAlias { Self::Memory } else { Self::Ordered(conflict) }
+    }
+
     /// What the author could change, as a clause. Only [`Self::Off`] has none.
     pub fn remedy(self) -> Option<&'static str> {
         Some(match self {

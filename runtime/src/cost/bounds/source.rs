@@ -16,6 +16,7 @@ use crate::analysis::alias::{Conflict, loop_dependences};
 use crate::analysis::{Cfg, Liveness, LoopId, Place};
 use crate::code::{BlockId, Flow, Function, Inst, Part, Role};
 use crate::graph::Node;
+use crate::machine::can_keep_order;
 use crate::machine::latency::{Latencies, Mode};
 use crate::machine::variants::Encoding;
 
@@ -61,8 +62,9 @@ pub fn of_loop(
     pipelining: Option<&Liveness>,
 ) -> Option<(Bounds, Vec<Inst>)> {
     let natural = &cfg.loops()[id];
-    // Where the hardware waits for a result, the blocks of a loop with several ways round are each timed alone.
-    if cfg.only_way_round(id).is_none() && !function.machine.is_exposed() {
+    // Where the hardware waits for a result, a loop with delay slots or several ways round is timed block by block. The
+    // waits between its blocks are then missing from its cycles, and a true bound could be above those.
+    if !function.machine.is_exposed() && (cfg.only_way_round(id).is_none() || !can_keep_order(function.machine)) {
         return None;
     }
     let (mut insts, mut is_sure, mut exit_branches, mut exits) = (Vec::new(), Flags::new(), Vec::new(), Vec::new());
@@ -83,6 +85,10 @@ pub fn of_loop(
         Some(liveness) => body
             .kept_by_pipelining(&exit_branches, |part| exits.iter().any(|&exit| liveness.live_in(exit).overlaps(part))),
     };
+    if pipelining.is_some() {
+        // A pointer's update may be taken out of its access, and then waits for none of the access's other operands.
+        body.reads.retain(|read| read.source.is_none_or(|(writer, _)| !is_pointer_update(body.insts, writer)));
+    }
     let mut arcs = body.arcs(&is_kept);
     for &from in exit_branches.iter().filter(|&&branch| is_kept[branch]) {
         let accesses = is_kept.indices().filter(|&to| is_kept[to] && body.insts[to].memory.is_some());
@@ -100,6 +106,11 @@ pub fn of_loop(
 
 /// An operand: its instruction, and its position there.
 type End = (Node, usize);
+
+/// Whether the operand is the pointer that an access moves on. That has a formula, and data has none.
+fn is_pointer_update(insts: &IndexSlice<Node, [Inst]>, (position, index): End) -> bool {
+    insts[position].memory.is_some() && insts[position].result(index).is_some()
+}
 
 /// Something that is true or false of each instruction.
 type Flags = IndexVec<Node, bool>;
@@ -209,11 +220,8 @@ impl<'a> Body<'a> {
     fn loaded(&self) -> Flags {
         let mut is_loaded: Flags = self.insts.iter().map(|inst| inst.memory.is_some()).collect();
         for read in &self.reads {
-            // A pointer that an access moves on has a formula, and is no data.
-            let is_data = |((writer, index), distance): (End, usize)| {
-                distance == 0
-                    && is_loaded[writer]
-                    && (self.insts[writer].memory.is_none() || self.insts[writer].result(index).is_none())
+            let is_data = |(writer, distance): (End, usize)| {
+                distance == 0 && is_loaded[writer.0] && !is_pointer_update(self.insts, writer)
             };
             let depends = read.source.is_some_and(is_data);
             is_loaded[read.at.0] |= depends;

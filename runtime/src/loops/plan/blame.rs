@@ -2,7 +2,7 @@
 
 use crate::code::Inst;
 use crate::loops::{Obstacle, Pipeline, Refusal};
-use crate::modulo::{self, Conflict, Failure, Report};
+use crate::modulo::{self, Failure, Report};
 
 /// Why the modulo scheduler refused `body`, in the terms of the loop's author.
 pub(super) fn blame(body: &[Inst], report: &Report, refusal: modulo::Refusal, asked: Pipeline) -> Refusal {
@@ -19,7 +19,7 @@ pub(super) fn blame(body: &[Inst], report: &Report, refusal: modulo::Refusal, as
         // No interval below that of the plain loop was found, so the greater of the two bounds is to blame.
         _ if !bounds.recurrence.exceeds(bounds.resource) => Obstacle::Busy.into(),
         (_, Some(conflict)) => {
-            let obstacle = if conflict == Conflict::MayAlias { Obstacle::Memory } else { Obstacle::Ordered(conflict) };
+            let obstacle = Obstacle::of_conflict(conflict);
             // A store is named if there is one. Volatile loads make a cycle without.
             let accesses = cycle.filter_map(|inst| Some((inst, inst.memory.as_ref()?)));
             at(obstacle, accesses.min_by_key(|(_, access)| !access.is_store).map(|(inst, _)| inst))

@@ -18,6 +18,7 @@ impl Expander<'_> {
             return Err(unreadable(format!("it is not a plain file of at most {} MiB", MAX_WORK >> 20)));
         }
         let bytes = std::fs::read(&path).map_err(|cause| unreadable(cause.to_string()))?;
+        self.included.insert(path.clone());
         if bytes.trim_ascii().is_empty() {
             return Ok(Stop::Finished);
         }
