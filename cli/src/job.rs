@@ -7,17 +7,17 @@ use std::time::Duration;
 use clap::ValueEnum;
 use indicatif::{ProgressBar, ProgressStyle};
 use pipewright::Machine;
-use pipewright_targets::{Message, Output, Progress, Settings};
+use pipewright_targets::{Output, Progress, Settings};
 
-use crate::failure::{Failure, say};
+use crate::failure::Failure;
+use crate::input::{self, Reading};
 use crate::{files, target};
 
 /// The arguments that `schedule` and `explain` share.
 #[derive(Debug, clap::Args)]
 pub struct Job {
-    /// A name from `pipewright targets`, or the path of an .mdl file
-    #[arg(short, long)]
-    target: String,
+    #[command(flatten)]
+    reading: Reading,
     /// GNU assembly, or for the C6000 linear assembly; - for standard input
     input: PathBuf,
     /// How blocks are ordered before allocation
@@ -29,36 +29,12 @@ pub struct Job {
     /// Never switch interrupts off around a loop
     #[arg(long)]
     interruptible: bool,
-    /// Promise that memory reached through different pointer arguments does not overlap
-    #[arg(long)]
-    no_alias: bool,
-    /// Never write these registers, not even to save and restore them
-    #[arg(long, value_name = "REGISTER,...", value_delimiter = ',')]
-    reserve: Vec<String>,
-    /// How freely accesses to memory are rearranged
-    #[arg(long, value_enum, ignore_case = true, default_value_t)]
-    memory: Memory,
-    /// Keep stores to the frame and the clearing of registers, and add no spill and no branch on data
-    #[arg(long)]
-    secrets: bool,
-    /// Define a symbol for the assembler's conditionals and macros; its value is 1 unless given
-    #[arg(short = 'D', value_name = "NAME[=VALUE]")]
-    defines: Vec<String>,
-    /// Look for included files in this folder too
-    #[arg(short = 'I', value_name = "FOLDER")]
-    include_folders: Vec<PathBuf>,
+    /// Schedule just these functions of GNU assembly, and write the others as they came
+    #[arg(long, value_name = "NAME,...", value_delimiter = ',')]
+    only: Vec<String>,
 }
 
-#[derive(Clone, Copy, Debug, Default, ValueEnum)]
-enum Memory {
-    /// Wherever one thread cannot tell the difference
-    #[default]
-    Relaxed,
-    /// All but the function's own spills keep their order and their width
-    Ordered,
-}
-
-#[derive(Clone, Copy, Debug, Default, ValueEnum)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, ValueEnum)]
 enum Pressure {
     /// Try the others and the input's own order, and improve the winner
     #[default]
@@ -71,7 +47,7 @@ enum Pressure {
     Model,
 }
 
-#[derive(Clone, Copy, Debug, Default, ValueEnum)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, ValueEnum)]
 enum Pipeline {
     /// Try both schedulers, and keep the fastest loop, which may be the plain one
     #[default]
@@ -94,17 +70,17 @@ pub struct Done {
 impl Job {
     /// Schedules the input, and prints every message about it. `destination` is where the caller will write.
     pub fn run(&self, explain: bool, destination: Option<&Path>) -> Result<Done, Failure> {
-        let (machine, description) = target::machine(&self.target)?;
+        let (machine, description) = target::machine(&self.reading.target)?;
         files::protect(destination, &description, "the target's description")?;
         if explain {
             files::protect(destination, std::slice::from_ref(&self.input), "the input")?;
         }
-        let source = files::read(&self.input)?;
+        let (source, settings) = self.reading.read(&self.input)?;
         let bar = progress_bar();
-        let outcome = pipewright_targets::schedule(&machine, &source, &self.settings(explain, bar.clone()));
+        let outcome = pipewright_targets::schedule(&machine, &source, &self.settings(settings, explain, bar.clone()));
         bar.finish_and_clear();
         let messages = outcome.as_ref().map_or_else(|messages| messages, |output| &output.messages);
-        messages.iter().for_each(|message| self.tell(message));
+        messages.iter().for_each(|message| input::tell(&self.input, message));
         let output = outcome.map_err(|_| Failure::Reported)?;
         files::protect(destination, &output.included, "a file that the input includes")?;
         Ok(Done { machine, source, output })
@@ -112,11 +88,10 @@ impl Job {
 
     /// What messages call the input.
     pub fn name(&self) -> &Path {
-        if files::is_standard(&self.input) { Path::new("<stdin>") } else { &self.input }
+        input::name(&self.input)
     }
 
-    fn settings(&self, explain: bool, bar: ProgressBar) -> Settings {
-        let mut settings = Settings::default();
+    fn settings(&self, mut settings: Settings, explain: bool, bar: ProgressBar) -> Settings {
         settings.options.pressure = match self.pressure {
             Pressure::Best => pipewright::Pressure::Best,
             Pressure::None => pipewright::Pressure::None,
@@ -130,17 +105,8 @@ impl Job {
             Pipeline::Off => pipewright::Pipeline::Off,
         };
         settings.options.interruptible = self.interruptible;
-        settings.no_alias = self.no_alias;
-        settings.reserve = self.reserve.iter().map(|name| name.trim().to_owned()).collect();
-        settings.memory = match self.memory {
-            Memory::Relaxed => pipewright_targets::Memory::Relaxed,
-            Memory::Ordered => pipewright_targets::Memory::Ordered,
-        };
-        settings.secrets = self.secrets;
-        let definitions = self.defines.iter().map(|text| text.split_once('=').unwrap_or((text, "1")));
-        settings.defines = definitions.map(|(name, value)| (name.to_owned(), value.to_owned())).collect();
-        settings.include_folders = self.include_folders.clone();
-        settings.path = Some(self.input.clone()).filter(|path| !files::is_standard(path));
+        settings.only = self.only.iter().map(|name| name.trim().to_owned()).collect();
+        settings.heading = Some(self.words().join(" "));
         settings.explain = explain;
         settings.progress = Some(Progress::new(move |done, all| {
             bar.set_length(all as u64);
@@ -149,13 +115,16 @@ impl Job {
         settings
     }
 
-    fn tell(&self, message: &Message) {
-        let file = message.file.as_deref().unwrap_or(self.name()).display();
-        let line = message.line.map(|line| format!(":{line}")).unwrap_or_default();
-        say(format_args!("{file}{line}: {}: {}", message.severity, message.text));
-        if let Some(help) = &message.help {
-            say(format_args!("  help: {help}"));
+    /// The options that differ from their defaults, as the command takes them.
+    fn words(&self) -> Vec<String> {
+        fn choice<T: ValueEnum + Default + PartialEq>(option: &str, value: &T) -> Option<String> {
+            Some(format!("{option} {}", value.to_possible_value().filter(|_| *value != T::default())?.get_name()))
         }
+        let mut words = self.reading.words();
+        words.extend(choice("--pressure", &self.pressure).into_iter().chain(choice("--pipeline", &self.pipeline)));
+        words.extend(self.interruptible.then(|| "--interruptible".to_owned()));
+        words.extend((!self.only.is_empty()).then(|| format!("--only {}", self.only.join(","))));
+        words
     }
 }
 

@@ -5,9 +5,11 @@ mod explain;
 mod failure;
 mod files;
 mod import_gcc;
+mod input;
 mod job;
 mod schedule;
 mod target;
+mod verify;
 
 use std::process::ExitCode;
 
@@ -19,6 +21,7 @@ use clap::{CommandFactory, Parser};
 enum Command {
     Schedule(schedule::Args),
     Explain(explain::Args),
+    Verify(verify::Args),
     Check(check::Args),
     /// List the shipped targets
     Targets,
@@ -36,6 +39,7 @@ Examples:
   pipewright schedule --target c674x dotp16.sa -o dotp16.s
   pipewright schedule --target cortex-a8 --no-alias filter.s -o filter.s
   pipewright explain --target c674x fir.sa --html fir.html
+  pipewright verify --target cortex-a55 kernel.s kernel.tuned.s
   pipewright check my-core.mdl
   pipewright import-gcc gcc/config/arm/arm.md -o arm.mdl
 
@@ -45,6 +49,7 @@ fn main() -> ExitCode {
     let outcome = match Command::parse() {
         Command::Schedule(args) => schedule::run(&args),
         Command::Explain(args) => explain::run(&args),
+        Command::Verify(args) => verify::run(&args),
         Command::Check(args) => check::run(&args),
         Command::Targets => target::list(),
         Command::ImportGcc(args) => import_gcc::run(&args),

@@ -21,7 +21,7 @@ pub fn description(target: &str) -> Result<Compilation, Failure> {
     if path.is_file() || path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("mdl")) {
         return Ok(compile::file(path));
     }
-    let names = pipewright_targets::all().map(|machine| &*machine.name).join(", ");
+    let names = Vec::from_iter(pipewright_targets::machines().map(|machine| &*machine.name)).join(", ");
     Err(Failure::Usage(format!("unknown target `{target}`\n  help: give one of {names}, or the path of an .mdl file")))
 }
 
@@ -41,7 +41,7 @@ pub fn machine(target: &str) -> Result<(Cow<'static, Machine>, Vec<PathBuf>), Fa
 /// Prints each shipped target with the first line of its description.
 pub fn list() -> Result<(), Failure> {
     let mut text = String::new();
-    for Machine { name, doc, .. } in pipewright_targets::all() {
+    for Machine { name, doc, .. } in pipewright_targets::machines() {
         text += &format!("{name:<12}{}\n", doc.lines().next().unwrap_or_default());
     }
     files::print(text)

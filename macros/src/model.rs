@@ -56,22 +56,29 @@ shapes! {
     Constraint = Constraint { unit, kind, includes_own, patterns };
     ConstraintKind = ConstraintKind::Presence | ConstraintKind::Absence;
 
-    Class = Class { name, doc, reservation, default, ports, delay_slots, bypasses };
+    Class = Class { name, doc, reservation, default, ports, delay_slots, bypasses, writeback, is_stepwise };
     Timing = Timing { read, last_read, first_ready, ready };
     Bypass = Bypass { from, to, latency };
     Adjustment = Adjustment::Fixed(cycles) | Adjustment::Stall(cycles);
 
     Registers = Registers { banks, classes, names, reserved };
     Bank = Bank { name, units, unit_bits, side };
-    RegClass = RegClass { name, doc, lanes, starts, by_side, namings };
+    RegClass = RegClass { name, doc, lanes, starts, by_side, namings, low_bits };
     Register = Register { first, lanes };
     RegisterName = RegisterName { name, register, naming, is_exclusive };
     Naming = Naming(number);
     RegSet = RegSet(words);
 
-    Isa = Isa { families, mnemonics, forms, guards, marks };
+    Isa = Isa { families, mnemonics, forms, guards, marks, abi, idioms, banks };
+    Abi = Abi {
+        arguments, results, preserved, partly_preserved, part_bits, stack, alignment, link, zero, counter, frame, platform
+    };
+    AsmIdiom = AsmIdiom { task, class, text };
+    Task = Task::Copy | Task::Spill | Task::Reload | Task::SpillPair | Task::ReloadPair | Task::Push | Task::Pop
+        | Task::Add | Task::Subtract | Task::Jump | Task::Return;
+    MemoryBanks = MemoryBanks { count, bytes };
     Mark = Mark::Comment | Mark::Separator | Mark::Parallel | Mark::PacketStart | Mark::PacketEnd | Mark::Nop
-        | Mark::Header;
+        | Mark::Header | Mark::Immediate | Mark::Llvm;
 
     Automata = Automata { parts, fallbacks, routes, bounds, steps, transitions };
     Automaton = Automaton { units, states, bytes, advance };

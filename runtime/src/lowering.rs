@@ -106,7 +106,7 @@ pub trait Lowering: Sync {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Frame {
-    /// The size of the spill area. Each slot is aligned to its size, up to 8 bytes.
+    /// The size of the spill area. Each slot is aligned to its size, up to 8 bytes or one register unit.
     pub spill_bytes: u32,
     /// The units of [`Function::preserved`] that the function now writes.
     pub saved: RegSet,

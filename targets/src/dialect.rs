@@ -30,6 +30,12 @@ pub struct Settings {
     pub include_folders: Vec<PathBuf>,
     /// Where the source came from, so that the files it includes can be found.
     pub path: Option<PathBuf>,
+    /// Whether the source is what a C preprocessor wrote, whose marks say which file and line each part came from.
+    pub is_preprocessed: bool,
+    /// The functions to schedule; all if there is none. The others are written as they came.
+    pub only: Vec<String>,
+    /// The options to record, after our version, in a comment on the first line of GNU assembly.
+    pub heading: Option<String>,
     /// Whether [`Output::functions`] should have instructions, and the bounds of blocks, which take time to work out.
     pub explain: bool,
     /// Who is told how far the work has got.
@@ -37,6 +43,31 @@ pub struct Settings {
 }
 
 impl Settings {
+    /// Whether the function called `name` is to be scheduled.
+    pub(crate) fn picks(&self, name: &str) -> bool {
+        self.only.is_empty() || self.only.iter().any(|picked| *picked == crate::text::readable(name))
+    }
+
+    /// An error for each of [`Self::only`] that is not among the file's `functions`.
+    pub(crate) fn unknown_picks<'n>(&self, functions: impl Iterator<Item = &'n str> + Clone) -> Vec<Message> {
+        let unknown =
+            self.only.iter().filter(|&picked| functions.clone().all(|name| crate::text::readable(name) != *picked));
+        let refuse = |name: &String| {
+            Message::new(Severity::Error, format!("`--only` names `{name}`, and the file has no such function"))
+        };
+        unknown
+            .map(|name| refuse(name).with_help("give the label at which a function starts, in its own letter case"))
+            .collect()
+    }
+
+    /// Our version and [`Self::heading`], in characters that cannot end a comment or change under any encoding.
+    pub(crate) fn heading_line(&self) -> Option<String> {
+        let options = self.heading.as_ref()?.chars().map(|own| {
+            if own.is_ascii_graphic() || own == ' ' { own.to_string() } else { own.escape_default().to_string() }
+        });
+        Some(format!("{} {}", env!("CARGO_PKG_VERSION"), options.collect::<String>()))
+    }
+
     /// The units of the registers that [`Self::reserve`] names.
     pub(crate) fn reserved_units(&self, machine: &Machine) -> Result<RegSet, Message> {
         let mut units = RegSet::EMPTY;

@@ -44,11 +44,14 @@ pub(crate) fn build(
 
 /// The flow of `inst`, a branch from [`build`], when its label is at `target`.
 pub(crate) fn branch_to(machine: &Machine, inst: &Inst, target: BlockId) -> Flow {
-    let condition = statement(inst).and_then(|statement| match &machine[statement.form].control {
-        Control::Branch { condition: Some(condition), .. } => over_operands(condition, statement),
-        _ => None,
-    });
-    Flow::Branch { target, condition }
+    Flow::Branch { target, condition: condition(machine, inst) }
+}
+
+/// The test that the description gives the branch `inst`, over its operands.
+pub(crate) fn condition(machine: &Machine, inst: &Inst) -> Option<Formula> {
+    let statement = statement(inst)?;
+    let Control::Branch { condition, .. } = &machine[statement.form].control else { return None };
+    over_operands(condition.as_ref()?, statement)
 }
 
 /// The statement of the variant that `inst` now follows.

@@ -4,7 +4,6 @@ mod arm;
 mod c6x;
 mod dialect;
 mod expression;
-mod generic;
 mod gnu;
 mod instruction;
 mod limits;
@@ -13,10 +12,11 @@ mod shipped;
 mod text;
 
 pub use dialect::{Memory, Message, Output, Progress, Settings, Severity};
+use gnu::quirks::{Quirks, Regular};
 use pipewright::Machine;
 pub use shipped::*;
 
-/// Schedules an assembly file for `machine`, in the dialect of its family, or else in a generic GNU-style one.
+/// Schedules an assembly file for `machine`: linear assembly for the C6000, and GNU assembly for any other.
 ///
 /// # Errors
 ///
@@ -24,10 +24,42 @@ pub use shipped::*;
 pub fn schedule(machine: &Machine, source: &[u8], settings: &Settings) -> Result<Output, Vec<Message>> {
     let source = text::decode(source).map_err(|message| vec![message])?;
     settings.reserved_units(machine).map_err(|message| vec![message])?;
-    let dialect = machine.isa.families.iter().find_map(|family| match &**family {
-        "armv7" => Some(arm::schedule as fn(&_, &_, &_) -> _),
-        "c6000" => Some(c6x::schedule),
-        _ => None,
-    });
-    dialect.unwrap_or(generic::schedule)(machine, &source, settings)
+    match is_of(machine, "c6000") {
+        true => c6x::schedule(machine, &source, settings),
+        false => gnu::schedule(machine, quirks(machine), &source, settings),
+    }
+}
+
+/// One of the two files that [`verify`] compares.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Version {
+    /// The one that is taken to be right.
+    Before,
+    /// The one that is in question.
+    After,
+}
+
+/// Checks that each function of the GNU assembly `after` does what it does in `before`, under the promises and the
+/// demands of their settings. Returns how many functions there are.
+///
+/// # Errors
+///
+/// What differs or cannot be decided, each with the file that its line is in.
+pub fn verify(
+    machine: &Machine,
+    before: (&[u8], &Settings),
+    after: (&[u8], &Settings),
+) -> Result<usize, Vec<(Version, Message)>> {
+    let decode = |version: Version, source: &[u8]| text::decode(source).map_err(|message| vec![(version, message)]);
+    let (old, new) = (decode(Version::Before, before.0)?, decode(Version::After, after.0)?);
+    gnu::verify(machine, quirks(machine), (&old, before.1), (&new, after.1))
+}
+
+fn is_of(machine: &Machine, family: &str) -> bool {
+    machine.isa.families.iter().any(|own| own == family)
+}
+
+fn quirks(machine: &Machine) -> &'static dyn Quirks {
+    if is_of(machine, "armv7") { &arm::Arm } else { &Regular }
 }

@@ -43,6 +43,16 @@ pub(crate) fn decode(source: &[u8]) -> Result<String, Message> {
     Ok(text)
 }
 
+/// The text of the included file at `path`, as [`decode`] gives it. It may be empty. The error is the cause.
+pub(crate) fn read_included(path: &std::path::Path) -> Result<String, String> {
+    let about = std::fs::metadata(path).map_err(|cause| cause.to_string())?;
+    if !about.is_file() || about.len() > MAX_BYTES as u64 {
+        return Err(format!("it is not a plain file of at most {} MiB", MAX_BYTES >> 20));
+    }
+    let bytes = std::fs::read(path).map_err(|cause| cause.to_string())?;
+    if bytes.trim_ascii().is_empty() { Ok(String::new()) } else { decode(&bytes).map_err(|cause| cause.text) }
+}
+
 /// The error for `code`, which has no comment or string, if it holds a NUL or a character that only looks blank.
 ///
 /// An assembler takes the latter for a part of a word, and then complains of that word.

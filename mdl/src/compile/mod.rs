@@ -15,6 +15,7 @@ mod budget;
 mod diagnostic;
 mod expand;
 mod expect;
+mod idioms;
 mod limits;
 mod lower;
 mod resolve;
@@ -103,11 +104,12 @@ fn compile(origin: Origin<'_>) -> Compilation {
     Compilation { machines, cpus, files: program.paths(), diagnostics: reporter.finish(&program.sources) }
 }
 
-/// Builds the automata, and tests the expectations.
+/// Builds the automata, reads the idioms, and tests the expectations.
 fn finish(scope: &Scope<'_>, mut lowered: Lowered) -> Machine {
     let machine = &mut lowered.machine;
     let reservations: Vec<_> = machine.classes.iter().map(|class| &class.reservation).collect();
     machine.automata = automata::build(machine.units.len(), &reservations, &machine.constraints);
+    lowered.machine.isa.idioms = idioms::read(scope, &lowered).into();
     expect::check(scope, &lowered);
     lowered.machine
 }

@@ -131,6 +131,16 @@ impl Formula {
         stack.pop()
     }
 
+    /// Its value on words of `bits` bits, if `operand` knows each number that it needs.
+    #[doc(hidden)]
+    pub fn value(&self, bits: u8, operand: impl Fn(u8) -> Option<i64>) -> Option<i64> {
+        self.fold(|node| match node {
+            Node::Operand(position) => operand(position),
+            Node::Constant(number) => Some(number),
+            Node::Apply(operator, left, right) => Some(operator.apply(left, right, bits)),
+        })
+    }
+
     /// The same formula with each operand replaced, or `None` if `replace` has nothing for one of them.
     pub fn substitute(&self, replace: impl Fn(u8) -> Option<Step>) -> Option<Self> {
         let rewrite = |&step: &Step| if let Step::Operand(position) = step { replace(position) } else { Some(step) };

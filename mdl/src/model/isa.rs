@@ -1,6 +1,6 @@
 //! Instruction forms: how instructions are written, and what their operands do.
 
-use super::{ClassId, FormId, Formula, Packed, PortId, RegClassId, Register, Table, Text};
+use super::{Abi, AsmIdiom, ClassId, FormId, Formula, Packed, PortId, RegClassId, Register, Table, Text};
 
 /// The instruction set, as one processor implements it.
 #[derive(Clone, Debug, Default)]
@@ -15,6 +15,21 @@ pub struct Isa {
     pub guards: Option<RegClassId>,
     /// What `assembly` declares, each at most once.
     pub marks: Table<(Mark, Text)>,
+    /// The calling convention, if the description has one.
+    pub abi: Option<Abi>,
+    /// The instructions that a scheduler may write. Of those for one task and class, the first that suits is taken.
+    pub idioms: Table<AsmIdiom>,
+    /// How memory is divided, if two accesses of one cycle can wait for each other.
+    pub banks: Option<MemoryBanks>,
+}
+
+/// Memory that is interleaved: consecutive runs of bytes lie in consecutive banks, and each serves one access a cycle.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct MemoryBanks {
+    /// How many there are.
+    pub count: u8,
+    /// The bytes of each run.
+    pub bytes: u8,
 }
 
 /// A piece of assembly text that is no part of an instruction.
@@ -34,6 +49,10 @@ pub enum Mark {
     Nop,
     /// The line that tells the assembler that the code below is scheduled.
     Header,
+    /// May stand before a number.
+    Immediate,
+    /// The arguments that tell LLVM's tools the architecture.
+    Llvm,
 }
 
 /// One mnemonic, suffixes included.
@@ -66,6 +85,13 @@ pub struct Form {
     pub swaps: Option<(u8, u8)>,
     /// Words that the description attaches for the family's dialect, such as `unguarded`.
     pub tags: Table<Text>,
+    /// A result that may not share its register with any operand that is read.
+    pub early: Option<u8>,
+    /// The greatest distance in bytes at which its label may lie, if that is limited.
+    pub reach: Option<u32>,
+    /// Its sizes in bytes, each with a test in which a register stands for its number. The last that holds is right, and
+    /// without any it is 4.
+    pub sizes: Table<(u8, Option<Formula>)>,
 }
 
 /// A part of a template.
@@ -105,6 +131,10 @@ pub enum FieldKind {
         length: u8,
         /// The distance from each to the next, in registers; `None` if they need only ascend.
         stride: Option<u8>,
+        /// What follows the name of each, such as `.16b`.
+        suffix: Text,
+        /// Whether the first register of the class may follow the last.
+        wraps: bool,
     },
     /// A number known when the file is read.
     Number {
@@ -115,6 +145,8 @@ pub enum FieldKind {
         /// What it must be a multiple of.
         step: i64,
     },
+    /// A number known when the file is read, for which this formula of it is not zero.
+    Tested(Formula),
     /// Any expression, whether its value is known or left to the assembler.
     Expression,
     /// One of a few words, such as the kind of a shift.
@@ -164,7 +196,16 @@ pub enum Control {
 impl FieldKind {
     /// Whether this is a number's field, and `value` fits it.
     pub fn holds(&self, value: i64) -> bool {
-        matches!(*self, Self::Number { min, max, step } if (min..=max).contains(&value) && value % step == 0)
+        match self {
+            &Self::Number { min, max, step } => (min..=max).contains(&value) && value % step == 0,
+            Self::Tested(test) => test.value(64, |_| Some(value)).is_some_and(|outcome| outcome != 0),
+            _ => false,
+        }
+    }
+
+    /// Whether only some numbers can stand there.
+    pub fn is_number(&self) -> bool {
+        matches!(self, Self::Number { .. } | Self::Tested(_))
     }
 }
 
@@ -188,7 +229,7 @@ impl FieldKind {
             Self::Register(_, direction) | Self::Implied(_, direction) | Self::List { direction, .. } => {
                 Some(direction)
             }
-            Self::Number { .. } | Self::Expression | Self::Word(_) => None,
+            Self::Number { .. } | Self::Tested(_) | Self::Expression | Self::Word(_) => None,
         }
     }
 }

@@ -1,5 +1,6 @@
 //! The tables that describe one processor.
 
+mod abi;
 mod binding;
 mod blank;
 mod formula;
@@ -14,6 +15,7 @@ mod reservation;
 mod statement;
 mod timing;
 
+pub use abi::*;
 pub use binding::*;
 pub use blank::*;
 pub use formula::*;

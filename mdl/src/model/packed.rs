@@ -169,12 +169,13 @@ shapes! {
     Register = 0: Register { first, lanes };
 
     Mnemonic = 0: Mnemonic { name, forms };
-    Form = 0: Form { name, class, template, fields, results, memory, control, swaps, tags };
+    Form = 0: Form { name, class, template, fields, results, memory, control, swaps, tags, early, reach, sizes };
     Piece = 0: Piece::Literal(text) | 1: Piece::Field(position) | 2: Piece::Unit;
     Field = 0: Field { port, kind };
     FieldKind = 0: FieldKind::Register(class, direction) | 1: FieldKind::Implied(register, direction)
-        | 2: FieldKind::List { class, direction, length, stride } | 3: FieldKind::Number { min, max, step }
-        | 4: FieldKind::Expression | 5: FieldKind::Word(words);
+        | 2: FieldKind::List { class, direction, length, stride, suffix, wraps }
+        | 3: FieldKind::Number { min, max, step }
+        | 4: FieldKind::Expression | 5: FieldKind::Word(words) | 6: FieldKind::Tested(test);
     Direction = 0: Direction::In | 1: Direction::Out | 2: Direction::InOut;
     Transfer = 0: Transfer { is_store, address, bytes };
     Control = 0: Control::Continue | 1: Control::Branch { target, condition } | 2: Control::Call(target)

@@ -2,7 +2,7 @@
 
 use smallvec::SmallVec;
 
-use super::{Argument, ClassId, Expression, FieldKind, FormId, Lexicon, Machine, Piece, RegClassId, Use};
+use super::{Argument, ClassId, Expression, FieldKind, FormId, Lexicon, Machine, Mark, Piece, RegClassId, Use};
 
 /// What was read, and the text after it.
 type Found<'t, T> = Option<(T, &'t str)>;
@@ -64,25 +64,31 @@ impl<'t, L: Lexicon> Reader<'t, L> {
             FieldKind::Register(class, _) => {
                 self.register(class, text).map(|(one, rest)| (Argument::Register(one), rest))
             }
-            FieldKind::List { class, length, stride, .. } => {
-                let (list, rest) = self.list(class, length.into(), text)?;
-                self.ascends(&list, class, stride).then_some((Argument::List(list), rest))
+            FieldKind::List { class, length, stride, ref suffix, wraps, .. } => {
+                let (list, rest) = self.list(class, length.into(), suffix, text)?;
+                self.ascends(&list, class, stride, wraps).then_some((Argument::List(list), rest))
             }
-            ref kind @ FieldKind::Number { .. } => {
-                let (expression @ Expression { value: Some(value), .. }, rest) = self.lexicon.expression(text)? else {
+            ref kind @ (FieldKind::Number { .. } | FieldKind::Tested(_)) => {
+                let (expression @ Expression { value: Some(value), .. }, rest) = self.expression(text)? else {
                     return None;
                 };
                 kind.holds(value).then_some((Argument::Expression(expression), rest))
             }
-            FieldKind::Expression => {
-                self.lexicon.expression(text).map(|(found, rest)| (Argument::Expression(found), rest))
-            }
+            FieldKind::Expression => self.expression(text).map(|(found, rest)| (Argument::Expression(found), rest)),
             FieldKind::Word(ref words) => {
                 let found = words.iter().filter_map(|word| Some((word, after(word, text)?)));
                 found.min_by_key(|(_, rest)| rest.len()).map(|(word, rest)| (Argument::Word(word.clone()), rest))
             }
             FieldKind::Implied(..) => None,
         }
+    }
+
+    /// An expression, which keeps the mark of an immediate if it has one.
+    fn expression(&self, text: &'t str) -> Found<'t, Expression> {
+        let mark = self.machine.isa.mark(Mark::Immediate).filter(|mark| text.starts_with(mark)).unwrap_or_default();
+        let (mut expression, rest) = self.lexicon.expression(text[mark.len()..].trim_ascii_start())?;
+        expression.text.insert_str(0, mark);
+        Some((expression, rest))
     }
 
     fn register(&mut self, class: RegClassId, text: &'t str) -> Found<'t, L::Register> {
@@ -95,12 +101,12 @@ impl<'t, L: Lexicon> Reader<'t, L> {
         found
     }
 
-    /// Exactly `length` registers between braces.
-    fn list(&mut self, class: RegClassId, length: usize, text: &'t str) -> Found<'t, Vec<L::Register>> {
+    /// Exactly `length` registers between braces, each with `suffix`.
+    fn list(&mut self, class: RegClassId, length: usize, suffix: &str, text: &'t str) -> Found<'t, Vec<L::Register>> {
         let (mut list, mut text) = (Vec::new(), after("{", text)?);
         while list.len() < length {
             let (first, rest) = self.register(class, if list.is_empty() { text } else { after(",", text)? })?;
-            text = rest;
+            text = after(suffix, rest)?;
             if let Some(rest) = after("-", text) {
                 let (last, rest) = self.register(class, rest)?;
                 let (first, last) = (self.lexicon.number(&first, class)?, self.lexicon.number(&last, class)?);
@@ -110,7 +116,7 @@ impl<'t, L: Lexicon> Reader<'t, L> {
                 for number in first..=last {
                     list.push(self.lexicon.numbered(number, class)?);
                 }
-                text = rest;
+                text = after(suffix, rest)?;
             } else {
                 list.push(first);
             }
@@ -119,9 +125,10 @@ impl<'t, L: Lexicon> Reader<'t, L> {
     }
 
     /// Registers that the lexicon cannot number, such as variables, are taken on trust.
-    fn ascends(&self, list: &[L::Register], class: RegClassId, stride: Option<u8>) -> bool {
+    fn ascends(&self, list: &[L::Register], class: RegClassId, stride: Option<u8>, wraps: bool) -> bool {
+        let count = if wraps { self.machine[class].starts.len() } else { usize::MAX };
         list.windows(2).all(|pair| match (self.lexicon.number(&pair[0], class), self.lexicon.number(&pair[1], class)) {
-            (Some(low), Some(high)) => stride.map_or(low < high, |stride| low + usize::from(stride) == high),
+            (Some(low), Some(high)) => stride.map_or(low < high, |stride| (low + usize::from(stride)) % count == high),
             _ => true,
         })
     }

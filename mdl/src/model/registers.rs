@@ -48,6 +48,8 @@ pub struct RegClass {
     pub by_side: Table<RegClassId>,
     /// The first units of the members that go by a second name in this class, for each such naming.
     pub namings: Table<(Naming, RegSet)>,
+    /// For a narrow view, how many low bits of its register it shows. A write through it clears the others.
+    pub low_bits: Option<u16>,
 }
 
 /// A register: consecutive units of one bank.
@@ -101,7 +103,7 @@ impl RegClass {
     }
 
     /// Whether `entry` names a member, in the way that this class spells it.
-    fn accepts(&self, entry: &RegisterName) -> bool {
+    pub fn accepts(&self, entry: &RegisterName) -> bool {
         let naming = self.naming(entry.register);
         self.contains(entry.register) && (naming == entry.naming || naming == Naming::OWN && !entry.is_exclusive)
     }

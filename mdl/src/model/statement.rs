@@ -1,7 +1,7 @@
 //! One instruction in assembly text. A form's template both reads and prints it.
 
 use super::reader::Reader;
-use super::{ClassId, FormId, Machine, Piece, RegClassId, Text};
+use super::{ClassId, FieldKind, FormId, Machine, Piece, RegClassId, Text};
 
 /// A form with its fields filled in. `R` is whatever stands for a register: a real one, a variable, an operand.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -87,7 +87,12 @@ impl Machine {
                 Piece::Field(position) => match statement.arguments.get(usize::from(*position)) {
                     Some(Argument::Register(register)) => text += &name(register),
                     Some(Argument::List(list)) => {
-                        text.extend(["{", &list.iter().map(&name).collect::<Vec<_>>().join(", "), "}"]);
+                        let suffix = match &form.fields[usize::from(*position)].kind {
+                            FieldKind::List { suffix, .. } => &**suffix,
+                            _ => "",
+                        };
+                        let names: Vec<String> = list.iter().map(|register| name(register) + suffix).collect();
+                        text.extend(["{", &names.join(", "), "}"]);
                     }
                     Some(Argument::Expression(expression)) => text += &expression.text,
                     Some(Argument::Word(word)) => text += word,

@@ -19,6 +19,11 @@ pub struct Class {
     pub delay_slots: u8,
     /// The positions in [`Machine::bypasses`] of those that start from this class. The first that matches applies.
     pub bypasses: Table<u16>,
+    /// The cycles after issue in which it writes back its first and its last result, if it does so in order with others:
+    /// it issues late enough for the first to come no sooner than the last of any such instruction before it.
+    pub writeback: Option<(u16, u16)>,
+    /// Whether it takes the steps of a wide operand as they come, from a producer that has as many.
+    pub is_stepwise: bool,
 }
 
 /// When an operand is read and written, in cycles after issue.
@@ -81,8 +86,11 @@ impl Machine {
     /// The fewest cycles from the issue of a producer to the issue of a consumer that does not wait for it.
     #[inline]
     pub fn latency(&self, producer: (ClassId, PortId), consumer: (ClassId, PortId)) -> u32 {
-        let ready = self[producer.0].timing(producer.1).ready;
-        let by_stages = u32::from(ready.saturating_sub(self[consumer.0].timing(consumer.1).read));
+        let (written, read) = (self[producer.0].timing(producer.1), self[consumer.0].timing(consumer.1));
+        let are_matched =
+            self[consumer.0].is_stepwise && written.ready - written.first_ready == read.last_read - read.read;
+        let by_stages =
+            u32::from((if are_matched { written.first_ready } else { written.ready }).saturating_sub(read.read));
         match self.bypass(producer, consumer) {
             None => by_stages,
             Some(Adjustment::Fixed(cycles)) => cycles.into(),

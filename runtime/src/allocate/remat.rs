@@ -29,5 +29,9 @@ pub(super) fn is_step(function: &Function<'_>, inst: &Inst, part: Part, is_first
         Some(register) => operand.role == Role::Read && register.units().all(|unit| invariant.contains(unit)),
         None => operand.part == part && operand.role == role,
     };
-    inst.flow == Flow::Continue && inst.guard.is_none() && reads_constants && inst.operands.iter().all(suits)
+    inst.flow == Flow::Continue
+        && inst.guard.is_none()
+        && !inst.is_unique
+        && reads_constants
+        && inst.operands.iter().all(suits)
 }

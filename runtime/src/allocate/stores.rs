@@ -13,7 +13,7 @@ use super::points::Point;
 use super::ranges::{Ranges, SegmentId, SubRangeId, UseId, UseKind};
 use crate::code::Function;
 
-/// The greatest alignment of a slot, in bytes. It is what [`Frame::spill_bytes`](crate::Frame::spill_bytes) promises.
+/// The greatest alignment of a slot, in bytes, unless one register unit is wider. It is what [`Frame::spill_bytes`](crate::Frame::spill_bytes) promises.
 const MAX_ALIGNMENT: u32 = 8;
 
 /// The use points after which a subrange is stored, and those before which it is reloaded, each in the order of the
@@ -69,7 +69,8 @@ pub(super) fn slots(
                     slots.pop();
                 }
                 _ => {
-                    offsets[id] = size.next_multiple_of(bytes(id).next_power_of_two().min(MAX_ALIGNMENT));
+                    let greatest = MAX_ALIGNMENT.max(bytes(id) / u32::from(ranges[id].part.lanes));
+                    offsets[id] = size.next_multiple_of(bytes(id).next_power_of_two().min(greatest));
                     size = offsets[id] + bytes(id);
                 }
             }

@@ -1,6 +1,6 @@
 //! The rules that hold of the result's text, without running it.
 
-use pipewright_mdl::{Argument, FieldKind, Machine, RegSet, Register};
+use pipewright_mdl::{Argument, Machine, RegSet, Register};
 use rustc_hash::FxHashSet;
 
 use super::{Fault, Violation};
@@ -114,7 +114,8 @@ fn check_numbers(function: &Function<'_>, inst: &Inst) -> Result<(), Fault> {
     let variant = inst.variants().get(usize::from(inst.variant));
     let Some(statement) = variant.and_then(|variant| variant.statement.as_ref()) else { return Ok(()) };
     for (field, argument) in function.machine[statement.form].fields.iter().zip(&statement.arguments) {
-        if let (FieldKind::Number { .. }, Argument::Expression(expression)) = (&field.kind, argument)
+        if let Argument::Expression(expression) = argument
+            && field.kind.is_number()
             && !expression.value.is_some_and(|value| field.kind.holds(value))
         {
             return Err(Fault::Shape("a number does not fit its instruction's encoding"));
@@ -125,7 +126,10 @@ fn check_numbers(function: &Function<'_>, inst: &Inst) -> Result<(), Fault> {
 
 /// Spills and reloads that all went through one wrong register would agree with each other, so running cannot tell.
 fn check_frame_base(function: &Function<'_>, inst: &Inst, stack: Option<Register>) -> Result<(), Fault> {
-    let access = inst.memory.as_ref().filter(|access| access.space == Space::Frame && stack.is_some());
+    let access = inst
+        .memory
+        .as_ref()
+        .filter(|access| access.space == Space::Frame && stack.is_some() && inst.source().is_none());
     let positions = access.into_iter().flat_map(|access| &access.address).flat_map(|address| address.operands());
     let mut bases = positions.filter_map(|position| inst.operands.get(usize::from(position)));
     let astray = bases.find(|base| function.register(base.part) != stack);

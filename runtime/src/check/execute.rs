@@ -228,14 +228,14 @@ impl<'a> Run<'a> {
         let moved: SmallVec<[usize; 4]> =
             if access.is_store { data(inst).collect() } else { opaque_results(inst).collect() };
         let bytes: u32 =
-            moved.iter().map(|&position| u32::from(self.function.bytes(inst.operands[position].part))).sum();
+            moved.iter().map(|&position| u32::from(frame_bytes(self.function, &inst.operands[position]))).sum();
         let is_whole = bytes == access.bytes.into();
         if access.is_store && !is_whole {
             return write(None, Place::Slot(address, access.bytes), self.store.junk(terms));
         }
         for position in moved {
             let part = inst.operands[position].part;
-            let size = self.function.bytes(part) / u16::from(part.lanes.max(1));
+            let size = frame_bytes(self.function, &inst.operands[position]) / u16::from(part.lanes.max(1));
             let stored = if access.is_store { terms.unpack(operands[position], part.lanes) } else { TermList::new() };
             for (lane, place) in Place::of(self.function, part).enumerate() {
                 let slot = Place::Slot(address, size);
@@ -340,6 +340,22 @@ impl<'a> Run<'a> {
         }
         self.clobber(destroyed, context.terms);
     }
+}
+
+/// The bytes that stand for all of `operand` in the frame. Of some registers a function has to preserve only a low part.
+fn frame_bytes(function: &Function<'_>, operand: &crate::code::Operand) -> u16 {
+    let shown = operand.class.and_then(|class| function.machine[class].low_bits);
+    let is_kept_part = |abi: &&pipewright_mdl::Abi| {
+        shown == Some(abi.part_bits)
+            && function.register(operand.part).is_some_and(|own| abi.partly_preserved.contains(own.first))
+    };
+    function
+        .machine
+        .isa
+        .abi
+        .as_ref()
+        .filter(is_kept_part)
+        .map_or_else(|| function.bytes(operand.part), |abi| abi.part_bits / 8)
 }
 
 /// Whether an instruction computes with an operand in this role.

@@ -16,6 +16,7 @@ impl Inst {
             memory: None,
             flow: Flow::Continue,
             sets_status: false,
+            is_unique: false,
             origin: Origin::Added(Reason::Copy),
             variants: None,
             variant: 0,

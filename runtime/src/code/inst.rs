@@ -36,6 +36,9 @@ pub struct Inst {
     /// when the input runs it, in any order.
     #[doc(hidden)]
     pub sets_status: bool,
+    /// Whether its result depends on where it is, so that it is never computed a second time elsewhere.
+    #[doc(hidden)]
+    pub is_unique: bool,
     /// Where it came from.
     pub origin: Origin,
     /// The ways to encode it, if the client gave any. [`Self::select`] chooses among them.

@@ -1,12 +1,14 @@
 //! Condition codes.
 
-use pipewright::code::{Guard, Test};
+use pipewright::code::{Guard, Inst, Operand, Role, Test};
+
+use crate::gnu::registers::{self, Core};
 
 const NAMES: [&str; 14] = ["eq", "ne", "cs", "cc", "mi", "pl", "vs", "vc", "hi", "ls", "ge", "lt", "gt", "le"];
 
 /// A condition other than "always", by its encoding. Each odd one is the opposite of the one before it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct Condition(u8);
+pub(crate) struct Condition(u8);
 
 impl Condition {
     /// Reads a suffix in lower case. `al` is `Some(None)`.
@@ -39,8 +41,12 @@ impl Condition {
         Self(self.0 ^ 1)
     }
 
-    /// The flags that it tests, as positions in [`Arm::nz_c_v`](super::registers::Arm::nz_c_v).
-    pub fn flags(self) -> &'static [usize] {
-        [&[0][..], &[1], &[0], &[2], &[0, 1], &[0, 2], &[0, 2]][usize::from(self.0 / 2)]
+    /// `inst` under it, with the flags that it tests.
+    pub fn apply(self, core: &Core<'_>, inst: Inst) -> Inst {
+        let names = [&["NZ"][..], &["C"], &["NZ"], &["V"], &["NZ", "C"], &["NZ", "V"], &["NZ", "V"]];
+        let flags = names[usize::from(self.0 / 2)].iter().filter_map(|name| core.machine.registers.named(name));
+        let mut inst = inst.guarded(self.guard());
+        inst.operands.extend(flags.map(|flag| Operand::new(registers::part(flag), Role::Guard)));
+        inst
     }
 }

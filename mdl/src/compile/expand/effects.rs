@@ -1,6 +1,6 @@
 //! Applies the effects of an instruction and of the cases that a form takes.
 
-use super::{Draft, Env, Frame, Node, Slot};
+use super::{Draft, Env, Frame, Node, Slot, Subject};
 use crate::compile::diagnostic::{Outcome, Problem};
 use crate::compile::resolve::Scope;
 use crate::compile::sources::Span;
@@ -13,6 +13,9 @@ pub struct Effects {
     pub memory: Option<Transfer>,
     pub control: Control,
     pub swaps: Option<(u8, u8)>,
+    pub early: Option<u8>,
+    pub reach: Option<u32>,
+    pub sizes: Vec<(u8, Option<Formula>)>,
 }
 
 impl<'a> Draft<'a> {
@@ -33,7 +36,8 @@ impl<'a> Draft<'a> {
             _ => 2,
         });
 
-        let mut effects = Effects { results: Vec::new(), memory: None, control: Control::Continue, swaps: None };
+        let (results, memory, swaps, early, reach, sizes) = Default::default();
+        let mut effects = Effects { results, memory, control: Control::Continue, swaps, early, reach, sizes };
         for (node, effect) in all {
             let env = self.env_at(scope, node);
             if !env.allows(&effect.condition)? {
@@ -111,6 +115,20 @@ impl Effects {
                 self.swaps = plain(left)?.zip(plain(right)?);
                 return Ok(());
             }
+            EffectKind::Early(name) => {
+                self.early = Some(written(env, name)? as u8);
+                return Ok(());
+            }
+            EffectKind::Reach(bytes) => {
+                self.reach = Some(env.within(bytes, 1..=u32::MAX.into(), "a reach")? as u32);
+                return Ok(());
+            }
+            EffectKind::Size(bytes, test) => {
+                let bytes = env.within(bytes, 0..=u8::MAX.into(), "a size")? as u8;
+                let encoding = Env { subject: Subject::Encoding, ..*env };
+                self.sizes.push((bytes, test.as_ref().map(|test| required(&encoding, test)).transpose()?));
+                return Ok(());
+            }
             EffectKind::Branch(name, condition) => {
                 let condition = condition.as_ref().map(|condition| required(env, condition)).transpose()?;
                 Control::Branch { target: target(env, name)?, condition }
@@ -129,26 +147,32 @@ impl Effects {
     fn add_result(&mut self, env: &Env<'_, '_>, name: &Name, value: &Expr) -> Outcome<()> {
         let applies = if let ExprKind::If(arms) = &value.value { env.arm(arms)? } else { Some(value) };
         let Some(value) = applies else { return Ok(()) };
-        let is_written = |&field: &usize| match env.draft.fields[field].kind {
-            FieldKind::Register(_, direction) | FieldKind::Implied(_, direction) => direction != Direction::In,
-            _ => false,
-        };
-        let mut written = env.draft.nodes[env.operand(&name.value, name.span)?].fields().filter(is_written);
-        let (Some(field), None) = (written.next(), written.next()) else {
-            return refuse(
-                env,
-                name.span,
-                format!("`{}` is not one written register", name.value),
-                "a result is declared with `out`, `inout`, `writes` or `updates`",
-            );
-        };
+        let field = written(env, name)?;
         self.results.retain(|&(own, _)| usize::from(own) != field);
-        self.results.extend(env.formula(value)?.map(|formula| (field as u8, formula)));
+        self.results.extend(env.formula(value)?.map(|formula| (field as u8, env.narrowed(formula, field))));
         Ok(())
     }
 }
 
-fn required(env: &Env<'_, '_>, condition: &Expr) -> Outcome<Formula> {
+/// The field of the operand `name`, which has to be one register that the form writes.
+fn written(env: &Env<'_, '_>, name: &Name) -> Outcome<usize> {
+    let is_written = |&field: &usize| match env.draft.fields[field].kind {
+        FieldKind::Register(_, direction) | FieldKind::Implied(_, direction) => direction != Direction::In,
+        _ => false,
+    };
+    let mut fields = env.draft.nodes[env.operand(&name.value, name.span)?].fields().filter(is_written);
+    match (fields.next(), fields.next()) {
+        (Some(field), None) => Ok(field),
+        _ => refuse(
+            env,
+            name.span,
+            format!("`{}` is not one written register", name.value),
+            "a result is declared with `out`, `inout`, `writes` or `updates`",
+        ),
+    }
+}
+
+pub(super) fn required(env: &Env<'_, '_>, condition: &Expr) -> Outcome<Formula> {
     match env.formula(condition)? {
         Some(formula) => Ok(formula),
         None => refuse(

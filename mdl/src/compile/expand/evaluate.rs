@@ -9,7 +9,7 @@ use crate::compile::diagnostic::{Outcome, Problem, Reported, counted};
 use crate::compile::resolve::{Scope, Value, choose, fits, within};
 use crate::compile::sources::Span;
 use crate::compile::syntax::ast::*;
-use crate::{FieldKind, Operator, RegClassId, Register, Side};
+use crate::{FieldKind, Operator, RegClassId, Side};
 
 /// All that an expression can see.
 #[derive(Clone, Copy)]
@@ -20,6 +20,18 @@ pub struct Env<'e, 'a> {
     /// The operand whose case the expression belongs to.
     pub(super) node: Option<usize>,
     pub(super) arguments: &'e [(&'a str, i64)],
+    pub(super) subject: Subject,
+}
+
+/// What the operands of a formula stand for.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Subject {
+    /// What they hold when the instruction runs.
+    Values,
+    /// How they are encoded: a register is its number, whether it is read or written.
+    Encoding,
+    /// There is only `_`, the number that is being tested.
+    Immediate,
 }
 
 #[derive(Clone, Copy)]
@@ -256,7 +268,7 @@ impl<'a> Env<'_, 'a> {
             Function::Max => pair().map(|(left, right)| left.max(right))?,
             Function::Below => pair().map(|(left, right)| Operator::LessUnsigned.apply(left, right, 64))?,
             Function::Len => registers()?.map(|(count, _)| count).sum(),
-            Function::Bytes => registers()?.map(|(count, one)| count * self.scope.registers.bits(one)).sum::<i64>() / 8,
+            Function::Bytes => registers()?.map(|(count, bits)| count * bits).sum::<i64>() / 8,
             Function::Has => {
                 let operand = operand()?;
                 self.require_known(&operand, &self.scope.vocabulary.operands)?;
@@ -265,12 +277,14 @@ impl<'a> Env<'_, 'a> {
         })
     }
 
-    /// For each field of an operand that holds registers, how many, and one of their size.
-    fn registers(&self, node: usize) -> impl Iterator<Item = (i64, Register)> {
-        self.draft.fields[self.draft.nodes[node].fields()].iter().filter_map(|slot| match slot.kind {
-            FieldKind::Register(class, _) => Some((1, self.scope.registers.members(class).next()?)),
-            FieldKind::List { class, length, .. } => Some((length.into(), self.scope.registers.members(class).next()?)),
-            FieldKind::Implied(register, _) => Some((1, register)),
+    /// For each field of an operand that holds registers, how many, and the bits of each.
+    fn registers(&self, node: usize) -> impl Iterator<Item = (i64, i64)> {
+        let file = &self.scope.registers;
+        let bits = |class| file.low_bits(class).map(i64::from).or_else(|| Some(file.bits(file.members(class).next()?)));
+        self.draft.fields[self.draft.nodes[node].fields()].iter().filter_map(move |slot| match slot.kind {
+            FieldKind::Register(class, _) => Some((1, bits(class)?)),
+            FieldKind::List { class, length, .. } => Some((length.into(), bits(class)?)),
+            FieldKind::Implied(register, _) => Some((1, file.bits(register))),
             _ => None,
         })
     }

@@ -1,6 +1,6 @@
 //! Turns expressions over operands into formulas, working out all that the form settles.
 
-use super::Env;
+use super::{Env, Subject};
 use crate::compile::diagnostic::{Outcome, Problem};
 use crate::compile::limits::MAX_FORMULA_STEPS;
 use crate::compile::sources::Span;
@@ -14,6 +14,7 @@ impl Env<'_, '_> {
         let constant = || Ok(Some(Formula::constant(self.number(expression)?)));
         let formula = self.scope.budget.nested(span, || match &expression.value {
             ExprKind::Name(name) if self.arguments.iter().any(|(own, _)| own == name) => constant(),
+            ExprKind::Name(name) if name == "_" && self.subject == Subject::Immediate => Ok(Some(Formula::operand(0))),
             ExprKind::Name(name) => match (self.node, self.find(name)) {
                 (Some(node), _) if name == "_" => self.first_unnamed(node, span),
                 (_, Some(node)) => self.value(node, span),
@@ -41,6 +42,7 @@ impl Env<'_, '_> {
     pub(super) fn value(&self, node: usize, span: Span) -> Outcome<Option<Formula>> {
         match self.draft.nodes[node].case {
             Some(case) => match (&case.value, &case.kind) {
+                _ if self.subject == Subject::Encoding => self.first_unnamed(node, span),
                 (Some(value), _) => self.draft.env_at(self.scope, Some(node)).formula(value),
                 (None, Type::Template(_)) => Ok(None),
                 (None, _) => self.first_unnamed(node, span),
@@ -62,7 +64,9 @@ impl Env<'_, '_> {
                 .error(span, "this case has no operand without a name for `_` to stand for"));
         }
         let [slot] = &self.draft.fields[own.fields()] else { return Ok(None) };
+        let operand = Formula::operand(own.first_field as u8);
         match slot.kind {
+            _ if self.subject == Subject::Encoding => Ok(Some(operand)),
             FieldKind::Register(_, Direction::Out) | FieldKind::Implied(_, Direction::Out) => {
                 let problem = Problem::error(span, format!("`{}` is only written", slot.name.unwrap_or("_")));
                 Err(self
@@ -71,7 +75,16 @@ impl Env<'_, '_> {
                     .report(problem.help("to use its old value, declare it with `inout` or `updates`")))
             }
             FieldKind::List { .. } | FieldKind::Word(_) => Ok(None),
-            _ => Ok(Some(Formula::operand(own.first_field as u8))),
+            _ => Ok(Some(self.narrowed(operand, own.first_field))),
+        }
+    }
+
+    /// `formula` as it is seen through the register at `field`. A narrow view shows the low bits, and clears the rest.
+    pub(super) fn narrowed(&self, formula: Formula, field: usize) -> Formula {
+        let FieldKind::Register(class, _) = self.draft.fields[field].kind else { return formula };
+        match self.scope.registers.low_bits(class).filter(|&bits| bits < 64) {
+            Some(bits) => formula.apply(Operator::And, Formula::constant((u64::MAX >> (64 - bits)) as i64)),
+            None => formula,
         }
     }
 

@@ -11,6 +11,7 @@ use std::ops::Range;
 
 pub use self::effects::Effects;
 pub use self::evaluate::Env;
+use self::evaluate::Subject;
 pub use self::mnemonics::{Mnemonic, mnemonics};
 pub use self::operands::drafts;
 pub use self::reservations::{Way, Ways};
@@ -73,12 +74,12 @@ struct Frame {
 impl<'a> Draft<'a> {
     /// For expressions that belong to the form as a whole.
     pub fn env<'e>(&'e self, scope: &'e Scope<'a>) -> Env<'e, 'a> {
-        Env { scope, draft: self, side: self.side, node: None, arguments: &[] }
+        Env { scope, draft: self, side: self.side, node: None, arguments: &[], subject: Subject::Values }
     }
 
     fn env_in<'e>(&'e self, scope: &'e Scope<'a>, frame: Frame, node: Option<usize>) -> Env<'e, 'a> {
         let arguments = &self.arguments[frame.arguments.0..frame.arguments.1];
-        Env { scope, draft: self, side: frame.side, node, arguments }
+        Env { scope, draft: self, side: frame.side, node, arguments, subject: Subject::Values }
     }
 
     /// For the expressions of one case, or without a `node` for those of the whole form.

@@ -1,6 +1,7 @@
 //! Expands templates, taking each case of each operand in turn.
 
-use super::{Draft, Frame, Mnemonic, Node, Part, Slot};
+use super::effects::required;
+use super::{Draft, Env, Frame, Mnemonic, Node, Part, Slot, Subject};
 use crate::compile::diagnostic::{Outcome, Problem, Reported};
 use crate::compile::limits::{MAX_ENTRIES, MAX_OPERANDS};
 use crate::compile::resolve::{InsnId, Scope};
@@ -80,6 +81,7 @@ impl<'a> Expansion<'_, 'a> {
             }
             Type::Named(reference) => FieldKind::Register(env.register_class(reference)?, place.direction),
             Type::Expression => FieldKind::Expression,
+            Type::Tested(test) => FieldKind::Tested(required(&Env { subject: Subject::Immediate, ..env }, test)?),
             Type::Words(words) => FieldKind::Word(words.iter().map(|word| word.clone().into()).collect()),
             Type::Range(range) => {
                 let (min, max) = env.window(&range.bounds, i64::MIN..=i64::MAX, "a number")?;
@@ -92,7 +94,7 @@ impl<'a> Expansion<'_, 'a> {
                 }
                 FieldKind::Number { min, max, step }
             }
-            Type::List { class, lengths, stride } => {
+            Type::List { class, lengths, stride, suffix, wraps } => {
                 let (class, most) = (env.register_class(class)?, MAX_OPERANDS as i64);
                 let step =
                     |step: &Option<_>| step.as_ref().map(|step| env.within(step, 1..=most, "a step")).transpose();
@@ -100,7 +102,9 @@ impl<'a> Expansion<'_, 'a> {
                 let (stride, direction) = (step(stride)?.map(|stride| stride as u8), place.direction);
                 for length in (shortest as u8..=longest as u8).step_by(step(&lengths.step)?.unwrap_or(1) as usize) {
                     self.scope.budget.spend(case.span, draft.size())?;
-                    self.field(draft.clone(), FieldKind::List { class, direction, length, stride }, place, case.span)?;
+                    let (suffix, wraps) = (suffix.clone().into(), *wraps);
+                    let kind = FieldKind::List { class, direction, length, stride, suffix, wraps };
+                    self.field(draft.clone(), kind, place, case.span)?;
                 }
                 return Ok(());
             }

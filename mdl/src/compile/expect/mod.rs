@@ -1,7 +1,7 @@
 //! Tests the `expect` lines of a `cpu` against its machine.
 
 mod issue;
-mod lexicon;
+pub mod lexicon;
 mod subjects;
 
 use self::issue::Issuer;
@@ -83,6 +83,15 @@ impl Examiner<'_, '_> {
             if let Some((ready, input)) = last.filter(|&(ready, _)| ready > start) {
                 (start..ready).try_for_each(|_| issuer.advance())?;
                 reason = Some(input.explain(self.machine));
+            }
+            let writeback = |one: &Instruction| self.machine[one.classes[0]].writeback;
+            let written =
+                issuer.issued.iter().filter_map(|&(cycle, other)| Some(cycle + u32::from(writeback(other)?.1)));
+            let due =
+                written.max().zip(writeback(instruction)).map_or(0, |(last, own)| last.saturating_sub(own.0.into()));
+            if due > issuer.cycle {
+                (issuer.cycle..due).try_for_each(|_| issuer.advance())?;
+                reason = Some("it would write back before an earlier instruction".to_owned());
             }
             reason = issuer.wait_and_issue(instruction)?.or(reason);
             reasons.extend(

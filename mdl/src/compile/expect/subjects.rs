@@ -266,6 +266,7 @@ fn outline(machine: &Machine, form: &Form) -> String {
             FieldKind::Number { min, max, .. } if min == max => min.to_string(),
             FieldKind::Number { min, max, step: 1 } => format!("{min}..{max}"),
             FieldKind::Number { min, max, step } => format!("{min}..{max} step {step}"),
+            FieldKind::Tested(_) => "number".to_owned(),
             FieldKind::Word(words) => words.join("|"),
             FieldKind::Expression | FieldKind::Implied(..) => "expr".to_owned(),
         },

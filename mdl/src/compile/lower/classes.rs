@@ -180,6 +180,8 @@ impl<'a> Classes<'a> {
                 ports: traits.ports.into(),
                 delay_slots: traits.delay_slots,
                 bypasses: own.into(),
+                writeback: traits.writeback,
+                is_stepwise: traits.is_stepwise,
             });
         }
         Ok((classes, bypasses))

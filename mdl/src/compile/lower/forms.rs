@@ -43,7 +43,7 @@ impl<'a> Lowering<'_, 'a> {
             .fields
             .iter()
             .map(|slot| Ok(Field { port: self.ports.id(&env, slot.name)?, kind: slot.kind.clone() }));
-        let Effects { results, memory, control, swaps } = effects;
+        let Effects { results, memory, control, swaps, early, reach, sizes } = effects;
         let forms = &mut self.forms;
         forms.all.push(Form {
             name: name.clone().into(),
@@ -55,6 +55,9 @@ impl<'a> Lowering<'_, 'a> {
             control,
             swaps,
             tags: draft.tags.iter().map(|&tag| tag.to_owned().into()).collect(),
+            early,
+            reach,
+            sizes: sizes.into(),
         });
         let next = forms.look_numbers.len();
         forms.looks.push((*forms.look_numbers.entry(look).or_insert(next), span));

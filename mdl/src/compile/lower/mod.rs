@@ -172,6 +172,9 @@ impl<'a> Lowering<'_, 'a> {
                 forms,
                 guards,
                 marks: settings.marks.clone().into(),
+                abi: scope.registers.abi.clone(),
+                idioms: Vec::new().into(),
+                banks: settings.banks,
             },
             automata: Automata::default(),
         })

@@ -27,6 +27,8 @@ pub struct Traits<'a> {
     pub default: Timing,
     pub ports: Vec<(PortId, Timing)>,
     pub delay_slots: u8,
+    pub writeback: Option<(u16, u16)>,
+    pub is_stepwise: bool,
     pub provides: Vec<(Purpose, Option<RegClassId>)>,
     /// The bypasses that start here, each with its operand.
     pub produces: Vec<(usize, Option<PortId>)>,
@@ -59,9 +61,10 @@ impl<'a> Lowering<'_, 'a> {
         if is_unsupported(env, &all)? {
             return Ok(Verdict::Unsupported);
         }
-        let (ports, provides, produces, consumes, declared) = Default::default();
+        let (ports, provides, produces, consumes, declared, writeback, is_stepwise) = Default::default();
         let default = Timing { read: 0, last_read: 0, first_ready: 1, ready: 1 };
-        let mut traits = Traits { default, ports, delay_slots: 0, provides, produces, consumes, declared };
+        let mut traits =
+            Traits { default, ports, delay_slots: 0, writeback, is_stepwise, provides, produces, consumes, declared };
         let (mut uses, mut outcome) = (Uses::default(), Ok(()));
         for rule in all.iter() {
             let Action::Time(statements) = rule.action else { continue };
@@ -149,6 +152,11 @@ impl<'a> Lowering<'_, 'a> {
                 }
             }
             StatementKind::Delay(slots) => traits.delay_slots = env.within(slots, 0..=255, "the delay slots")? as u8,
+            StatementKind::Writeback(window) => {
+                let (first, last) = env.window(window, 0..=MAX_CYCLES, "a cycle")?;
+                traits.writeback = Some((first as u16, last as u16));
+            }
+            StatementKind::Stepwise => traits.is_stepwise = true,
             StatementKind::Provides(purposes, class) => {
                 let class = class.as_ref().map(|class| env.register_class(class)).transpose()?;
                 for purpose in purposes {

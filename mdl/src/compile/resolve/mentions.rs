@@ -62,6 +62,7 @@ impl<'a> Mentions<'a> {
         self.tested = if let Item::Insn(insn) = item { Tested::Insn(&insn.name) } else { Tested::All };
         match item {
             Item::Guards(class) => self.name(Role::Registers, class),
+            Item::Idiom(idiom) => idiom.class.iter().for_each(|class| self.name(Role::Registers, class)),
             Item::Const(own) => self.expression(&own.value),
             Item::Let(own) => self.reservation(&own.value),
             Item::Operand(operand) => self.cases(&operand.cases),
@@ -175,6 +176,8 @@ impl<'a> Mentions<'a> {
             }
             StatementKind::Latency(latencies) => self.expressions(latencies.iter().map(|(_, cycles)| cycles)),
             StatementKind::Delay(slots) => self.expression(slots),
+            StatementKind::Writeback(window) => self.window(window),
+            StatementKind::Stepwise => {}
             StatementKind::Provides(_, class) => class.iter().for_each(|class| self.reference(Role::Registers, class)),
         }
         self.expressions(&statement.condition);
@@ -205,12 +208,13 @@ impl<'a> Mentions<'a> {
             case.effects.iter().for_each(|effect| self.effect(effect));
             match &case.kind {
                 Type::Expression | Type::Words(_) => {}
+                Type::Tested(test) => self.expression(test),
                 Type::Named(reference) => self.reference(Role::Type, reference),
                 Type::Range(range) => {
                     self.window(&range.bounds);
                     self.expressions(&range.step);
                 }
-                Type::List { class, lengths, stride } => {
+                Type::List { class, lengths, stride, .. } => {
                     self.reference(Role::Registers, class);
                     self.window(&lengths.bounds);
                     self.expressions(lengths.step.iter().chain(stride));
@@ -244,7 +248,9 @@ impl<'a> Mentions<'a> {
                 self.name(Role::Operand, target);
                 self.expressions(condition);
             }
-            EffectKind::Call(target) => self.name(Role::Operand, target),
+            EffectKind::Call(name) | EffectKind::Early(name) => self.name(Role::Operand, name),
+            EffectKind::Reach(bytes) => self.expression(bytes),
+            EffectKind::Size(bytes, test) => self.expressions(test.iter().chain([bytes])),
             EffectKind::Barrier => {}
             EffectKind::Tags(tags) => self.vocabulary.labels.extend(texts(tags)),
         }

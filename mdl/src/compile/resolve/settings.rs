@@ -8,7 +8,7 @@ use super::{Lineage, within};
 use crate::compile::diagnostic::{Problem, Reporter, some_of};
 use crate::compile::limits::MAX_CYCLES;
 use crate::compile::syntax::ast::{Item, Name};
-use crate::{LoopBuffer, Mark, Pipeline, Text};
+use crate::{LoopBuffer, Mark, MemoryBanks, Pipeline, Text};
 
 pub struct Settings<'a> {
     pub pipeline: Pipeline,
@@ -18,6 +18,7 @@ pub struct Settings<'a> {
     pub loop_buffer: Option<LoopBuffer>,
     pub guards: Option<&'a Name>,
     pub marks: Vec<(Mark, Text)>,
+    pub banks: Option<MemoryBanks>,
     allowed: Vec<Allowance>,
 }
 
@@ -37,7 +38,7 @@ const ALLOWANCES: [(&str, Allowance); 4] = [
     ("dead_bypasses", Allowance::DeadBypasses),
 ];
 
-const MARKS: [(&str, Mark); 7] = [
+const MARKS: [(&str, Mark); 9] = [
     ("comment", Mark::Comment),
     ("separator", Mark::Separator),
     ("parallel", Mark::Parallel),
@@ -45,6 +46,8 @@ const MARKS: [(&str, Mark); 7] = [
     ("packet_end", Mark::PacketEnd),
     ("nop", Mark::Nop),
     ("header", Mark::Header),
+    ("immediate", Mark::Immediate),
+    ("llvm", Mark::Llvm),
 ];
 
 impl<'a> Settings<'a> {
@@ -57,6 +60,7 @@ impl<'a> Settings<'a> {
             loop_buffer: None,
             guards: None,
             marks: Vec::new(),
+            banks: None,
             allowed: Vec::new(),
         };
         let byte = |number, most, what| within(number, 1..=most, what, reporter).ok().map(|number| number as u8);
@@ -73,6 +77,12 @@ impl<'a> Settings<'a> {
                     let (max_interval, max_length) = (cycles(interval, "the interval"), cycles(length, "the length"));
                     settings.loop_buffer = Some(LoopBuffer { max_interval, max_length });
                 }
+                Item::MemoryBanks { count, bytes } => {
+                    let both = byte(count, 64, "the number of banks").zip(byte(bytes, 128, "the bytes of a bank"));
+                    settings.banks = both.map(|(count, bytes)| MemoryBanks { count, bytes });
+                }
+                // The last one holds, and `RegisterFile` works it out.
+                Item::Abi(_) => {}
                 Item::Allow(names) => {
                     settings
                         .allowed

@@ -7,11 +7,13 @@ use super::tree::Context;
 use crate::compile::diagnostic::{Problem, either};
 
 const ITEMS: &[&str] = &[
+    "abi",
     "absence",
     "alias",
     "allow",
     "assembly",
     "bank",
+    "banks",
     "bypass",
     "class",
     "const",
@@ -21,6 +23,7 @@ const ITEMS: &[&str] = &[
     "final",
     "group",
     "guards",
+    "idiom",
     "insn",
     "interlocked",
     "issue",
@@ -39,9 +42,11 @@ const ITEMS: &[&str] = &[
     "unsupported",
     "word",
 ];
-const STATEMENTS: &[&str] = &["use", "also", "read", "write", "latency", "delay", "provides"];
-const EFFECTS: &[&str] =
-    &["reads", "writes", "updates", "loads", "stores", "swaps", "branch", "call", "barrier", "tag"];
+const STATEMENTS: &[&str] = &["use", "also", "read", "write", "latency", "delay", "provides", "writeback", "stepwise"];
+const EFFECTS: &[&str] = &[
+    "reads", "writes", "updates", "loads", "stores", "swaps", "branch", "call", "barrier", "tag", "early", "reach",
+    "size",
+];
 const CLAIMS: &[&str] = &["latency", "packet", "cycles", "throughput", "tables", "valid", "overlap"];
 const CLAIM: &str = "a claim such as `latency`, `packet` or `cycles`";
 const BLOCKS: &[&str] = &["cpu", "isa", "import", "abstract"];
@@ -220,6 +225,8 @@ fn phrase(rule: Rule) -> Option<String> {
         operator => "an operator",
         join => "`by`",
         split => "`split`",
+        low => "`low`",
+        abi_rule => "a line such as `stack sp align 16;`",
         extends => "`extends`",
         t_colon | implements => "`:`",
         t_open_brace | body | effects => "`{`",

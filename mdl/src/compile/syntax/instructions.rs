@@ -58,6 +58,7 @@ fn type_of(tree: &Tree<'_>) -> Option<Type> {
     Some(match tree.rule {
         Rule::template => Type::Template(tree.children.iter().filter_map(template_part).collect()),
         Rule::k_expr => Type::Expression,
+        Rule::tested => Type::Tested(expression(tree.get(Rule::expression)?)?),
         Rule::words => {
             let words = tree.children.iter().filter(|word| matches!(word.rule, Rule::fragment | Rule::string));
             Type::Words(words.map(|word| word.string().value).collect())
@@ -66,6 +67,8 @@ fn type_of(tree: &Tree<'_>) -> Option<Type> {
             class: reference(tree.get(Rule::reference)?)?,
             lengths: Box::new(range(tree.after(Rule::t_comma)?)?),
             stride: tree.after(Rule::k_step).and_then(expression),
+            suffix: tree.get(Rule::string).map(|suffix| suffix.string().value).unwrap_or_default(),
+            wraps: tree.has(Rule::k_wraps),
         },
         Rule::reference => Type::Named(reference(tree)?),
         _ => Type::Range(range(tree)?),
@@ -131,6 +134,11 @@ fn effect(tree: &Tree<'_>) -> Option<Effect> {
         Rule::branch => EffectKind::Branch(head.name()?, head.after(Rule::k_when).and_then(expression)),
         Rule::call => EffectKind::Call(head.name()?),
         Rule::tag => EffectKind::Tags(head.names()),
+        Rule::early => EffectKind::Early(head.name()?),
+        Rule::reach => EffectKind::Reach(expression(head.after(Rule::k_reach)?)?),
+        Rule::size => {
+            EffectKind::Size(expression(head.get(Rule::atom)?)?, head.after(Rule::k_when).and_then(expression))
+        }
         _ => EffectKind::Barrier,
     };
     Some(Guarded { kind, condition: guard(tree), span: head.span })

@@ -67,6 +67,16 @@ fn item(tree: &Tree<'_>) -> Option<Item> {
         Rule::assembly => {
             Item::Assembly(tree.names().into_iter().zip(tree.all(Rule::string).map(Tree::string)).collect())
         }
+        Rule::banks => Item::MemoryBanks { count: number()?, bytes: tree.after(Rule::k_of)?.number() },
+        Rule::abi => Item::Abi(tree.each(Rule::abi_rule, |rule| {
+            let alignment = rule.get(Rule::number).map(Tree::number);
+            Some(AbiRule { role: rule.name()?, registers: runs(rule.get(Rule::runs)?)?, alignment })
+        })?),
+        Rule::idiom => Item::Idiom(Idiom {
+            task: tree.name()?,
+            class: tree.after(Rule::k_for).map(Tree::word),
+            text: tree.get(Rule::string)?.string(),
+        }),
         Rule::const_item => Item::Const(Const { name: tree.name()?, value: expression(tree.get(Rule::expression)?)? }),
         Rule::bank => Item::Bank(Bank {
             name: tree.name()?,
@@ -123,7 +133,7 @@ fn registers(tree: &Tree<'_>) -> Option<Registers> {
             step: join.after(Rule::k_step).map(Tree::number),
         }),
         (_, Some(split)) => Some(View::Split(split.get(Rule::number)?.number())),
-        _ => None,
+        _ => tree.get(Rule::low).and_then(|low| low.get(Rule::number)).map(|bits| View::Low(bits.number())),
     };
     Some(Registers {
         name: tree.name()?,

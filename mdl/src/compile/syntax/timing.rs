@@ -106,6 +106,8 @@ fn statement(tree: &Tree<'_>) -> Option<Statement> {
             head.each(Rule::port_cycles, |tree| Some((tree.name(), expression(tree.get(Rule::expression)?)?)))?,
         ),
         Rule::delay_slots => StatementKind::Delay(expression(head.get(Rule::expression)?)?),
+        Rule::writeback => StatementKind::Writeback(window(head, Rule::expression)?),
+        Rule::k_stepwise => StatementKind::Stepwise,
         _ => StatementKind::Provides(head.names(), head.get(Rule::reference).and_then(reference)),
     };
     Some(Guarded { kind, condition: guard(tree), span: tree.span })

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use super::{Expander, Line, MAX_WORK, Stop, raw_lines, unquote};
+use super::{Expander, Line, Stop, raw_lines, unquote};
 use crate::Message;
 use crate::c6x::error;
 
@@ -13,16 +13,8 @@ impl Expander<'_> {
             error(format!("cannot include {}: {cause}", line.operands))
                 .with_help("it is looked for beside the file that includes it, and then in each folder of `-I`")
         };
-        let about = std::fs::metadata(&path).map_err(|cause| unreadable(cause.to_string()))?;
-        if !about.is_file() || about.len() > MAX_WORK as u64 {
-            return Err(unreadable(format!("it is not a plain file of at most {} MiB", MAX_WORK >> 20)));
-        }
-        let bytes = std::fs::read(&path).map_err(|cause| unreadable(cause.to_string()))?;
+        let source = crate::text::read_included(&path).map_err(unreadable)?;
         self.included.insert(path.clone());
-        if bytes.trim_ascii().is_empty() {
-            return Ok(Stop::Finished);
-        }
-        let source = crate::text::decode(&bytes).map_err(|cause| unreadable(cause.text))?;
         self.spend(&source)?;
         self.run(&raw_lines(&source, Some(path.into())), depth + 1)
     }

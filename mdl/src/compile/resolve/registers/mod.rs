@@ -3,6 +3,7 @@
 //! Registers are first worked out as stretches of bits. Only when all views are known is it clear how small the units
 //! of each bank must be.
 
+mod abi;
 mod views;
 
 use std::cell::RefCell;
@@ -15,7 +16,7 @@ use super::{Lineage, Sides};
 use crate::compile::budget::Budget;
 use crate::compile::diagnostic::{Outcome, Problem, Reported, Reporter};
 use crate::compile::sources::Span;
-use crate::{Bank, Naming, RegClass, RegClassId, RegSet, RegUnit, Register, RegisterName, Registers, Side};
+use crate::{Abi, Bank, Naming, RegClass, RegClassId, RegSet, RegUnit, Register, RegisterName, Registers, Side};
 
 pub struct RegisterFile {
     /// It grows by a class for each single register that is used as one.
@@ -24,6 +25,7 @@ pub struct RegisterFile {
     singles: RefCell<FxHashMap<Member, RegClassId>>,
     /// The width of the registers of the first bank.
     pub first_width: Option<u32>,
+    pub abi: Option<Abi>,
 }
 
 #[derive(Clone, Copy)]
@@ -32,12 +34,12 @@ enum Named {
     Register(Member),
 }
 
-/// A register, and the series of names by which it goes.
-type Member = (Register, Naming);
+/// A register, the series of names by which it goes, and the bits that those show if they are a narrow view.
+type Member = (Register, Naming, Option<u16>);
 
 impl RegisterFile {
     pub fn new(lineage: &Lineage<'_>, sides: &Sides<'_>, reporter: &Reporter, budget: &Budget<'_>) -> Outcome<Self> {
-        let views = Views::new(lineage, sides, reporter, budget)?;
+        let mut views = Views::new(lineage, sides, reporter, budget)?;
         let banks = lay_out(&views, reporter)?;
         let register = |bits: Bits| {
             let Bank { units, unit_bits, .. } = banks[bits.bank];
@@ -52,10 +54,10 @@ impl RegisterFile {
                 &Meaning::Register(bits) => {
                     let (register, naming) = (register(bits), bits.naming);
                     spellings.push(RegisterName { name: name.clone().into(), register, naming, is_exclusive: false });
-                    Named::Register((register, naming))
+                    Named::Register((register, naming, bits.low_bits))
                 }
                 Meaning::Class { members, doc } => {
-                    let member = |&bits: &Bits| ((register(bits), bits.naming), banks[bits.bank].side);
+                    let member = |&bits: &Bits| ((register(bits), bits.naming, bits.low_bits), banks[bits.bank].side);
                     let members: Vec<_> = members.iter().map(member).collect();
                     Named::Class(add_class(&mut classes, name, doc, &members, sides))
                 }
@@ -65,9 +67,10 @@ impl RegisterFile {
             }
         }
         let reserved = views.reserved.iter().flat_map(|&bits| register(bits).units()).collect();
+        let abi = abi::resolve(lineage, &mut views, register, reporter);
         let table = Registers { banks: banks.into(), classes: classes.into(), names: spellings.into(), reserved };
         let first_width = views.banks.first().map(|bank| bank.width);
-        Ok(Self { table: table.into(), names, singles: RefCell::default(), first_width })
+        Ok(Self { table: table.into(), names, singles: RefCell::default(), first_width, abi })
     }
 
     pub fn table(&self) -> Registers {
@@ -106,12 +109,17 @@ impl RegisterFile {
 
     /// The register called `name`, if that is not a class.
     pub fn register(&self, name: &str) -> Option<Register> {
-        if let Ok(Named::Register((register, _))) = self.named(name) { Some(register) } else { None }
+        if let Ok(Named::Register((register, ..))) = self.named(name) { Some(register) } else { None }
     }
 
     pub fn members(&self, class: RegClassId) -> impl Iterator<Item = Register> + use<> {
         let RegClass { starts, lanes, .. } = self.table.borrow().classes[class.index()];
         starts.iter().map(move |first| Register { first, lanes })
+    }
+
+    /// How many bits of its registers `class` shows, if it is a narrow view.
+    pub fn low_bits(&self, class: RegClassId) -> Option<u16> {
+        self.table.borrow().classes[class.index()].low_bits
     }
 
     /// The size of `register`.
@@ -156,7 +164,7 @@ fn add_class(
     members: &[(Member, Option<Side>)],
     sides: &Sides<'_>,
 ) -> RegClassId {
-    let lanes = members.first().map_or(1, |((register, _), _)| register.lanes);
+    let lanes = members.first().map_or(1, |((register, ..), _)| register.lanes);
     let whole = push_class(classes, name.to_owned(), doc, members.iter().map(|&(member, _)| member), lanes);
     if members.iter().any(|(_, side)| *side != members[0].1) {
         let part = |side| {
@@ -176,13 +184,15 @@ fn push_class(
     lanes: u8,
 ) -> RegClassId {
     let (mut starts, mut namings) = (RegSet::EMPTY, BTreeMap::<_, RegSet>::new());
-    for (register, naming) in members {
+    let mut low_bits = None;
+    for (register, naming, shown) in members {
+        low_bits = shown;
         starts.insert(register.first);
         if naming != Naming::OWN {
             namings.entry(naming).or_default().insert(register.first);
         }
     }
     let (name, doc, namings) = (name.into(), doc.to_owned().into(), namings.into_iter().collect());
-    classes.push(RegClass { name, doc, lanes, starts, by_side: Vec::new().into(), namings });
+    classes.push(RegClass { name, doc, lanes, starts, by_side: Vec::new().into(), namings, low_bits });
     RegClassId(classes.len() as u16 - 1)
 }

@@ -18,6 +18,8 @@ pub struct Bits {
     pub start: u32,
     pub width: u32,
     pub naming: Naming,
+    /// For a narrow view, how many of its low bits that name shows.
+    pub low_bits: Option<u16>,
 }
 
 /// The bank, the start and the width: what all names of one register share.
@@ -199,7 +201,8 @@ impl<'a> Views<'a> {
         self.meanings.push((name, meaning));
     }
 
-    fn list(&mut self, runs: &Runs) -> Outcome<Vec<Bits>> {
+    /// The registers that `runs` names.
+    pub fn list(&mut self, runs: &Runs) -> Outcome<Vec<Bits>> {
         let mut all: Vec<Bits> = Vec::new();
         for run in &runs.value {
             for name in runs::names(run, self.reporter, self.budget)? {
@@ -253,7 +256,13 @@ impl<'a> Views<'a> {
             let name = format!("{}{}", bank.name.value, self.sides.label(side.filter(|_| sides.len() > 1)));
             self.banks.push(Bank { name, span: bank.name.span, family, side, width, count: names.len() as u32 });
             for (index, name) in (0..).zip(names) {
-                let bits = Bits { bank: self.banks.len() - 1, start: index * width, width, naming: Naming::OWN };
+                let bits = Bits {
+                    bank: self.banks.len() - 1,
+                    start: index * width,
+                    width,
+                    naming: Naming::OWN,
+                    low_bits: None,
+                };
                 members.push(bits);
                 self.define(name.value, Meaning::Register(bits));
             }
@@ -282,6 +291,14 @@ impl<'a> Views<'a> {
         // Each member, with the registers that it is made from.
         let members: Vec<(Bits, &[Bits])> = match &class.view {
             None => parts.chunks(1).map(|part| (part[0], part)).collect(),
+            Some(View::Low(bits)) => {
+                let low_bits =
+                    Some(within(bits, 1..=i64::from(first.width), "the bits of a view", self.reporter)? as u16);
+                parts.chunks(1).map(|part| (Bits { low_bits, ..part[0] }, part)).collect()
+            }
+            Some(_) if first.low_bits.is_some() => {
+                return Err(impossible("a narrow view cannot be split or joined".into()));
+            }
             Some(View::Split(number)) => {
                 let pieces = count(number, "the number of parts")? as u32;
                 let width = first.width / pieces;

@@ -53,8 +53,16 @@ pub struct Case {
 pub enum Type {
     Template(Vec<TemplatePart>),
     Expression,
+    /// A number for which this is true.
+    Tested(Expr),
     Words(Vec<String>),
-    List { class: Reference, lengths: Box<Range>, stride: Option<Expr> },
+    List {
+        class: Reference,
+        lengths: Box<Range>,
+        stride: Option<Expr>,
+        suffix: String,
+        wraps: bool,
+    },
     Range(Range),
     Named(Reference),
 }
@@ -85,11 +93,23 @@ pub type Effect = Guarded<EffectKind>;
 #[derive(Debug)]
 pub enum EffectKind {
     Result(Name, Expr),
-    Implied { direction: Direction, registers: Vec<Reference>, name: Option<Name> },
-    Transfer { is_store: bool, bytes: Expr, address: Option<Expr> },
+    Implied {
+        direction: Direction,
+        registers: Vec<Reference>,
+        name: Option<Name>,
+    },
+    Transfer {
+        is_store: bool,
+        bytes: Expr,
+        address: Option<Expr>,
+    },
     Swaps(Name, Name),
     Branch(Name, Option<Expr>),
     Call(Name),
     Barrier,
     Tags(Vec<Name>),
+    Early(Name),
+    Reach(Expr),
+    /// The bytes, and the test on its operands under which it has them.
+    Size(Expr, Option<Expr>),
 }

@@ -69,6 +69,12 @@ pub enum Item {
     Allow(Vec<Name>),
     /// Each mark's name, with its text.
     Assembly(Vec<(Name, Name)>),
+    MemoryBanks {
+        count: Number,
+        bytes: Number,
+    },
+    Abi(Vec<AbiRule>),
+    Idiom(Idiom),
     Const(Const),
     Bank(Bank),
     Registers(Registers),
@@ -84,6 +90,22 @@ pub enum Item {
     Unsupported(Set),
     Bypass(Bypass),
     Expect(Claim),
+}
+
+/// `stack sp align 16;`
+#[derive(Debug)]
+pub struct AbiRule {
+    pub role: Name,
+    pub registers: Runs,
+    pub alignment: Option<Number>,
+}
+
+/// `idiom copy for X = "mv {to}, {from}";`
+#[derive(Debug)]
+pub struct Idiom {
+    pub task: Name,
+    pub class: Option<Name>,
+    pub text: Name,
 }
 
 #[derive(Debug)]
@@ -147,6 +169,7 @@ pub struct Registers {
 pub enum View {
     Join { count: Number, step: Option<Number> },
     Split(Number),
+    Low(Number),
 }
 
 /// One arm of `a if c else b`. The first whose condition is true or absent applies.

@@ -60,6 +60,8 @@ pub enum StatementKind {
     Write(Vec<(Vec<Name>, Window)>),
     Latency(Vec<(Option<Name>, Expr)>),
     Delay(Expr),
+    Writeback(Window),
+    Stepwise,
     Provides(Vec<Name>, Option<Reference>),
 }
 

@@ -1,0 +1,75 @@
+//! The instructions that scheduling adds, made from the description's idioms: copies, spills and the frame.
+
+mod copies;
+mod frame;
+mod layout;
+
+pub(crate) use copies::Copies;
+use pipewright::code::{Function, Inst, Part, Space};
+use pipewright::{Frame, Lowering};
+use pipewright_mdl::{Argument, RegUnit, Task};
+
+use super::decode;
+use super::lift::{Freedom, Lifted};
+use super::registers::Core;
+use crate::instruction;
+
+/// The size of an instruction whose form states none.
+const USUAL_BYTES: u32 = 4;
+
+/// The lowering for one routine.
+pub(crate) struct RoutineLowering<'a> {
+    pub core: &'a Core<'a>,
+    pub lifted: &'a Lifted<'a>,
+}
+
+/// Some unit of the bank that `part` lies in.
+fn unit_like(function: &Function<'_>, part: Part) -> Option<RegUnit> {
+    function.machine[function[part.value].class].starts.iter().next()
+}
+
+impl RoutineLowering<'_> {
+    /// A load or a store of the spill area, which lies at sp.
+    fn transfer(&self, function: &Function<'_>, part: Part, offset: u32, task: Task) -> Option<Vec<Inst>> {
+        let (core, lifted) = (self.core, self.lifted);
+        let unit = unit_like(function, part).filter(|_| lifted.freedom == Freedom::Full)?;
+        let idiom = core.mover(task, unit, part.lanes, function.bytes(part).into())?;
+        let mut inst = decode::idiom(core, idiom, &[part, lifted.sp], offset.into())?;
+        inst.memory.as_mut()?.space = Space::Frame;
+        core.quirks.can_encode(core, &inst, lifted.body.mode).then(|| vec![inst])
+    }
+}
+
+impl Lowering for RoutineLowering<'_> {
+    fn copy(&self, function: &Function<'_>, to: Part, from: Part) -> Option<Vec<Inst>> {
+        Some(vec![self.lifted.copies.copy(to, from, unit_like(function, to)?, false)?])
+    }
+
+    fn spill(&self, function: &Function<'_>, from: Part, offset: u32) -> Option<Vec<Inst>> {
+        self.transfer(function, from, offset, Task::Spill)
+    }
+
+    fn reload(&self, function: &Function<'_>, to: Part, offset: u32) -> Option<Vec<Inst>> {
+        self.transfer(function, to, offset, Task::Reload)
+    }
+
+    fn size(&self, function: &Function<'_>, inst: &Inst) -> u32 {
+        let (core, Some(statement)) = (self.core, instruction::statement(inst)) else { return 0 };
+        let number = |field: u8| match statement.arguments.get(usize::from(field))? {
+            Argument::Register(position) => {
+                let unit = function.register(inst.operands.get(usize::from(*position))?.part)?.first;
+                Some(i64::from(unit.0 - core.bank_of(unit)?.units.iter().next()?.0))
+            }
+            Argument::Expression(expression) => expression.value,
+            _ => None,
+        };
+        let holds = |test: &pipewright_mdl::Formula| test.value(64, number).is_some_and(|outcome| outcome != 0);
+        let stated = || core.machine[statement.form].sizes.iter().rfind(|(_, test)| test.as_ref().is_none_or(holds));
+        let own = core.quirks.size(core, function, inst, self.lifted.body.mode);
+        own.or_else(|| stated().map(|&(bytes, _)| bytes.into())).unwrap_or(USUAL_BYTES)
+    }
+
+    fn frame(&self, function: &mut Function<'_>, frame: &Frame) -> bool {
+        self.lifted.freedom != Freedom::Full || frame::build(self.core, self.lifted, function, frame).is_some()
+    }
+}

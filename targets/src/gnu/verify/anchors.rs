@@ -1,0 +1,98 @@
+//! The points that both versions of a routine have, at which the checker compares them.
+
+use pipewright::code::BlockId;
+use rustc_hash::FxHashMap;
+
+use super::Version;
+use crate::gnu::body::{Block, Op};
+use crate::gnu::source::{ItemId, Kind, ids};
+
+/// A label by its name and the number of its namesakes before it; the default stands for the entry.
+pub(super) type Label<'a> = (&'a str, usize);
+
+/// A label, or with a number above 0 what follows that conditional branch after it.
+pub(super) type Point<'a> = (Label<'a>, usize);
+
+/// The block that each common point starts, in both translations.
+pub(super) struct Anchors<'a>(FxHashMap<Point<'a>, BlockId>);
+
+impl<'a> Anchors<'a> {
+    pub fn of(versions: [&Version<'a>; 2]) -> Self {
+        let [old, new] = versions.map(|version| {
+            version
+                .body
+                .blocks
+                .iter()
+                .flat_map(|block| version.labels(block))
+                .map(|(_, label)| label)
+                .collect::<Vec<_>>()
+        });
+        let new: rustc_hash::FxHashSet<Label<'_>> = new.into_iter().collect();
+        let common: Vec<Label<'a>> = old.into_iter().filter(|label| new.contains(label)).collect();
+        let mut anchors = Self(FxHashMap::default());
+        common.iter().for_each(|&label| anchors.add((label, 0)));
+
+        // Branches are matched by counting, so only between labels where both versions have as many.
+        let [old, new] = versions.map(|version| anchors.forks(version));
+        for label in std::iter::once(Label::default()).chain(common) {
+            let Some((old, new)) = old.get(&label).zip(new.get(&label)).filter(|(old, new)| old.len() == new.len())
+            else {
+                continue;
+            };
+            let are_plain = old.iter().zip(new).map(|(&one, &other)| one && other);
+            (1..).zip(are_plain).filter(|&(_, are_plain)| are_plain).for_each(|(count, _)| anchors.add((label, count)));
+        }
+        anchors
+    }
+
+    fn add(&mut self, point: Point<'a>) {
+        let block = BlockId::new(self.0.len() + 1);
+        self.0.entry(point).or_insert(block);
+    }
+
+    pub fn len(&self) -> usize {
+        self.0.len()
+    }
+
+    pub fn get(&self, point: Point<'_>) -> Option<BlockId> {
+        let known: &FxHashMap<Point<'_>, BlockId> = &self.0;
+        known.get(&point).copied()
+    }
+
+    /// For each conditional branch after each common label, whether it is plain: one that only skips a jump may stand
+    /// for its opposite.
+    fn forks(&self, version: &Version<'a>) -> FxHashMap<Label<'a>, Vec<bool>> {
+        let (mut forks, mut last): (FxHashMap<_, Vec<bool>>, _) = (FxHashMap::default(), Label::default());
+        for (id, block) in version.body.blocks.iter_enumerated() {
+            last = version
+                .labels(block)
+                .map(|(_, label)| label)
+                .filter(|&label| self.get((label, 0)).is_some())
+                .last()
+                .unwrap_or(last);
+            if block.ops.last().is_some_and(is_fork) {
+                let next = version.body.blocks.get(id + 1).and_then(|next| next.ops.first());
+                forks.entry(last).or_default().push(next.is_some_and(Op::falls_through));
+            }
+        }
+        forks
+    }
+}
+
+/// Whether `op` is a conditional branch or return.
+pub(super) fn is_fork(op: &Op) -> bool {
+    op.is_terminator() && op.falls_through()
+}
+
+impl<'a> Version<'a> {
+    /// The labels at the top of `block` that something refers to.
+    pub(super) fn labels(&self, block: &Block) -> impl Iterator<Item = (ItemId, Label<'a>)> + use<'a> {
+        let (source, section) = (self.context.source, self.body.mode.section);
+        let is_used = move |&id: &ItemId| {
+            source[id].kind == Kind::Label && source[id].mode.section == section && !source.symbols.uses(id).is_empty()
+        };
+        ids(block.head.clone())
+            .filter(is_used)
+            .map(|id| (id, (source[id].name, source.symbols.ordinal(source[id].name, id))))
+    }
+}
