@@ -53,6 +53,13 @@ pub trait Lowering: Sync {
         None
     }
 
+    /// Whether a pipelined loop has to end by its own test, since the client cannot count trips in another way. Its body
+    /// is then cut into stages. That takes an interlocked machine, [`Self::branch`], and for most loops [`Self::readdress`].
+    #[doc(hidden)]
+    fn keeps_loop_tests(&self) -> bool {
+        false
+    }
+
     /// A branch to `target`.
     fn branch(&self, function: &Function<'_>, target: BlockId) -> Option<Inst> {
         Some(provided(function, Purpose::Branch, &[])?.branches(target))

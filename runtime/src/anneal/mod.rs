@@ -13,7 +13,7 @@ mod pressure_cost;
 mod tests;
 
 use crate::code::Function;
-use crate::cost::{InOrderSimulator, Region};
+use crate::cost::{self, Cost, InOrderSimulator, Region};
 use crate::graph::Node;
 use crate::list;
 use crate::pressure::Planner;
@@ -30,23 +30,27 @@ pub(crate) struct Effort {
     pub(crate) seed: u64,
 }
 
-/// Improves the order of `function` before allocation, charging for pressure as `weight` says.
-pub(crate) fn improve_order(function: &mut Function<'_>, weight: SpillWeight, effort: Effort) {
+/// Improves the order of `function` before allocation, charging for pressure as `weight` says. Returns what that
+/// charge comes to in one call.
+pub(crate) fn improve_order(function: &mut Function<'_>, weight: SpillWeight, effort: Effort) -> Cost {
     let planner = Planner::of_valid(function);
-    let mut orders = Vec::new();
+    let (mut orders, mut charged) = (Vec::new(), 0 as Cost);
     for (region, steps) in budget::funded(function, effort) {
         let body = region.body(function);
         let graph = region.graph(function, &body);
         let ranges = planner.ranges(region.last(), &graph);
-        let pressure = PressureCost::new(&ranges, planner.limits(region.last()), region.is_loop, weight);
+        let pressure = || PressureCost::new(&ranges, planner.limits(region.last()), region.is_loop, weight);
         let mut simulator = InOrderSimulator::new(function, &body, region.is_loop);
-        let order = order::anneal(&region, &graph, &mut simulator, Some(pressure), steps, effort.seed);
+        let order = order::anneal(&region, &graph, &mut simulator, Some(pressure()), steps, effort.seed);
+        let spills = pressure().attempt(&order, 0..order.len());
+        charged = charged.saturating_add(cost::weighted(spills, planner.cfg(), region.last()));
         orders.push((region, simulator.cycles_of(&order), order));
     }
     function.mark_ordered();
     for (region, cycles, order) in orders {
         arrange(function, &region, &order, &cycles);
     }
+    charged
 }
 
 /// Improves the schedule of `function`, which has its registers and its cycles, on a machine that takes any order.

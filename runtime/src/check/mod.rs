@@ -61,7 +61,9 @@ pub fn check(source: &Function<'_>, result: &Function<'_>) -> Result<(), Violati
     check_indices(source).and_then(|()| check_indices(result)).map_err(malformed)?;
     encoding::check(source, result)?;
     let programs = Programs::new(source, result);
-    let mut terms = Terms::new(source.machine.word_bits, result.blocks.iter().any(|block| block.pipelined.is_some()));
+    let has_kernel =
+        result.layout().any(|block| result[block].pipelined.is_some() || region::is_staged_kernel(result, block));
+    let mut terms = Terms::new(source.machine.word_bits, has_kernel);
 
     // In the order of the code, each block that lies out of line would have all that follows its return visited again.
     let order = Cfg::of(result).order().to_vec();

@@ -18,6 +18,9 @@ use crate::code::{BlockId, Function, Inst, InstId, Origin};
 /// The most paths through one region.
 const PATHS: usize = 10_000;
 
+/// The most iterations that a kernel which keeps the source's test can have in progress.
+const MAX_STAGES: u32 = 3;
+
 /// The two programs.
 pub(super) struct Programs<'a> {
     source: &'a Function<'a>,
@@ -37,6 +40,8 @@ pub(super) struct Region {
     length: u64,
     /// Whether the loop buffer runs a part of it.
     is_replayed: bool,
+    /// Whether its loop is pipelined with a count of its own, which has to be tried with numbers.
+    is_counted: bool,
     /// If the anchor is a loop that was pipelined, the trip counts to check are the multiples of its factor from
     /// `least_trips` to `most_trips`. Otherwise both are 0.
     least_trips: u32,
@@ -46,12 +51,21 @@ pub(super) struct Region {
 impl Region {
     fn of(programs: &Programs<'_>, anchor: BlockId) -> Self {
         let result = programs.result;
-        let mut region =
-            Self { anchor, exits: BTreeSet::new(), length: 0, is_replayed: false, least_trips: 0, most_trips: 0 };
+        let mut region = Self {
+            anchor,
+            exits: BTreeSet::new(),
+            length: 0,
+            is_replayed: false,
+            is_counted: false,
+            least_trips: 0,
+            most_trips: 0,
+        };
         let mut copies: FxHashMap<Origin, u32> = FxHashMap::default();
         let (mut seen, mut pending) = (BTreeSet::from([anchor]), vec![anchor]);
-        let mut is_pipelined = false;
-        while let Some(block) = pending.pop().map(|id| &result[id]) {
+        let (mut is_pipelined, mut is_staged) = (false, false);
+        while let Some((id, block)) = pending.pop().map(|id| (id, &result[id])) {
+            is_staged |=
+                is_staged_kernel(result, id) && programs.source[anchor].successors().any(|next| next == anchor);
             let cycles = block.cycles.unwrap_or(0);
             region.length += u64::from(cycles) + 1;
             if let Some(pipelined) = &block.pipelined {
@@ -68,7 +82,10 @@ impl Region {
                 }
             }
         }
-        if is_pipelined {
+        region.is_counted = is_pipelined;
+        if is_staged {
+            (region.least_trips, region.most_trips) = (1, 2 * MAX_STAGES + 1);
+        } else if is_pipelined {
             // No more iterations than this can be in progress, or be taken together, so no code can rely on more.
             let depth = copies.into_values().max().unwrap_or(1);
             let promise = programs.source[anchor].trips;
@@ -87,6 +104,13 @@ impl Region {
     pub fn ends_at(&self, from: BlockId, to: BlockId) -> bool {
         self.exits.contains(&to) && !(self.is_pipelined() && (from, to) == (self.anchor, self.anchor))
     }
+}
+
+/// Whether `block` is a loop that the source does not have, and yet an ordinary block: a kernel with the source's own test.
+pub(super) fn is_staged_kernel(result: &Function<'_>, block: BlockId) -> bool {
+    !result[block].is_anchor
+        && result[block].pipelined.is_none()
+        && result[block].successors().any(|next| next == block)
 }
 
 /// What the trip count of the loop at `block` is a multiple of. No code takes more than a few iterations together,
@@ -141,7 +165,7 @@ impl<'a> Programs<'a> {
             let mut context = Context { terms, path: &mut path, looped: &self.looped };
             let mut source = self.start(Side::Source, anchor, state);
             let outcome = source::run(&mut source, &region, &mut context).and_then(|(end, rounds)| {
-                if region.is_pipelined() && !has_counters {
+                if region.is_counted && !has_counters {
                     if rounds.trips < region.least_trips || rounds.trips % factor(self.source, anchor) != 0 {
                         return Ok(None);
                     }

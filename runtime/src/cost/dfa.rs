@@ -14,11 +14,21 @@ const UNKNOWN: State = State::MAX;
 /// Past this many table entries a search stops.
 const MAX_ENTRIES: usize = 1 << 22;
 
+/// What a [`State`] stands for.
+#[derive(Clone, PartialEq, Eq, Hash)]
+struct Pipeline {
+    occupancy: Occupancy,
+    /// The issue slots that are taken.
+    slots: u8,
+    /// The cycles until the last result that is written back in order.
+    writeback: u16,
+}
+
 pub(super) struct LazyDfa<'m> {
     machine: &'m Machine,
     classes: Vec<ClassId>,
-    states: Vec<(Occupancy, u8)>,
-    numbers: FxHashMap<(Occupancy, u8), State>,
+    states: Vec<Pipeline>,
+    numbers: FxHashMap<Pipeline, State>,
     /// For each state, that of the next cycle.
     advances: Vec<State>,
     /// For each state and class, the cycles until it can issue, and the state once it has.
@@ -30,7 +40,7 @@ impl<'m> LazyDfa<'m> {
     pub(super) fn new(machine: &'m Machine, classes: Vec<ClassId>) -> Self {
         let (states, numbers, advances, issues) = Default::default();
         let mut dfa = Self { machine, classes, states, numbers, advances, issues };
-        dfa.number((machine.automata.idle(), 0));
+        dfa.number(Pipeline { occupancy: machine.automata.idle(), slots: 0, writeback: 0 });
         dfa
     }
 
@@ -52,7 +62,7 @@ impl<'m> LazyDfa<'m> {
 
     /// The issue slots that are taken in `state`.
     pub(super) fn slots(&self, state: State) -> u8 {
-        self.states[state as usize].1
+        self.states[state as usize].slots
     }
 
     pub(super) fn is_full(&self) -> bool {
@@ -74,24 +84,26 @@ impl<'m> LazyDfa<'m> {
 
     #[cold]
     fn find_advance(&mut self, state: State) -> State {
-        let mut occupancy = self.states[state as usize].0.clone();
+        let Pipeline { mut occupancy, writeback, .. } = self.states[state as usize].clone();
         self.machine.automata.advance(&mut occupancy);
-        self.number((occupancy, 0))
+        self.number(Pipeline { occupancy, slots: 0, writeback: writeback.saturating_sub(1) })
     }
 
     #[cold]
     fn find_issue(&mut self, mut state: State, class: ClassId) -> (u32, State) {
         let mut wait = 0;
         loop {
-            let (mut occupancy, slots) = self.states[state as usize].clone();
-            if (slots < self.machine.issue_width && self.machine.automata.issue(&mut occupancy, class)) || state == 0 {
-                return (wait, self.number((occupancy, slots + 1)));
+            let Pipeline { mut occupancy, slots, writeback } = self.states[state as usize].clone();
+            let (first, last) = self.machine[class].writeback.unwrap_or((writeback, writeback));
+            let has_room = slots < self.machine.issue_width && first >= writeback;
+            if (has_room && self.machine.automata.issue(&mut occupancy, class)) || state == 0 {
+                return (wait, self.number(Pipeline { occupancy, slots: slots + 1, writeback: last }));
             }
             (state, wait) = (self.advance(state), wait + 1);
         }
     }
 
-    fn number(&mut self, state: (Occupancy, u8)) -> State {
+    fn number(&mut self, state: Pipeline) -> State {
         *self.numbers.entry(state).or_insert_with_key(|state| {
             self.states.push(state.clone());
             self.advances.push(UNKNOWN);

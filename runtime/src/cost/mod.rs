@@ -1,7 +1,8 @@
 //! The one cost by which all results are compared: the expected time of one call.
 //!
 //! It is the sum over the blocks of their cycles times their [frequencies](Cfg::frequency), with a little added for
-//! what no description shows: each access to memory may miss the cache, and so may each byte of code. It knows nothing
+//! what no description shows: each access to memory may miss the cache, and so may each byte of code, and in a program each
+//! instruction takes a slot in which something else would have run. It knows nothing
 //! of branch prediction, and starts each block with an empty pipeline, but for loops that have one way round.
 
 pub(crate) mod bounds;
@@ -13,7 +14,7 @@ use index_vec::IndexVec;
 
 use crate::Lowering;
 use crate::analysis::Cfg;
-use crate::code::{Block, BlockId, Function, Inst};
+use crate::code::{Block, BlockId, Function, Inst, Workload};
 pub use bounds::source::{of_block as block_bounds, of_loop as loop_bounds};
 pub(crate) use region::Region;
 pub(crate) use simulator::InOrderSimulator;
@@ -27,6 +28,10 @@ pub const CYCLE: Cost = 1 << 10;
 /// What a load or a store costs beyond its cycles. It is enough to keep a spill out of a free slot when a register would
 /// do, and too little to give up a cycle for.
 const ACCESS: Cost = CYCLE / 8;
+
+/// What any instruction of a program costs beyond its cycles. A slot that seems free in a block by itself is often one in
+/// which the block before it, or after it, would have gone on.
+const ISSUE: Cost = CYCLE / 4;
 
 /// The cost of `function` as it stands. A block that is not scheduled runs in the order that it has.
 ///
@@ -62,13 +67,15 @@ pub(crate) fn by_block(function: &Function<'_>, lowering: &dyn Lowering) -> Inde
     let cfg = Cfg::of(function);
     let times = times(function, &cfg);
     let mut costs = index_vec::index_vec![0; function.blocks.len()];
+    let issue = if function.workload == Workload::Program { ISSUE } else { 0 };
     for id in function.layout() {
         let block = &function[id];
         let accesses = block.insts.iter().filter(|inst| inst.memory.is_some()).count();
         // The loop buffer drains once for all the runs of its block.
         let replay = block.pipelined.as_ref().and_then(|pipelined| pipelined.replay);
         let draining = replay.map_or(0.0, |replay| CYCLE as f32 * replay.resume as f32 / block.expected_trips(1));
-        let each_run = times[id] + ACCESS * accesses as Cost + draining as Cost;
+        let issued = issue * block.insts.iter().filter(|inst| lowering.size(function, inst) > 0).count() as Cost;
+        let each_run = times[id] + ACCESS * accesses as Cost + issued + draining as Cost;
         costs[id] = weighted(each_run, &cfg, id).saturating_add(of_code(function, lowering, &block.insts));
     }
     costs
@@ -99,7 +106,7 @@ pub(crate) fn of_code(function: &Function<'_>, lowering: &dyn Lowering, insts: &
 }
 
 /// What it costs to spend `time` in each run of `block`.
-fn weighted(time: Cost, cfg: &Cfg, block: BlockId) -> Cost {
+pub(crate) fn weighted(time: Cost, cfg: &Cfg, block: BlockId) -> Cost {
     (i128::from(time) * i128::from(cfg.frequency(block)) / i128::from(Cfg::ONCE)).try_into().unwrap_or(Cost::MAX)
 }
 

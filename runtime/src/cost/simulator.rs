@@ -10,6 +10,7 @@ use index_vec::IndexVec;
 
 use super::dfa::{LazyDfa, State};
 use super::{CYCLE, Cost};
+use crate::analysis::alias::Addresses;
 use crate::code::{Function, Inst};
 use crate::graph::{Graph, Mode, Node};
 use crate::machine::latency::Latencies;
@@ -27,6 +28,8 @@ struct Timing {
     waits: Range<u32>,
     /// The cycles after its issue for which it can hold up another, or the end of its block.
     reach: u32,
+    /// The bank of memory that it accesses, as a number that is equal only for the same bank. Zero if that is unknown.
+    bank: u32,
     class: u16,
 }
 
@@ -37,6 +40,8 @@ struct Moment {
     state: State,
     /// The first cycle on which nothing so far has a bearing.
     horizon: u32,
+    /// The [`Timing::bank`] of the last access in this cycle.
+    bank: u32,
 }
 
 pub(crate) struct InOrderSimulator<'m> {
@@ -94,6 +99,8 @@ impl<'m> InOrderSimulator<'m> {
         classes.sort_unstable();
         classes.dedup();
         let mut waits = Vec::new();
+        let mut addresses =
+            machine.isa.banks.filter(|_| !machine.is_exposed()).map(|banks| (banks, Addresses::new(function)));
         let timing = |node: Node| {
             let (inst, start) = (graph.inst(node), waits.len() as u32);
             let is_hidden = fills_slots && inst.is_terminator() && machine.is_exposed();
@@ -104,6 +111,7 @@ impl<'m> InOrderSimulator<'m> {
             Timing {
                 waits: start..waits.len() as u32,
                 reach,
+                bank: addresses.as_mut().and_then(|(banks, addresses)| addresses.step(inst)?.bank(*banks)).unwrap_or(0),
                 class: classes.partition_point(|&class| class < inst.class) as u16,
             }
         };
@@ -193,7 +201,9 @@ impl<'m> InOrderSimulator<'m> {
             }
             self.shift = shift;
             // With the same units taken and no unsettled result on its way, the rest runs as it did, only shifted.
-            let has_settled = moment.state == old.state && unsettled.0 <= moment.cycle && unsettled.1 <= old.cycle;
+            let has_settled = (moment.state, moment.bank) == (old.state, old.bank)
+                && unsettled.0 <= moment.cycle
+                && unsettled.1 <= old.cycle;
             if position + 1 >= last_change && has_settled {
                 break;
             }
@@ -231,11 +241,13 @@ impl<'m> InOrderSimulator<'m> {
     fn run(&mut self, before: Moment, node: Node) -> Moment {
         let timing = &self.timings[node];
         let arrivals = self.waits_of(timing).iter().map(|&(from, latency)| self.cycles[from].saturating_add(latency));
-        let wait = arrivals.fold(before.cycle, u32::max) - before.cycle;
+        let bank_is_busy = timing.bank != 0 && timing.bank == before.bank;
+        let wait = (arrivals.fold(before.cycle, u32::max) - before.cycle).max(bank_is_busy.into());
         let (passed, state) = self.dfa.issue(before.state, wait, timing.class);
         let cycle = before.cycle.saturating_add(passed);
         self.cycles[node] = cycle;
-        Moment { cycle, state, horizon: before.horizon.max(cycle.saturating_add(timing.reach)) }
+        let bank = if passed == 0 && timing.bank == 0 { before.bank } else { timing.bank };
+        Moment { cycle, state, bank, horizon: before.horizon.max(cycle.saturating_add(timing.reach)) }
     }
 
     #[inline]

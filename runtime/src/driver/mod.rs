@@ -81,11 +81,17 @@ pub fn schedule_with<'m>(
     }
     let winner = winner.map_err(|error| mistake.unwrap_or(error))?;
 
-    let Checked { candidate: Candidate { mut function, frame, strategy, cost, .. }, reshaped, loops } = winner;
+    let Checked { candidate: Candidate { mut function, frame, strategy, cost, .. }, reshaped, mut loops } = winner;
     if let Some(tamper) = options.tamper {
         tamper.0(reshaped.as_ref().unwrap_or(&input.source), &mut function);
     }
     let blocks = report::blocks(&input.source, &function);
+    for overlap in
+        loops.iter_mut().filter_map(|report| report.outcome.as_mut().ok()).filter(|overlap| overlap.interval == 0)
+    {
+        overlap.interval =
+            blocks.iter().find(|report| report.block == overlap.kernel).map_or(0, |kernel| kernel.cycles);
+    }
     Ok(Schedule { function, frame, strategy, blocks, loops, refused: driver.refused, cost })
 }
 

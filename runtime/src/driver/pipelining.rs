@@ -73,7 +73,7 @@ impl<'m> Driver<'_, 'm> {
     fn transformed(&mut self, kept: &[BlockId]) -> Result<Checked<'m>, Vec<LoopReport>> {
         let (source, plain) = (&*self.input.source, &self.input.plain);
         let (mut reshaped, mut setbacks) = (None, Vec::new());
-        if self.options.pipeline != Pipeline::Off {
+        if self.options.pipeline != Pipeline::Off && !self.lowering.keeps_loop_tests() {
             let mut prepared = plain.clone();
             setbacks = loops::prepare(&mut prepared, self.lowering, kept);
             reshaped = self.admit(source, &prepared).is_ok().then_some(prepared);
@@ -109,7 +109,8 @@ impl<'m> Driver<'_, 'm> {
         let &Options { pipeline: algorithm, interruptible, effort, .. } = self.options;
         let settings = loops::Settings { algorithm, interruptible, effort };
         let mut function = reshaped.unwrap_or(&self.input.plain).clone();
-        let loops = loops::pipeline(&mut function, self.lowering, &settings, kept, setbacks);
+        let pipeline = if self.lowering.keeps_loop_tests() { loops::staged::pipeline } else { loops::pipeline };
+        let loops = pipeline(&mut function, self.lowering, &settings, kept, setbacks);
         let has_kernel = loops.iter().any(|report| report.outcome.is_ok());
         (has_kernel.then(|| self.best_checked(reshaped.unwrap_or(&self.input.source), function, None)), loops)
     }

@@ -9,6 +9,8 @@
 //! 5. `emit` writes the blocks: the count, the kernel, a prologue and an epilogue, and a plain loop for what is left.
 //! 6. `overlap` overlaps the ends of the loop with their neighbours, once those are scheduled.
 //!
+//! A client whose loops keep their own tests gets `staged` in place of all that.
+//!
 //! `docs/loops.md` follows one loop through these steps, and has a glossary.
 
 mod body;
@@ -21,6 +23,7 @@ mod plan;
 mod predicate;
 mod prepare;
 mod report;
+pub(crate) mod staged;
 #[cfg(test)]
 mod tests;
 

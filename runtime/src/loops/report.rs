@@ -48,7 +48,7 @@ impl Search {
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Overlap {
-    /// The scheduler that found the kernel.
+    /// The scheduler that found the kernel; [`Pipeline::Best`] for a loop that was cut into stages and keeps its test.
     pub algorithm: Pipeline,
     /// The block that holds the kernel.
     pub kernel: BlockId,

@@ -165,6 +165,10 @@ impl<'a> Planner<'a> {
         sets.limits(cfg.frequency(Function::ENTRY), cfg.frequency(block))
     }
 
+    pub(crate) fn cfg(&self) -> &Cfg {
+        &self.analyses().0
+    }
+
     fn analyses(&self) -> &(Cfg, Liveness, Sets) {
         self.analyses.get_or_init(|| {
             let cfg = Cfg::of(self.function);

@@ -139,6 +139,10 @@ impl Quirks for Arm {
         }
     }
 
+    fn only_keeps_updated_flags(&self) -> bool {
+        true
+    }
+
     fn is_helper(&self, name: &str) -> bool {
         name.starts_with("__aeabi_") || name.starts_with("__gnu_")
     }

@@ -20,7 +20,7 @@ pub(crate) fn attach(core: &Core<'_>, source: &Source<'_>, ops: &mut [Op]) -> Re
         let jump = &ops[position];
         let reads_pc = meet(union(decode::read(&jump.inst)), core.counter);
         if jump.control == Control::Computed && reads_pc {
-            let length = row_of_branches(ops, position).or_else(|| table_of_labels(source, &ops[position..]));
+            let length = row_of_branches(core, ops, position).or_else(|| table_of_labels(source, &ops[position..]));
             let length = length.ok_or_else(|| Bailout::new(source[jump.item].line, COMPUTED))?;
             ops[position..=position + length].iter_mut().for_each(|op| op.holds_next = true);
         }
@@ -29,8 +29,10 @@ pub(crate) fn attach(core: &Core<'_>, source: &Source<'_>, ops: &mut [Op]) -> Re
 }
 
 /// The number of branches after `cmp r0, #n` and `addls pc, pc, r0, lsl #2`: one for each case, and the default.
-fn row_of_branches(ops: &[Op], position: usize) -> Option<usize> {
-    let (test, jump) = (&ops[position.checked_sub(1)?], &ops[position]);
+fn row_of_branches(core: &Core<'_>, ops: &[Op], position: usize) -> Option<usize> {
+    let (jump, index) = (&ops[position], union(decode::read(&ops[position].inst)) - core.counter);
+    let test =
+        ops[..position].iter().rfind(|op| op.control != Control::Continue || meet(op.written(), core.flags | index))?;
     let is_checked = test.operation() == Some("cmp")
         && test.inst.guard.is_none()
         && Condition::of(jump.inst.guard).map(Condition::name) == Some("ls")

@@ -166,7 +166,7 @@ fn remarks(file: &File<'_>, settings: &Settings) -> Vec<Message> {
     let mut messages =
         settings.unknown_picks(source.routines.iter().filter_map(|routine| routine::name(source, routine)));
     if matches!(settings.options.pipeline, Pipeline::Backtrack | Pipeline::Iterative) {
-        let text = "`--pipeline` has no effect on this target: its loops are not unrolled or software-pipelined";
+        let text = "this choice of `--pipeline` has no effect on this target: its loops are only cut into stages, as by `best`";
         messages.push(Message::new(Severity::Note, text));
     }
     if source.routines.is_empty() {

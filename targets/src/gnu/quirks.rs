@@ -96,6 +96,11 @@ pub(crate) trait Quirks: Sync {
         [&*spelling.operation, &spelling.suffixes].concat()
     }
 
+    /// Whether an instruction that `updates` a flag reads it only to keep it, as a shift by nothing keeps the carry.
+    fn only_keeps_updated_flags(&self) -> bool {
+        false
+    }
+
     /// Whether a function of this name has results beyond those of the convention.
     fn is_helper(&self, _name: &str) -> bool {
         false

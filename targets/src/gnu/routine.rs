@@ -44,7 +44,9 @@ pub(crate) fn schedule(
 
     let line = source[routine.entry.unwrap_or(routine.code.start)].line;
     let mut options = settings.options;
-    options.pipeline = Pipeline::Off;
+    // A prologue repeats the loop's test, which may be one of data.
+    options.pipeline =
+        if options.pipeline == Pipeline::Off || settings.secrets { Pipeline::Off } else { Pipeline::Best };
     let is_fixed = keeps_layout || body.caution.is_some();
     let mut attempts = Attempts { context, routine, body, restrictions, line, options, messages };
     let freest = attempts.freest(reading, is_fixed)?;
@@ -176,7 +178,11 @@ impl<'a> Attempts<'a, '_> {
 
     fn make(&mut self, freedom: Freedom) -> Result<Attempt<'a>, Error> {
         let (core, lifted) = (self.context.core, self.lift(freedom)?);
-        let schedule = schedule_with(&lifted.function, &self.options, &RoutineLowering { core, lifted: &lifted });
+        let mut options = self.options;
+        if freedom == Freedom::Order {
+            options.pipeline = Pipeline::Off;
+        }
+        let schedule = schedule_with(&lifted.function, &options, &RoutineLowering { core, lifted: &lifted });
         match &schedule {
             Ok(schedule) => self.messages.extend(Message::refusals(self.line, schedule)),
             Err(error) if error.is_internal() => {

@@ -84,7 +84,7 @@ pub struct Bounds {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct Pipelined {
-    /// The scheduler that won: `iterative` or `backtrack`.
+    /// The scheduler that won: `iterative`, `backtrack` or `staged`.
     pub algorithm: String,
     /// The initiation interval.
     pub interval: u32,

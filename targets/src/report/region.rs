@@ -216,7 +216,10 @@ fn slowest_trip(cfg: &Cfg, id: LoopId, cycles: impl Fn(BlockId) -> u32) -> u32 {
 
 fn pipelined(overlap: &Overlap) -> Pipelined {
     let &Overlap { interval, iterations, stages, copies, least_trips, is_buffered, masks_interrupts, .. } = overlap;
-    let algorithm = format!("{:?}", overlap.algorithm).to_lowercase();
+    let algorithm = match overlap.algorithm {
+        pipewright::Pipeline::Best => "staged".to_owned(),
+        scheduler => format!("{scheduler:?}").to_lowercase(),
+    };
     Pipelined { algorithm, interval, iterations, stages, copies, least_trips, is_buffered, masks_interrupts }
 }
 

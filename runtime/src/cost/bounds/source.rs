@@ -85,10 +85,12 @@ pub fn of_loop(
         Some(liveness) => body
             .kept_by_pipelining(&exit_branches, |part| exits.iter().any(|&exit| liveness.live_in(exit).overlaps(part))),
     };
-    if pipelining.is_some() {
-        // A pointer's update may be taken out of its access, and then waits for none of the access's other operands.
-        body.reads.retain(|read| read.source.is_none_or(|(writer, _)| !is_pointer_update(body.insts, writer)));
-    }
+    // A pointer's update may be taken out of its access, and then waits for none of the access's other operands. A loop
+    // that is only cut into stages does that to stores.
+    let is_store = |(position, _): End| insts[position.index()].memory.as_ref().is_some_and(|access| access.is_store);
+    let may_be_split =
+        |writer: End| is_pointer_update(body.insts, writer) && (pipelining.is_some() || is_store(writer));
+    body.reads.retain(|read| read.source.is_none_or(|(writer, _)| !may_be_split(writer)));
     let mut arcs = body.arcs(&is_kept);
     for &from in exit_branches.iter().filter(|&&branch| is_kept[branch]) {
         let accesses = is_kept.indices().filter(|&to| is_kept[to] && body.insts[to].memory.is_some());

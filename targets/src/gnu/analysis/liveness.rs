@@ -66,7 +66,8 @@ pub(crate) fn annotate(core: &Core<'_>, body: &mut Body, interface: &Interface) 
 
 /// Whether `operand` is a flag that `op` sets and nothing reads.
 pub(crate) fn is_dead_flag(core: &Core<'_>, op: &Op, operand: &Operand) -> bool {
-    operand.role.writes() && meet(registers::units(operand.part), core.flags - op.live_after)
+    let is_read = operand.role == Role::Modify && !core.quirks.only_keeps_updated_flags();
+    operand.role.writes() && !is_read && meet(registers::units(operand.part), core.flags - op.live_after)
 }
 
 struct Live {

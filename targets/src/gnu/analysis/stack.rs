@@ -41,11 +41,14 @@ pub(crate) fn analyse(core: &Core<'_>, source: &Source<'_>, body: &mut Body) -> 
     entry.set(core.sp, Word::Address(0));
 
     let mut stack = Stack { is_irregular: !body.cases.is_empty(), ..Stack::default() };
+    let mut leaves_address = false;
     let (mut saves, mut record) = (Saves::default(), frame_record::Finder::new(core, body));
     super::forward(core, body, entry, |before, op| {
         (op.stack, op.depth) = (before.stack_use(&op.inst), before.sp());
         stack.escapes |= before.lets_escape(op);
         stack.is_irregular |= !before.is_regular(op);
+        let is_outside = |unit| matches!(before.register(unit), Word::Address(0..) | Word::Suspect);
+        leaves_address |= op.leaves() && (core.general - only(core.sp) - op.written()).iter().any(is_outside);
         saves.visit(before, op);
         record.visit(before, op);
         match op.control {
@@ -55,6 +58,8 @@ pub(crate) fn analyse(core: &Core<'_>, source: &Source<'_>, body: &mut Body) -> 
             _ => {}
         }
     });
+    // A fragment that the compiler has outlined may work out an address in its caller's frame, in any register.
+    stack.escapes |= body.is_called_here && leaves_address;
     Stack { is_irregular: stack.is_irregular || saves.may_be_arguments(), record: record.finish(), ..stack }
 }
 

@@ -1,13 +1,13 @@
-//! The instructions that scheduling adds, made from the description's idioms: copies, spills and the frame.
+//! The instructions that scheduling adds, made from the description's idioms: copies, spills, steps and the frame.
 
 mod copies;
 mod frame;
 mod layout;
 
 pub(crate) use copies::Copies;
-use pipewright::code::{Function, Inst, Part, Space};
+use pipewright::code::{BlockId, Function, Inst, Part, Space};
 use pipewright::{Frame, Lowering};
-use pipewright_mdl::{Argument, RegUnit, Task};
+use pipewright_mdl::{Argument, Formula, RegUnit, Task};
 
 use super::decode;
 use super::lift::{Freedom, Lifted};
@@ -53,6 +53,33 @@ impl Lowering for RoutineLowering<'_> {
         self.transfer(function, to, offset, Task::Reload)
     }
 
+    /// Only a sum of a value and a number.
+    fn compute(&self, function: &mut Function<'_>, to: Part, formula: &Formula, inputs: &[Part]) -> Option<Vec<Inst>> {
+        let (core, (from, number)) = (self.core, formula.as_sum(function.machine.word_bits)?.as_offset()?);
+        let make = |(task, number): (Task, i64)| {
+            let inst = decode::idiom(core, core.idioms(task).next()?, &[to, *inputs.get(usize::from(from))?], number);
+            inst.filter(|inst| !inst.results.is_empty() && core.quirks.can_encode(core, inst, self.lifted.body.mode))
+        };
+        let subtracted = (number < 0).then(|| make((Task::Subtract, number.checked_neg()?))).flatten();
+        Some(vec![subtracted.or_else(|| make((Task::Add, number)))?])
+    }
+
+    /// Only without a step.
+    fn readdress(&self, _function: &Function<'_>, access: &Inst, base: Part, offset: i64, step: i64) -> Option<Inst> {
+        let (core, original) = (self.core, &self.lifted.op(access.source().filter(|_| step == 0)?).inst);
+        let mut inst = decode::readdressed(core, original, access, base, offset)?;
+        inst.origin = access.origin;
+        core.quirks.can_encode(core, &inst, self.lifted.body.mode).then_some(inst)
+    }
+
+    fn keeps_loop_tests(&self) -> bool {
+        true
+    }
+
+    fn branch(&self, _function: &Function<'_>, target: BlockId) -> Option<Inst> {
+        Some(decode::spelled(self.core, self.core.idioms(Task::Jump).next()?, &["label"])?.branches(target))
+    }
+
     fn size(&self, function: &Function<'_>, inst: &Inst) -> u32 {
         let (core, Some(statement)) = (self.core, instruction::statement(inst)) else { return 0 };
         let number = |field: u8| match statement.arguments.get(usize::from(field))? {
@@ -63,7 +90,7 @@ impl Lowering for RoutineLowering<'_> {
             Argument::Expression(expression) => expression.value,
             _ => None,
         };
-        let holds = |test: &pipewright_mdl::Formula| test.value(64, number).is_some_and(|outcome| outcome != 0);
+        let holds = |test: &Formula| test.value(64, number).is_some_and(|outcome| outcome != 0);
         let stated = || core.machine[statement.form].sizes.iter().rfind(|(_, test)| test.as_ref().is_none_or(holds));
         let own = core.quirks.size(core, function, inst, self.lifted.body.mode);
         own.or_else(|| stated().map(|&(bytes, _)| bytes.into())).unwrap_or(USUAL_BYTES)

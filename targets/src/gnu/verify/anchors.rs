@@ -18,17 +18,19 @@ pub(super) struct Anchors<'a>(FxHashMap<Point<'a>, BlockId>);
 
 impl<'a> Anchors<'a> {
     pub fn of(versions: [&Version<'a>; 2]) -> Self {
-        let [old, new] = versions.map(|version| {
-            version
-                .body
-                .blocks
-                .iter()
-                .flat_map(|block| version.labels(block))
-                .map(|(_, label)| label)
-                .collect::<Vec<_>>()
-        });
-        let new: rustc_hash::FxHashSet<Label<'_>> = new.into_iter().collect();
-        let common: Vec<Label<'a>> = old.into_iter().filter(|label| new.contains(label)).collect();
+        // A label's place is the number of instructions before it.
+        let places = |version: &Version<'a>| -> Vec<(Label<'a>, usize)> {
+            let items: Vec<ItemId> = version.body.ops().map(|op| op.item).collect();
+            let labels = version.body.blocks.iter().flat_map(|block| version.labels(block));
+            labels.map(|(id, label)| (label, items.partition_point(|&item| item < id))).collect()
+        };
+        let (old, new): (_, FxHashMap<Label<'a>, usize>) =
+            (places(versions[0]), places(versions[1]).into_iter().collect());
+        let mut common: Vec<(Label<'a>, [usize; 2])> =
+            old.into_iter().filter_map(|(label, place)| Some((label, [place, *new.get(&label)?]))).rev().collect();
+        // Of labels that mark one place in both versions, the last stands for all.
+        common.dedup_by_key(|(_, places)| *places);
+        let common: Vec<Label<'a>> = common.into_iter().rev().map(|(label, _)| label).collect();
         let mut anchors = Self(FxHashMap::default());
         common.iter().for_each(|&label| anchors.add((label, 0)));
 
@@ -85,14 +87,15 @@ pub(super) fn is_fork(op: &Op) -> bool {
 }
 
 impl<'a> Version<'a> {
-    /// The labels at the top of `block` that something refers to.
-    pub(super) fn labels(&self, block: &Block) -> impl Iterator<Item = (ItemId, Label<'a>)> + use<'a> {
+    /// The labels of `block` that something refers to, in either version, but for those that travel with an instruction.
+    pub(super) fn labels(&self, block: &Block) -> impl Iterator<Item = (ItemId, Label<'a>)> {
         let (source, section) = (self.context.source, self.body.mode.section);
-        let is_used = move |&id: &ItemId| {
-            source[id].kind == Kind::Label && source[id].mode.section == section && !source.symbols.uses(id).is_empty()
+        let label = move |id: ItemId| (id, (source[id].name, source.symbols.ordinal(source[id].name, id)));
+        let labels = ids(block.head.start..block.end)
+            .filter(move |&id| source[id].kind == Kind::Label && source[id].mode.section == section);
+        let is_used = move |&(id, label): &(ItemId, Label<'_>)| {
+            !source.symbols.uses(id).is_empty() || self.used_earlier.contains(&label)
         };
-        ids(block.head.clone())
-            .filter(is_used)
-            .map(|id| (id, (source[id].name, source.symbols.ordinal(source[id].name, id))))
+        labels.map(label).filter(is_used).filter(move |&(id, _)| block.ops.iter().all(|op| op.label != Some(id)))
     }
 }

@@ -20,7 +20,7 @@ use pipewright::check::{Fault, Violation, check};
 use pipewright::code::Origin;
 use rustc_hash::FxHashSet;
 
-use self::anchors::Anchors;
+use self::anchors::{Anchors, Label};
 use self::operations::Operations;
 use self::translate::{Terms, Translation};
 use super::analysis::liveness::{self, Interface};
@@ -38,6 +38,8 @@ use crate::{Message, Settings, Severity};
 struct Version<'a> {
     context: Context<'a>,
     body: Body,
+    /// The labels that the earlier version refers to. The head of a pipelined loop is no branch's target any more.
+    used_earlier: FxHashSet<Label<'a>>,
 }
 
 /// Why two versions are not shown to do the same.
@@ -57,6 +59,11 @@ pub(super) fn output(
     let changed: Vec<usize> = (0..rewritten.len()).filter(|&position| rewritten[position].is_some()).collect();
     if changed.is_empty() {
         return Vec::new();
+    }
+    if let Ok(p) = std::env::var("PW_KEEP") {
+        if !std::path::Path::new(&p).exists() {
+            _ = std::fs::write(p, text);
+        }
     }
     let code = without_comments(text, Marks::of(file.core.machine));
     let source = code.as_ref().map_err(Message::clone).and_then(|code| Source::read(file.core, text, code));
@@ -98,7 +105,10 @@ fn compare(file: &File<'_>, position: usize, context: Context<'_>, routine: &Rou
     old.ops_mut().zip(restricted.ops()).for_each(|(op, marked)| op.inst.memory.clone_from(&marked.inst.memory));
     let is_analysed = old.ops().any(|op| op.depth.is_some());
     let stack = is_analysed.then(|| stack::analyse(core, context.source, &mut new));
-    let (before, after) = (Version { context: file.context(), body: old }, Version { context, body: new });
+    let before = Version { context: file.context(), body: old, used_earlier: FxHashSet::default() };
+    let used_earlier =
+        before.body.blocks.iter().flat_map(|block| before.labels(block)).map(|(_, label)| label).collect();
+    let after = Version { context, body: new, used_earlier };
     let anchors = Anchors::of([&before, &after]);
 
     let mut terms = Terms::of(&before, &after, &restrictions);

@@ -5,7 +5,7 @@
 
 use index_vec::IndexVec;
 use pipewright::check::Violation;
-use pipewright::code::{BlockId, Flow, Function, Inst, Operand, Origin, Part, Role, Space};
+use pipewright::code::{BlockId, Flow, Function, Guard, Inst, Operand, Origin, Part, Role, Space};
 use pipewright_mdl::{ClassId, FieldKind, Formula, PortId, RegSet, Register};
 use rustc_hash::FxHashMap;
 
@@ -125,8 +125,16 @@ pub(super) fn run<'a>(
         (Some(core.abi.stack), (core.everything() | core.counter) - terms.reserved);
     (0..anchors.len()).for_each(|_| _ = function.later_block());
     let mut blocks = FxHashMap::default();
-    for (item, label) in body.blocks.iter().flat_map(|block| version.labels(block)) {
-        blocks.insert(item, anchors.get((label, 0)).unwrap_or_else(|| function.blocks.push(Default::default())));
+    // A label that is no anchor is another name for the next one at the same place.
+    let (items, mut next): (Vec<ItemId>, _) = (body.ops().map(|op| op.item).collect(), None);
+    for (item, label) in
+        body.blocks.iter().flat_map(|block| version.labels(block)).collect::<Vec<_>>().into_iter().rev()
+    {
+        let place = items.partition_point(|&own| own < item);
+        let same = next.filter(|&(own, _)| own == place).map(|(_, block)| block);
+        let block = anchors.get((label, 0)).or(same).unwrap_or_else(|| function.blocks.push(Default::default()));
+        blocks.insert(item, block);
+        next = Some((place, block));
     }
     let changed = body.ops().filter(|op| op.stack == StackUse::None).fold(RegSet::EMPTY, |all, op| all | op.written());
     let (lines, values) = Default::default();
@@ -142,6 +150,7 @@ pub(super) fn run<'a>(
         changed,
         block: Function::ENTRY,
         op: None,
+        guard: None,
     };
     translator.translate(anchors);
     let Translator { function, mut lines, .. } = translator;
@@ -164,6 +173,8 @@ pub(super) struct Translator<'a, 't> {
     block: BlockId,
     /// The instruction being translated.
     op: Option<&'t Op>,
+    /// Its condition, with the flags as they were before it.
+    guard: Option<(Guard, Vec<Part>)>,
 }
 
 impl<'t> Translator<'_, 't> {
@@ -181,12 +192,18 @@ impl<'t> Translator<'_, 't> {
             }
         }
         for block in &version.body.blocks {
-            for (item, label) in version.labels(block) {
-                self.start(self.blocks.get(&item).copied());
-                (last, forks) = if anchors.get((label, 0)).is_some() { (label, 0) } else { (last, forks) };
-            }
-            for op in &block.ops {
-                self.op = Some(op);
+            let mut labels = version.labels(block).peekable();
+            for op in block.ops.iter().map(Some).chain([None]) {
+                while let Some((item, label)) =
+                    labels.next_if(|&(item, _)| op.is_none_or(|op| item < op.item || op.control == Control::End))
+                {
+                    if self.blocks[&item] != self.block {
+                        self.start(Some(self.blocks[&item]));
+                    }
+                    (last, forks) = if anchors.get((label, 0)).is_some() { (label, 0) } else { (last, forks) };
+                }
+                let Some(op) = op else { continue };
+                self.enter(op);
                 self.instruction(op);
                 if op.is_terminator() {
                     forks += usize::from(is_fork(op));
@@ -194,6 +211,16 @@ impl<'t> Translator<'_, 't> {
                 }
             }
         }
+    }
+
+    /// Makes `op` the instruction that is being translated.
+    fn enter(&mut self, op: &'t Op) {
+        (self.op, self.guard) = (Some(op), None);
+        let flags: Vec<Operand> =
+            op.inst.operands.iter().filter(|own| own.role == Role::Guard).map(|own| self.operand(own)).collect();
+        let flags =
+            flags.into_iter().map(|flag| self.evaluate("flag".into(), &[flag], Some(&Formula::operand(0)))).collect();
+        self.guard = op.inst.guard.map(|guard| (guard, flags));
     }
 
     fn start(&mut self, block: Option<BlockId>) {
@@ -229,11 +256,9 @@ impl<'t> Translator<'_, 't> {
     /// Adds `inst` as the operation `name`, under the condition of the instruction that it is a part of.
     fn add(&mut self, name: String, mut inst: Inst) {
         let item = self.op.map(|op| &self.version.context.source[op.item]);
-        if let Some((op, guard)) = self.op.and_then(|op| Some((op, op.inst.guard?))) {
-            inst.guard = Some(guard);
-            let flags: Vec<Operand> =
-                op.inst.operands.iter().filter(|own| own.role == Role::Guard).map(|own| self.operand(own)).collect();
-            inst.operands.extend(flags);
+        if let Some((guard, flags)) = &self.guard {
+            inst.guard = Some(*guard);
+            inst.operands.extend(flags.iter().map(|&flag| Operand::new(flag, Role::Guard)));
         }
         inst.origin = self.operations.id(name, item.map_or("", |item| item.name));
         self.function[self.block].insts.push(inst);
@@ -274,15 +299,30 @@ impl<'t> Translator<'_, 't> {
         inst.memory = op.inst.memory.clone().filter(|_| !is_constant);
         match op.control {
             Control::Continue => {
+                // An instruction that may keep a flag, as a shift by nothing keeps the carry, computes the rest without it.
+                let is_kept = |own: &Operand| {
+                    own.role == Role::Modify
+                        && core.quirks.only_keeps_updated_flags()
+                        && self.function.register(own.part).is_some_and(|own| core.flags.contains(own.first))
+                };
+                let kept: Vec<usize> = (0..inst.operands.len())
+                    .filter(|&at| is_kept(&inst.operands[at]) && inst.result(at).is_none())
+                    .collect();
+                let flags: Vec<(Part, Part)> = kept
+                    .iter()
+                    .map(|&at| (inst.operands[at].part, self.compute(format!("{name} keeps {at}"), &read)))
+                    .collect();
+                kept.iter().for_each(|&at| inst.operands[at].role = Role::Write);
                 inst.flow = op.inst.flow.clone();
                 self.transfer(op, name, inst);
+                flags.into_iter().for_each(|(flag, value)| self.update(flag, value));
             }
             Control::Unknown => self.call(name, inst, self.terms.named),
             Control::Call(_) => self.call(name, inst, self.terms.at_call),
             Control::Jump(_) => self.jump(op, inst, &read),
             Control::End => self.leave(None, if self.version.body.runs_on { self.terms.named } else { RegSet::EMPTY }),
             Control::Return | Control::TailCall(_) | Control::Computed => {
-                let skip = op.is_tested.then(|| self.skip(op, &inst.operands));
+                let skip = op.falls_through().then(|| self.skip(op, &inst.operands));
                 let target = match (op.written() & core.counter).iter().next() {
                     _ if op.is_tested => self.compute(
                         decode::expressions(&op.inst).last().map(|own| own.text.clone()).unwrap_or_default(),
@@ -312,18 +352,17 @@ impl<'t> Translator<'_, 't> {
         self.evaluate(op.operation().unwrap_or_default().to_owned(), operands, condition.as_ref())
     }
 
-    /// Branches to a new block unless the test of `op` holds. Returns that block, which has no place yet.
+    /// Branches to a new block unless `op` runs, and goes on without its condition. Returns that block, which has no place yet.
     fn skip(&mut self, op: &Op, operands: &[Operand]) -> BlockId {
-        let (test, block) = (self.test(op, operands), self.function.blocks.push(Default::default()));
-        let mut branch = Inst::new(ClassId(0));
-        branch.operands.push(Operand::new(test, Role::Read));
-        branch.flow = Flow::Branch {
-            target: block,
-            condition: Some(Formula::operand(0).apply(pipewright_mdl::Operator::Equal, Formula::constant(0))),
-        };
+        let (target, mut branch) = (self.function.blocks.push(Default::default()), Inst::new(ClassId(0)));
+        let is_zero = Formula::operand(0).apply(pipewright_mdl::Operator::Equal, Formula::constant(0));
+        branch.operands.extend(op.is_tested.then(|| Operand::new(self.test(op, operands), Role::Read)));
+        branch.flow = Flow::Branch { target, condition: op.is_tested.then_some(is_zero) };
+        self.guard.iter_mut().for_each(|(guard, _)| guard.negated = !guard.negated);
         self.add("branch".into(), branch);
+        self.guard = None;
         self.start(None);
-        block
+        target
     }
 
     fn jump(&mut self, op: &Op, mut inst: Inst, read: &[Operand]) {

@@ -120,10 +120,14 @@ impl<'a> Writer<'a> {
         let targets: FxHashSet<BlockId> = function.insts().filter_map(|inst| self.new_target(inst)).collect();
         let mut loops = report.regions.iter().filter(|region| region.is_loop).peekable();
 
+        let mut lines = Lines::default();
         for block in function.layout() {
-            let mut lines = source_blocks[block]
-                .map(|source_block| self.start(source_block, &function[block].insts))
-                .unwrap_or_default();
+            // The blocks that were added after one of the source, such as a kernel, have their share of its lines.
+            if let Some(source_block) = source_blocks[block] {
+                let added = std::iter::successors(function[block].next, |&own| function[own].next)
+                    .take_while(|&own| source_blocks[own].is_none());
+                lines = self.start(source_block, [block].into_iter().chain(added).flat_map(|own| &function[own].insts));
+            }
             if targets.contains(&block) {
                 self.text(format!("{}:\n", self.label(block)));
             }
@@ -193,12 +197,12 @@ impl<'a> Writer<'a> {
     }
 
     /// Writes the head of `source_block`, and sorts its other lines. `insts` are what has become of it.
-    fn start(&mut self, source_block: &Block, insts: &[Inst]) -> Lines {
+    fn start<'i>(&mut self, source_block: &Block, insts: impl Iterator<Item = &'i Inst>) -> Lines {
         let source = self.source;
         ids(source_block.head.clone()).for_each(|id| self.item(id));
         self.read = ids(source_block.head.clone()).rfind(|&id| source[id].kind == Kind::Location).or(self.read);
         self.mode = source.items.get(source_block.head.end).map_or(self.mode, |item| item.mode);
-        let ops = insts.iter().filter_map(|inst| self.op(inst));
+        let ops = insts.filter_map(|inst| self.op(inst));
         let present: FxHashSet<ItemId> = ops.flat_map(|op| op.label.into_iter().chain([op.item])).collect();
         let (mut lines, mut before, mut last) = (Lines::default(), Vec::new(), None);
         for id in ids(source_block.head.end..source_block.end) {

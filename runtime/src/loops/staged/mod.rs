@@ -1,0 +1,175 @@
+//! Pipelines loops that keep their own exit test, on a machine that waits for its operands.
+//!
+//! A compiler's loop may count in any way, or not at all. So nothing here counts. The body is cut into two or three
+//! *stages*, of which the first has the exit test and all that this depends on. The kernel runs a later stage of an older
+//! iteration beside the first stage of the newest, and then tests as the source does. No instruction runs that the
+//! source would not run, so this is right at every trip count, and reads nothing ahead.
+//!
+//! ```text
+//! head:    first(0);              if again goto kernel;  goto drain
+//! kernel:  second(i - 1); first(i);  if again goto kernel
+//! drain:   second(last)
+//! ```
+//!
+//! The kernel is an ordinary loop of one block, so the usual passes interleave its stages, under the pressure of the whole
+//! function, and give it registers. All that is decided here is where to cut:
+//!
+//! 1. [`body`] finds the dependences that a cut has to respect, and frees what only a pointer's step holds back.
+//! 2. [`cuts`] proposes stages for the instructions.
+//! 3. [`emit`] writes the blocks for one proposal.
+//! 4. Each is annealed briefly in a function of its own, and the cheapest is kept if it beats the plain loop.
+
+mod body;
+mod cuts;
+mod emit;
+
+use self::body::Body;
+use self::emit::Blocks;
+use super::{LoopReport, Obstacle, Overlap, Pipeline, Refusal, Setback, Settings};
+use crate::analysis::{Cfg, LiveSet, Liveness, Loop, split_webs};
+use crate::anneal::{self, Effort, SpillWeight};
+use crate::code::{BlockId, Function, Inst, Operand, Role};
+use crate::cost::{self, Cost};
+use crate::pressure::{self, Algorithm};
+use crate::{Lowering, RegSet};
+
+/// A longer body has enough work of its own to hide its latencies, and would only double in size.
+const MAX_INSTS: usize = 400;
+
+/// The steps of annealing for each instruction of a proposal. It only has to rank them: the winner is searched in full.
+const STEPS: u64 = 1500;
+
+/// What a forecast charges for a register too many: a cycle and a half, and none is kept spare.
+const SPILL_WEIGHT: SpillWeight = SpillWeight::new(3, 0);
+
+/// Like [`pipeline`](super::pipeline), for a client whose loops [keep their test](Lowering::keeps_loop_tests).
+pub(crate) fn pipeline(
+    function: &mut Function<'_>,
+    lowering: &dyn Lowering,
+    settings: &Settings,
+    kept: &[BlockId],
+    setbacks: &[Setback],
+) -> Vec<LoopReport> {
+    let cfg = Cfg::of(function);
+    let liveness = Liveness::with_cfg(function, &cfg);
+    let mut innermost: Vec<&Loop> = cfg.loops().iter().filter(|natural| natural.is_innermost).collect();
+    innermost.sort_by_key(|natural| natural.header);
+    let report = |natural: &Loop| {
+        let head = natural.header;
+        let outcome = match setbacks.iter().find(|setback| setback.0 == head) {
+            _ if settings.algorithm == Pipeline::Off => Err(Obstacle::Off.into()),
+            _ if kept.contains(&head) => Err(Obstacle::Slower.into()),
+            Some(&(_, refusal)) => Err(refusal),
+            None => replace(function, lowering, natural, &liveness, settings.effort),
+        };
+        log::debug!("the loop at {head:?}: {outcome:?}");
+        LoopReport { block: head, trips: function[head].trips, outcome, search: None }
+    };
+    let reports: Vec<LoopReport> = innermost.into_iter().map(report).collect();
+    if reports.iter().any(|report| report.outcome.is_ok()) {
+        split_webs(function);
+    }
+    reports
+}
+
+fn replace(
+    function: &mut Function<'_>,
+    lowering: &dyn Lowering,
+    natural: &Loop,
+    liveness: &Liveness,
+    effort: u16,
+) -> Result<Overlap, Refusal> {
+    let head = natural.header;
+    let exit = function[head].next.filter(|_| natural.blocks.len() == 1 && function[head].falls_through());
+    let exit =
+        exit.ok_or_else(|| Refusal::from(Obstacle::Branch).because("only a loop of one block is cut into stages"))?;
+    if function[head].insts.len() > MAX_INSTS {
+        return Err(Obstacle::TooLarge(MAX_INSTS).into());
+    }
+    let body = Body::of(function, lowering, head, liveness.live_in(exit))?;
+    let trial = Trial { function, lowering, head, live_out: liveness.live_in(exit), effort };
+    let plain = trial.forecast(&Blocks::plain(&trial.function[head].insts)).0;
+    if trial.least_plain_cost() >= plain {
+        return Err(Obstacle::Busy.into());
+    }
+
+    let mut best: Option<(Cost, Blocks)> = None;
+    for stages in cuts::proposals(&body) {
+        let Some(blocks) = emit::blocks(function, lowering, &body, &stages) else { continue };
+        let (cost, blocks) =
+            Trial { function, lowering, head, live_out: liveness.live_in(exit), effort }.forecast(&blocks);
+        log::trace!("the stages {stages:?} cost {cost}, against {plain}");
+        best = best.filter(|best| best.0 <= cost).or(Some((cost, blocks)));
+    }
+    let (cost, blocks) = best.ok_or(Obstacle::Recurrence)?;
+    if cost >= plain {
+        return Err(Obstacle::Slower.into());
+    }
+    let (stages, copies) = (blocks.stages(), blocks.copies());
+    let kernel = blocks.install(function, lowering, head).ok_or(Obstacle::Control)?.0;
+    // The interval is known once the kernel is scheduled.
+    let (algorithm, is_buffered, masks_interrupts) = (Pipeline::Best, false, false);
+    Ok(Overlap {
+        algorithm,
+        kernel,
+        interval: 0,
+        iterations: 1,
+        stages,
+        copies,
+        is_buffered,
+        masks_interrupts,
+        unroll: 1,
+        least_trips: stages,
+    })
+}
+
+/// Prices versions of one loop, without the cost of looking at the function round it.
+struct Trial<'a, 'm> {
+    function: &'a Function<'m>,
+    lowering: &'a dyn Lowering,
+    head: BlockId,
+    live_out: LiveSet<'a>,
+    effort: u16,
+}
+
+impl<'m> Trial<'_, 'm> {
+    /// A function that has nothing but the loop as `blocks` have it, and the blocks that these became.
+    fn alone(&self, blocks: &Blocks) -> Option<(Function<'m>, Vec<BlockId>)> {
+        let (source, mut alone) = (self.function, Function::new(self.function.machine));
+        (alone.values, alone.aliasing) = (source.values.clone(), source.aliasing.clone());
+        (alone.allocatable, alone.stack, alone.workload, alone.preserved) =
+            (source.allocatable, source.stack, source.workload, RegSet::EMPTY);
+        let (head, exit) = (alone.block(), alone.block());
+        (alone[head].trips, alone[head].usual_trips) = (source[self.head].trips, source[self.head].usual_trips);
+        // What only passes through can wait in memory, if there is a frame. It is taken to, since a forecast has to be cheap.
+        let named = |part: &crate::code::Part| {
+            source[self.head].insts.iter().flat_map(|inst| &inst.operands).any(|own| own.part.value == part.value)
+        };
+        let mut leave = Inst { flow: crate::code::Flow::Return, ..Inst::new(source[self.head].insts.last()?.class) };
+        leave.operands.extend(self.live_out.parts().filter(named).map(|part| Operand::new(part, Role::Read)));
+        alone[exit].insts.push(leave);
+        let (_, ids) = blocks.clone().install(&mut alone, self.lowering, head)?;
+        Some((alone, ids))
+    }
+
+    /// The cost of `blocks` in a good order, and the same in that order.
+    fn forecast(&self, blocks: &Blocks) -> (Cost, Blocks) {
+        let Some((mut alone, ids)) = self.alone(blocks) else { return (Cost::MAX, blocks.clone()) };
+        pressure::reorder(&mut alone, Algorithm::Model);
+        let per_inst = STEPS * u64::from(self.effort) / 100;
+        let spills = anneal::improve_order(
+            &mut alone,
+            SPILL_WEIGHT,
+            Effort { per_inst, total: per_inst * MAX_INSTS as u64, seed: 0 },
+        );
+        (cost::of(&alone, self.lowering).saturating_add(spills), blocks.reordered(&alone, &ids))
+    }
+
+    /// What the plain loop would cost if its busiest units, or its slowest recurrence, were all that held it up.
+    fn least_plain_cost(&self) -> Cost {
+        let insts = &self.function[self.head].insts;
+        let Some((alone, _)) = self.alone(&Blocks::plain(insts)) else { return Cost::MAX };
+        // Stages at least double the code.
+        cost::sum(&cost::least_by_block(&alone)).saturating_add(2 * cost::of_code(&alone, self.lowering, insts))
+    }
+}
