@@ -1,6 +1,7 @@
 //! The `pipewright` command.
 
 mod check;
+mod compare;
 mod explain;
 mod failure;
 mod files;
@@ -23,6 +24,7 @@ enum Command {
     Explain(explain::Args),
     Verify(verify::Args),
     Check(check::Args),
+    Compare(compare::Args),
     /// List the shipped targets
     Targets,
     ImportGcc(import_gcc::Args),
@@ -51,6 +53,7 @@ fn main() -> ExitCode {
         Command::Explain(args) => explain::run(&args),
         Command::Verify(args) => verify::run(&args),
         Command::Check(args) => check::run(&args),
+        Command::Compare(args) => compare::run(&args),
         Command::Targets => target::list(),
         Command::ImportGcc(args) => import_gcc::run(&args),
         Command::Completions { shell } => {

@@ -56,6 +56,28 @@ pub fn verify(
     gnu::verify(machine, quirks(machine), (&old, before.1), (&new, after.1))
 }
 
+/// What `pipewright compare` is built on. It may change.
+#[doc(hidden)]
+pub mod calibration {
+    pub use crate::gnu::probes::{Issue, Probe};
+    use crate::{Machine, Message, Settings, gnu, quirks, text};
+
+    /// The probes for each timing class of `machine`.
+    pub fn probes(machine: &Machine) -> Vec<Probe> {
+        gnu::probes::probes(machine)
+    }
+
+    /// When each instruction of `source` issues, if they run `repeats` times over with no branch taken.
+    pub fn timeline(
+        machine: &Machine,
+        source: &[u8],
+        settings: &Settings,
+        repeats: usize,
+    ) -> Result<Vec<Issue>, Message> {
+        gnu::probes::timeline(machine, quirks(machine), &text::decode(source)?, settings, repeats)
+    }
+}
+
 fn is_of(machine: &Machine, family: &str) -> bool {
     machine.isa.families.iter().any(|own| own == family)
 }

@@ -86,7 +86,9 @@ impl<'t, L: Lexicon> Reader<'t, L> {
     /// An expression, which keeps the mark of an immediate if it has one.
     fn expression(&self, text: &'t str) -> Found<'t, Expression> {
         let mark = self.machine.isa.mark(Mark::Immediate).filter(|mark| text.starts_with(mark)).unwrap_or_default();
-        let (mut expression, rest) = self.lexicon.expression(text[mark.len()..].trim_ascii_start())?;
+        // A lexicon may want to see the mark, after which no name is a register's.
+        let bare = || self.lexicon.expression(text[mark.len()..].trim_ascii_start()).filter(|_| !mark.is_empty());
+        let (mut expression, rest) = self.lexicon.expression(text).or_else(bare)?;
         expression.text.insert_str(0, mark);
         Some((expression, rest))
     }

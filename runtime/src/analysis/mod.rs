@@ -4,6 +4,7 @@
 pub(crate) mod affine;
 pub(crate) mod alias;
 mod cfg;
+mod density;
 mod frequency;
 mod lanes;
 mod liveness;
@@ -15,6 +16,7 @@ mod union_find;
 mod webs;
 
 pub use cfg::{Cfg, Loop, LoopId};
+pub use density::dense_insts;
 pub use lanes::{Lane, Lanes};
 pub use liveness::{LiveSet, Liveness};
 pub(crate) use place::Place;

@@ -3,7 +3,7 @@
 use pipewright_mdl::{Class, Formula, Node, PortId, RegClassId, RegUnit};
 use rustc_hash::FxHashSet;
 
-use super::{Access, Block, Flow, Function, Inst, Operand, Role, Space, Test, Value};
+use super::{Access, Block, Flow, Function, Inst, Operand, Role, Space, Test, Value, Workload};
 use crate::Error;
 
 /// Checks that `function` is [sound](check_indices), and that each instruction could be encoded and issued.
@@ -128,7 +128,8 @@ pub(crate) fn oddity(function: &Function<'_>) -> Option<Error> {
         for inst in &block.insts {
             let reason = if is_marked {
                 Some("its block was not made by `Function::block`, or is marked as scheduled")
-            } else if !inst.source().is_some_and(|id| seen.insert(id)) {
+            } else if !inst.source().map_or(function.workload == Workload::Program, |id| seen.insert(id)) {
+                // Only our own dialects say that a function is a part of a program, and they do add copies themselves.
                 Some("it was not added by `Function::push`")
             } else {
                 self_contradiction(function, inst)

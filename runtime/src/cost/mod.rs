@@ -62,6 +62,12 @@ pub fn cycles(function: &Function<'_>, cfg: &Cfg) -> IndexVec<BlockId, u32> {
     cycles
 }
 
+/// The cycle in which each of `insts` issues, if they run in this order.
+pub fn issue_cycles(function: &Function<'_>, insts: &[Inst]) -> Vec<u32> {
+    InOrderSimulator::exact(function, insts, false)
+        .cycles_of(&Vec::from_iter((0..insts.len()).map(crate::graph::Node::new)))
+}
+
 /// Each block's part of the cost of `function`.
 pub(crate) fn by_block(function: &Function<'_>, lowering: &dyn Lowering) -> IndexVec<BlockId, Cost> {
     let cfg = Cfg::of(function);
@@ -74,9 +80,10 @@ pub(crate) fn by_block(function: &Function<'_>, lowering: &dyn Lowering) -> Inde
         // The loop buffer drains once for all the runs of its block.
         let replay = block.pipelined.as_ref().and_then(|pipelined| pipelined.replay);
         let draining = replay.map_or(0.0, |replay| CYCLE as f32 * replay.resume as f32 / block.expected_trips(1));
-        let issued = issue * block.insts.iter().filter(|inst| lowering.size(function, inst) > 0).count() as Cost;
+        let sizes = block.insts.iter().map(|inst| Cost::from(lowering.size(function, inst))).filter(|&bytes| bytes > 0);
+        let (issued, bytes) = sizes.fold((0, 0), |(issued, bytes), own| (issued + issue, bytes + own));
         let each_run = times[id] + ACCESS * accesses as Cost + issued + draining as Cost;
-        costs[id] = weighted(each_run, &cfg, id).saturating_add(of_code(function, lowering, &block.insts));
+        costs[id] = weighted(each_run, &cfg, id).saturating_add(of_bytes(function, bytes));
     }
     costs
 }
@@ -101,7 +108,10 @@ pub(crate) fn least_by_block(function: &Function<'_>) -> IndexVec<BlockId, Cost>
 
 /// What it costs to have `insts` in the code, whether or not they run.
 pub(crate) fn of_code(function: &Function<'_>, lowering: &dyn Lowering, insts: &[Inst]) -> Cost {
-    let bytes: Cost = insts.iter().map(|inst| Cost::from(lowering.size(function, inst))).sum();
+    of_bytes(function, insts.iter().map(|inst| Cost::from(lowering.size(function, inst))).sum())
+}
+
+fn of_bytes(function: &Function<'_>, bytes: Cost) -> Cost {
     bytes * (CYCLE / Cost::from(function.workload.bytes_per_cycle()))
 }
 

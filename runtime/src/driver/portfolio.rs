@@ -9,8 +9,9 @@ use log::{debug, trace};
 use super::candidate::Candidate;
 use super::combine::combined;
 use super::{Options, Pressure, Strategy};
+use crate::analysis::dense_insts;
 use crate::anneal::{self, Effort, SpillWeight};
-use crate::code::Function;
+use crate::code::{Function, Workload};
 use crate::machine::can_keep_order;
 use crate::pressure::{self, Algorithm};
 use crate::{Error, Frame, Lowering, cluster};
@@ -36,6 +37,9 @@ const FINALISTS: usize = 3;
 
 /// Each search costs an allocation too, so a long function gets fewer: this many, divided by its instructions.
 const ROUND_BUDGET: usize = 12_000;
+
+/// A function gets the whole portfolio if one in so many of its instructions lies in dense code.
+const DENSE_SHARE: usize = 4;
 
 /// At least one candidate for `function`, the cheapest first. `as_written` is the same with the input's own copies.
 pub(super) fn candidates<'m>(
@@ -71,18 +75,32 @@ fn best<'m>(
     let sided =
         if as_written.is_some() { cluster::assign(&mut written, lowering, cluster::Effort::BALANCE) } else { Ok(()) };
     ranking.enter_both_ways(sided.and_then(|()| Candidate::allocated(written, AS_WRITTEN, lowering)));
-    for algorithm in ALGORITHMS {
+    let breadth = breadth(function);
+    for algorithm in ALGORITHMS.into_iter().take(breadth.max(1)) {
         ranking.enter(Candidate::by_algorithm(function.clone(), algorithm, lowering));
     }
     match unsided {
         _ if options.effort == 0 => {}
         Some(unsided) => search_with_sides(&mut ranking, &unsided, options.effort, lowering),
-        None => search(&mut ranking, function, options.effort, lowering),
+        None => search(&mut ranking, function, breadth, options.effort, lowering),
     }
     if let Some(source) = &as_written {
         ranking.combine(source);
     }
     ranking.finish()
+}
+
+/// How many algorithms and searches `function` is worth, up to all of them. With none it still gets the first algorithm.
+///
+/// Each costs as much as the function is long, and gains only in its [dense](dense_insts) code.
+fn breadth(function: &Function<'_>) -> usize {
+    let all = SPILL_WEIGHTS.len();
+    match function.workload {
+        Workload::Kernel => all,
+        Workload::Program => {
+            (DENSE_SHARE * all * dense_insts(function)).div_ceil(function.insts().count().max(1)).min(all)
+        }
+    }
 }
 
 /// On a clustered machine an order is only as good as its sides, so the two are searched for together.
@@ -107,12 +125,21 @@ fn search_with_sides<'m>(
     }
 }
 
-fn search<'m>(ranking: &mut Ranking<'_, 'm>, function: &Function<'m>, percent: u16, lowering: &dyn Lowering) {
+fn search<'m>(
+    ranking: &mut Ranking<'_, 'm>,
+    function: &Function<'m>,
+    breadth: usize,
+    percent: u16,
+    lowering: &dyn Lowering,
+) {
     let effort = |steps: u64, seed: u64| {
         let per_inst = steps * u64::from(percent) / 100;
         Effort { per_inst, total: per_inst * FUNDED_INSTS, seed }
     };
-    let rounds = (ROUND_BUDGET / function.insts().count().max(1)).max(1);
+    if breadth == 0 {
+        return;
+    }
+    let rounds = (ROUND_BUDGET / function.insts().count().max(1)).clamp(1, breadth);
     let algorithm = ranking.candidates.first().map_or(Some(Algorithm::Model), |leader| leader.strategy.algorithm);
     let mut start = function.clone();
     if let Some(algorithm) = algorithm {

@@ -18,6 +18,7 @@ mod file;
 mod lift;
 mod lower;
 mod plain;
+pub(crate) mod probes;
 pub(crate) mod quirks;
 pub(crate) mod registers;
 pub(crate) mod restrictions;

@@ -30,12 +30,14 @@ impl Lexicon<'_> {
 
     /// The value of `text`, if all of it is an expression that has one.
     pub fn value(&self, text: &str) -> Option<i64> {
-        let (value, rest) = EXPRESSIONS.parse(text, &|text| self.atom(text))?;
+        let (value, rest) = EXPRESSIONS.parse(text, &|text| self.atom(text, true))?;
         value.filter(|_| rest.trim_ascii().is_empty())
     }
 
     /// A number, a character, or a symbol. That may have a relocation: `name(GOT)`, `name@plt` or `%hi(name)`.
-    fn atom<'t>(&self, text: &'t str) -> Option<Parsed<'t>> {
+    ///
+    /// An alias hides a symbol that differs from it only in letter case, unless the expression `is_immediate` for sure.
+    fn atom<'t>(&self, text: &'t str, is_immediate: bool) -> Option<Parsed<'t>> {
         if text.starts_with('\'') {
             return Some(character(text));
         } else if let Some(inside) = text.strip_prefix('%').and_then(|name| word(name).1.strip_prefix('(')) {
@@ -45,7 +47,8 @@ impl Lexicon<'_> {
             return Some((None, rest.trim_ascii_start().strip_prefix(')')?));
         }
         let (name, rest) = word(text);
-        if name.is_empty() || self.leading(text).is_some() {
+        let is_number = is_immediate && self.symbols.number(name, self.at).is_some();
+        if name.is_empty() || (self.leading(text).is_some() && !is_number) {
             return None;
         }
         if !name.starts_with(|first: char| first.is_ascii_digit()) {
@@ -70,9 +73,13 @@ impl pipewright_mdl::Lexicon for Lexicon<'_> {
     }
 
     fn expression<'t>(&self, text: &'t str) -> Option<(Expression, &'t str)> {
+        // Where the mark of an immediate is no option, the form has matched it already.
+        let mark = self.core.machine.isa.mark(pipewright_mdl::Mark::Immediate);
+        let marked = mark.map_or(Some(text), |mark| text.strip_prefix(mark));
+        let (text, is_immediate) = (marked.unwrap_or(text).trim_ascii_start(), marked.is_some());
         // A relocation such as `:lower16:`.
         let relocated = text.strip_prefix(':').and_then(|name| word(name).1.strip_prefix(':'));
-        let (value, rest) = EXPRESSIONS.parse(relocated.unwrap_or(text), &|text| self.atom(text))?;
+        let (value, rest) = EXPRESSIONS.parse(relocated.unwrap_or(text), &|text| self.atom(text, is_immediate))?;
         let (written, value) = (&text[..text.len() - rest.len()], value.filter(|_| relocated.is_none()));
         // The instruction may move to where a name has another value.
         let changes = || mentions(written).any(|(name, _)| self.symbols.is_local(name));

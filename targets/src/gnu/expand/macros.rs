@@ -89,9 +89,12 @@ impl Bindings {
     /// The name at the start of `text`, and the rest. In the alternate syntax an `&` after a name only ends it.
     fn name<'t>(&self, text: &'t str) -> (&'t str, &'t str) {
         let (name, rest) = if text.starts_with(|first: char| first.is_ascii_digit()) { ("", text) } else { word(text) };
-        let joined =
-            rest.trim_start_matches([' ', '\t']).strip_prefix('&').filter(|_| self.is_alternate && !name.is_empty());
-        (name, joined.map_or(rest, |after| after.trim_start_matches([' ', '\t'])))
+        (
+            name,
+            rest.strip_prefix('&')
+                .filter(|after| self.is_alternate && !name.is_empty() && !after.starts_with('&'))
+                .unwrap_or(rest),
+        )
     }
 
     /// `text` with values for `\name`, for `&name`, and in the alternate syntax for a bare name. `None` beyond `limit` bytes.
@@ -108,7 +111,7 @@ impl Bindings {
                     (name, _) => text.split_at(1 + name.len()),
                 },
                 '&' if after.starts_with('&') => text.split_at(2),
-                '&' => match self.name(after.trim_start_matches([' ', '\t'])) {
+                '&' => match self.name(after) {
                     (name, rest) if self.get(name).is_some() => {
                         (self.get(name)?, rest.strip_prefix('&').unwrap_or(rest))
                     }
