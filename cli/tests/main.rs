@@ -3,6 +3,7 @@
 mod bad_input;
 mod check;
 mod common;
+mod gnu;
 mod limits;
 #[cfg(unix)]
 mod output;

@@ -49,7 +49,10 @@ fn bad_usage_and_bad_input_have_their_own_status() {
 fn the_targets_are_listed() {
     let (_, stdout, _) = pipewright(&["targets"], "");
     let names: Vec<_> = stdout.lines().filter_map(|line| line.split_whitespace().next()).collect();
-    assert_eq!(names, ["cortex-a8", "cortex-a9", "c64x+", "c674x"]);
+    assert_eq!(
+        names,
+        ["cortex-a8", "cortex-a9", "cortex-a53", "cortex-a55", "cortex-m7", "sifive-u74", "c64x+", "c674x"]
+    );
 }
 
 #[test]

@@ -8,6 +8,8 @@ use std::process::Command;
 
 use serde_json::Value;
 
+use crate::described::Family;
+
 /// The folder that `tests/install-tools` fills.
 pub fn tools() -> PathBuf {
     let default = || std::env::home_dir().unwrap_or_default().join(".cache/pipewright-tools");
@@ -120,6 +122,47 @@ fn interrupted(code: &str) -> String {
         _ => format!("{line}\n"),
     };
     code.lines().map(interrupt).collect()
+}
+
+/// The object that the GNU assembler of `architecture`, such as `aarch64`, makes of `code`, as `objdump` shows it.
+pub fn object(architecture: &str, code: &[u8]) -> Result<String, String> {
+    let triple =
+        if architecture == "arm" { "arm-linux-gnueabihf".to_owned() } else { format!("{architecture}-linux-gnu") };
+    with_file(code, |file| {
+        run(Command::new(format!("{triple}-as"))
+            .arg("--fatal-warnings")
+            .arg(file)
+            .arg("-o")
+            .arg(file.with_extension("o")))?;
+        let mut dump = Command::new(format!("{triple}-objdump"));
+        run(dump.args(["-s", "-r", "scheduled.o"]).current_dir(file.parent().unwrap_or(file)))
+    })
+}
+
+/// Like [`compare_generated_arm`], for the programs of `family`.
+pub fn compare_generated(family: &Family, pairs: &[(crate::described::Program, String)]) -> Result<(), String> {
+    let (mut code, mut table) = (String::new(), String::from(".data\n.balign 8\n.global twins\ntwins:\n"));
+    for (number, (program, scheduled)) in pairs.iter().enumerate() {
+        let [before, after] = ["old", "new"].map(|version| format!("{version}{number}"));
+        let moves_sp = |line: &str| {
+            line.split_once('\t')
+                .is_some_and(|(_, rest)| rest.split_once('\t').is_some_and(|own| own.1.starts_with("sp,")))
+        };
+        let interrupt = |line: &str| {
+            if moves_sp(line) { format!("{0}\n{line}\n{0}\n", family.interrupt) } else { format!("{line}\n") }
+        };
+        let scheduled: String = scheduled.lines().map(interrupt).collect();
+        code += &program.source.replace(&program.name, &before);
+        code += &scheduled.replace(&program.name, &after).replace(".Lpw", &format!(".L{after}_pw"));
+        code += &format!(".section .rodata\n{before}_name: .asciz \"{}\"\n", program.name);
+        table += &format!(".quad {before}_name, {before}, {after}, {}\n", u8::from(program.is_apart));
+    }
+    with_file(format!("{code}{table}.quad 0\n.section .note.GNU-stack\n").as_bytes(), |file| {
+        let mut gcc = Command::new(format!("{}-linux-gnu-gcc", family.architecture));
+        gcc.args(["-O1", "-static", concat!(env!("CARGO_MANIFEST_DIR"), "/judges/cores/twins.c")]);
+        run(gcc.arg(file).arg("-o").arg(file.with_extension("")))?;
+        run(Command::new(format!("qemu-{}", family.architecture)).arg(file.with_extension(""))).map(drop)
+    })
 }
 
 /// The `cycles` and `spills` of the hot loop of `scheduled`, which came from `source`.

@@ -3,6 +3,7 @@
 pub mod arm;
 pub mod c6x;
 pub mod corpus;
+pub mod described;
 pub mod judge;
 pub mod mutation;
 pub mod random;

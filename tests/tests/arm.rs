@@ -148,7 +148,7 @@ fn unwind_directives_describe_the_new_frame() {
         ".fnstart / .cfi_startproc / .save {r4, r5, r6, lr} / push {r4, r5, r6, lr} / .cfi_def_cfa_offset 16 / mov r4, r0 / bl g / add r0, r4 / pop {r4, r5, r6, pc} / .cfi_endproc / .fnend",
     );
     let expected =
-        [".save {r4, lr}", "push {r4, lr}", ".cfi_def_cfa_offset 8", ".cfi_offset 4, -8", ".cfi_offset 14, -4"];
+        [".save {r4, lr}", "push {r4, lr}", ".cfi_def_cfa_offset 8", ".cfi_offset r4, -8", ".cfi_offset lr, -4"];
     assert_eq!(code[2..7], expected);
 }
 
@@ -275,21 +275,16 @@ fn what_cannot_be_analysed_is_named_with_its_line() {
     let (keeps, left) = ("keeps its registers", "is left as it is");
     for (body, line, outcome, reason) in [
         ("mov r0, r1 / svc #0 / bx lr", 4, keeps, "`svc #0` is an unknown instruction"),
-        ("add r4, r4, r0 / bx lr", 4, keeps, "r4 changed"),
-        ("push {r4, lr} / bl 1f / pop {r4, pc} / 1: bx lr", 4, keeps, "another way into it"),
-        ("push {r4, lr} / mov r4, r0 / bl g / pop {r4, pc}", 5, keeps, "private calling convention"),
         ("push {r4, lr} / bl _setjmp / pop {r4, pc}", 4, keeps, "returns twice"),
-        (".thumb / tbb [pc, r0] / 0: .byte (1f-0b)/2, (2f-0b)/2 / 1: nop / 2: bx lr", 4, keeps, "through a table"),
-        ("cmp r0, #0 / addls pc, pc, r0, lsl #2 / b 1f / b 1f / 1: bx lr", 4, keeps, "through a table"),
+        ("cmp r0, #0 / addls pc, pc, r0, lsl #2 / b 1f / b 1f / 1: bx lr", 5, keeps, "a row of branches"),
         ("cmp r0, #1 / addls pc, pc, r0, lsl #2 / b 1f / b 1f / 1: bx lr", 4, left, "computed jump"),
         ("add pc, r0, r1", 3, left, "computed jump"),
-        ("push {r4, lr} / bl g / .global h / h: bx lr", 4, keeps, "runs on"),
         ("nop / add pc, pc, r0, lsl #2 / bx lr", 4, left, "computed jump"),
         (".thumb / tbb [pc, r0] / .byte 1, 1 / bx lr", 4, left, "computed jump"),
-        ("sub r0, pc, #16 / bx lr", 3, left, "uses pc"),
+        ("sub r0, pc, #16 / bx lr", 3, keeps, "its own address"),
+        (".thumb / mov r0, pc / bx lr", 4, left, "its own address"),
         ("adr lr, 1f / b g / 1: bx lr", 3, left, "address taken"),
         ("vmsr fpscr, r0 / bx lr", 3, left, "short vectors"),
-        ("nop / .rept 2 / add r0, r0, r0 / .endr / bx lr", 4, left, "repeated assembly"),
         ("#include \"asm.h\" / bx lr", 3, left, "may change"),
     ] {
         let source = function(body);
@@ -302,14 +297,30 @@ fn what_cannot_be_analysed_is_named_with_its_line() {
 }
 
 #[test]
-fn a_macro_call_leaves_only_its_own_function_alone() {
+fn a_macro_call_that_cannot_be_expanded_leaves_only_its_own_function_alone() {
     let source = format!(
-        ".macro twice r / add \\r, \\r, \\r / .endm / {} .global g / g: MOV R0, R1 / bx lr",
+        ".macro twice r / .rept N / add \\r, \\r, \\r / .endr / .endm / {} .global g / g: MOV R0, R1 / bx lr",
         function("twice r0 / bx lr")
     );
     let (text, messages) = schedule(&source.replace(" / ", "\n"));
-    assert!(matches!(&messages[..], [message] if message.text.contains("calls a macro") && message.line == Some(6)));
+    assert!(matches!(&messages[..], [_, message] if message.text.contains("calls a macro") && message.line == Some(8)));
     assert!(text.contains("twice r0\nbx lr\n") && text.contains("mov\tr0, r1"), "{text}");
+}
+
+#[test]
+fn private_conventions_and_jump_tables_cost_no_warning_and_no_register() {
+    for (body, kept) in [
+        ("add r4, r4, r0 / bx lr", "add r4, r4, r0"),
+        ("push {r4, lr} / mov r5, #1 / bl 1f / pop {r4, pc} / 1: add r0, r0, r5 / bx lr", "mov r5, #1"),
+        ("push {r4, lr} / mov r4, r0 / bl g / pop {r4, pc}", "mov r4, r0"),
+        (
+            ".thumb / mov ip, r1 / tbb [pc, r0] / 0: .byte (1f-0b)/2, (2f-0b)/2 / 1: mov r0, ip / 2: bx lr",
+            "mov r12, r1",
+        ),
+        ("mov r6, #2 / .global h / h: bx lr", "mov r6, #2"),
+    ] {
+        assert!(has(&code(body), kept), "{body}");
+    }
 }
 
 #[test]
@@ -375,7 +386,9 @@ fn asking_for_a_pipelined_loop_gets_a_note() {
     let mut settings = settings(Pressure::Model, false);
     settings.options.pipeline = Pipeline::Iterative;
     let (_, messages) = schedule_for("cortex-a8", function("bx lr").as_bytes(), &settings);
-    assert!(matches!(&messages[..], [note] if note.severity == Severity::Note && note.text.contains("not unrolled")));
+    assert!(
+        matches!(&messages[..], [note] if note.severity == Severity::Note && note.text.contains("cut into stages"))
+    );
 }
 
 #[test]
@@ -415,7 +428,8 @@ fn the_traps_that_need_no_spill_get_none() {
         let source = corpus::read(&format!("arm/traps/{name}.s"));
         let code = lines(&schedule_for("cortex-a8", &source, &settings(Pressure::Best, true)).0);
         let top = code.iter().position(|line| line.starts_with(".L")).unwrap();
-        assert!(!has(&code[top..position(&code, "bne")], "[sp"), "{code:#?}");
+        let bottom = code.iter().rposition(|line| line.starts_with("bne")).unwrap();
+        assert!(!has(&code[top..bottom], "[sp"), "{code:#?}");
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use pipewright::Pressure;
+use pipewright::{Machine, Pressure};
 use pipewright_targets::{Settings, Severity};
 use pipewright_tests::arm::{HEAD, Program, Shape, cores};
 use pipewright_tests::judge;
@@ -17,11 +17,11 @@ type Judge = fn(&[(Program, String)]) -> Result<(), String>;
 
 /// The output for `program`, which the checker must have passed at the first attempt. The core and the options follow
 /// from the seed, so that a failure can be repeated from that alone.
-fn schedule(program: &Program, seed: u64, pressures: &[Pressure]) -> Result<String, String> {
+fn schedule(program: &Program, seed: u64, pressures: &[Pressure], cores: &[&Machine]) -> Result<String, String> {
     let mut settings = Settings::default();
     (settings.options.pressure, settings.options.effort) = (pressures[seed as usize / 2 % pressures.len()], 1);
     settings.no_alias = program.is_apart;
-    let machine = cores()[seed as usize % 2];
+    let machine = cores[seed as usize % cores.len()];
     let fail = |cause| format!("{}, {}, {:?}: {cause}", program.name, machine.name, settings.options.pressure);
 
     let attempt = || pipewright_targets::schedule(machine, program.source.as_bytes(), &settings);
@@ -29,7 +29,7 @@ fn schedule(program: &Program, seed: u64, pressures: &[Pressure]) -> Result<Stri
         std::panic::catch_unwind(std::panic::AssertUnwindSafe(attempt)).map_err(|_| fail("it panicked".into()))?;
     let output = output.map_err(|messages| fail(format!("{messages:?}")))?;
     // A function may keep its registers, but only for a cause that lies in its text.
-    let causes = ["`.inst", "private calling convention", "through a table"];
+    let causes = ["`.inst", "a row of branches"];
     let is_fair = |text: &str| causes.iter().any(|cause| text.contains(cause));
     match output.messages.iter().find(|message| message.severity > Severity::Warning || !is_fair(&message.text)) {
         Some(message) => Err(fail(format!("{message:?}"))),
@@ -38,7 +38,12 @@ fn schedule(program: &Program, seed: u64, pressures: &[Pressure]) -> Result<Stri
 }
 
 /// Schedules the programs, and hands them to `judge` in batches. Those that fail are kept in a folder.
-fn try_programs(programs: impl Iterator<Item = (u64, Program)>, pressures: &[Pressure], judge: Judge) {
+fn try_programs(
+    programs: impl Iterator<Item = (u64, Program)>,
+    pressures: &[Pressure],
+    cores: &[&Machine],
+    judge: Judge,
+) {
     let (folder, mut programs, mut failures) = (Path::new(env!("CARGO_TARGET_TMPDIR")), programs.peekable(), 0);
     let mut fail = |program: &Program, output: &str| {
         std::fs::write(folder.join(format!("{}.s", program.name)), &program.source).unwrap();
@@ -48,7 +53,7 @@ fn try_programs(programs: impl Iterator<Item = (u64, Program)>, pressures: &[Pre
     while programs.peek().is_some() {
         let mut pairs = Vec::new();
         for (seed, program) in programs.by_ref().take(BATCH) {
-            match schedule(&program, seed, pressures) {
+            match schedule(&program, seed, pressures, cores) {
                 Ok(output) => pairs.push((program, output)),
                 Err(cause) => {
                     eprintln!("{cause}");
@@ -68,7 +73,7 @@ fn try_programs(programs: impl Iterator<Item = (u64, Program)>, pressures: &[Pre
 fn try_seeds(seeds: std::ops::Range<u64>, judge: Judge) {
     let shapes = Shape::all(cores()[0]);
     let programs = seeds.map(|seed| (seed, Program::generate(cores()[0], &shapes, seed)));
-    try_programs(programs, &[Pressure::Model, Pressure::None, Pressure::Weighted, Pressure::Best], judge);
+    try_programs(programs, &[Pressure::Model, Pressure::None, Pressure::Weighted, Pressure::Best], &cores(), judge);
 }
 
 #[test]
@@ -80,9 +85,34 @@ fn generated_programs_pass_the_checker() {
 #[test]
 #[ignore = "needs GCC for ARM and qemu"]
 fn generated_programs_compute_what_their_source_does() {
-    let setting = |name, default| std::env::var(name).map_or(default, |text| text.parse().expect("a number"));
     let first = setting("PIPEWRIGHT_SEED", 0);
     try_seeds(first..first + setting("PIPEWRIGHT_PROGRAMS", 40), judge::compare_generated_arm);
+}
+
+fn setting(name: &str, default: u64) -> u64 {
+    std::env::var(name).map_or(default, |text| text.parse().expect("a number"))
+}
+
+/// Those of the programs that are in Thumb and have no NEON.
+#[test]
+#[ignore = "needs GCC for ARM and qemu"]
+fn cortex_m7_programs_compute_what_their_source_does() {
+    let (m7, shapes) = (pipewright_targets::named("cortex-m7").unwrap(), Shape::all(cores()[0]));
+    let seeds = (setting("PIPEWRIGHT_SEED", 0)..).filter(|&seed| Program::suits_cortex_m(seed));
+    let programs = seeds.map(|seed| (seed, Program::generate(cores()[0], &shapes, seed)));
+    let programs = programs.take(setting("PIPEWRIGHT_PROGRAMS", 20) as usize);
+    try_programs(programs, &[Pressure::Model, Pressure::Best], &[m7], judge::compare_generated_arm);
+}
+
+#[test]
+#[ignore = "needs ARM binutils"]
+fn the_assembler_takes_the_forms_that_only_cortex_m7_has() {
+    let (m7, older) = (pipewright_targets::named("cortex-m7").unwrap(), Shape::all(cores()[0]));
+    let mut shapes = Shape::all(m7);
+    shapes.retain(|shape| older.iter().all(|old| old.mnemonic != shape.mnemonic));
+    let lines: String = shapes.iter().zip(0..).map(|(shape, seed)| shape.example(m7, true, seed) + "\n").collect();
+    assert!(lines.contains("vsel"));
+    judge::assemble_arm(format!(".syntax unified\n.thumb\n.fpu fp-armv8\n{lines}").as_bytes()).unwrap();
 }
 
 #[test]
@@ -136,5 +166,5 @@ fn every_form_computes_what_it_did() {
     let chunks = states.flat_map(|(shapes, is_thumb)| shapes.chunks(FORMS_PER_PROGRAM).map(move |own| (own, is_thumb)));
     let programs =
         (0..).zip(chunks).map(|(seed, (own, is_thumb))| (seed, Program::with_each(cores()[0], own, is_thumb, seed)));
-    try_programs(programs, &[Pressure::None], judge::compare_generated_arm);
+    try_programs(programs, &[Pressure::None], &cores(), judge::compare_generated_arm);
 }

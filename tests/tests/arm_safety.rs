@@ -59,7 +59,7 @@ fn the_caller_of_a_fragment_that_changes_preserved_registers_keeps_its_own() {
         let fragment = format!("{alias}.type {name}, %function / {name}: mov r4, r0 / mov r5, r2 / {exit}");
         let (text, messages) = schedule(&function(&format!("{caller} / {fragment}")));
         assert!(has(&lines(&text), "push {r4, r5, r6, lr}"), "{text}");
-        assert!(messages[0].text.contains("`f` keeps its registers"), "{messages:#?}");
+        assert!(has(&lines(&text), "str r5, [r4]") && messages.is_empty(), "{text}{messages:#?}");
     }
 }
 
@@ -255,8 +255,8 @@ fn a_declared_call_and_a_declared_branch_are_what_they_say() {
     );
     assert!(is_sorted(&call, &["lr}", "ldr r0", "blxns", "add r0, r0, r4"]), "{call:#?}");
     assert_eq!(on(&machine, "mov r0, #1 / bxns lr").last().unwrap(), "bxns lr");
-    let counted = on(&machine, "push {lr} / mov lr, r1 / 1: add r0, r0, r0 / le lr, 1b / add r0, r0, #1 / pop {pc}");
-    assert!(is_sorted(&counted, &["1:", "le lr, 1b", "#1"]), "{counted:#?}");
+    let counted = on(&machine, "push {lr} / mov lr, r1 / 91: add r0, r0, r0 / le lr, 91b / add r0, r0, #1 / pop {pc}");
+    assert!(is_sorted(&counted, &["91:", "le lr, 91b", "#1"]), "{counted:#?}");
 }
 
 #[test]

@@ -65,7 +65,7 @@ fn machine(description: &str) -> Machine {
 }
 
 fn rv32im() -> Machine {
-    machine(include_str!("../../targets/examples/rv32im.mdl"))
+    machine(include_str!("../corpus/machines/rv32im-plain.mdl"))
 }
 
 #[test]

@@ -7,7 +7,7 @@ use pipewright_mdl::compile;
 use pipewright_targets::{Message, Output, Settings, Severity};
 use pipewright_tests::corpus;
 
-pipewright::machine!("../../targets/examples/rv32im.mdl");
+pipewright::machine!("../corpus/machines/rv32im-plain.mdl");
 
 /// The product waits for the load, so the sum, which needs neither, goes between them.
 const STALLS: &str = "\tlw a0,0(a1)\n\tmul a2,a0,a0\n\tadd a3,a4,a5\n";
@@ -38,7 +38,7 @@ fn machine(description: &str) -> Machine {
 
 /// The finished example, with `old` replaced by `new`.
 fn variant(old: &str, new: &str) -> Machine {
-    let example = include_str!("../../targets/examples/rv32im.mdl");
+    let example = include_str!("../corpus/machines/rv32im-plain.mdl");
     assert!(example.contains(old));
     machine(&example.replace(old, new))
 }

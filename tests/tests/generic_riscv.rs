@@ -55,7 +55,7 @@ fn execute(files: &[String]) -> String {
 fn cycles(code: &str) -> f64 {
     let lines: Vec<_> = code.lines().collect();
     let body = |end: usize| {
-        let label = format!("{}:", lines[end].strip_prefix("\tb")?.rsplit(',').next()?);
+        let label = format!("{}:", lines[end].strip_prefix("\tb")?.rsplit(',').next()?.trim());
         Some(&lines[lines[..end].iter().position(|line| *line == label)?..=end])
     };
     let file = tempfile::NamedTempFile::new().unwrap();

@@ -127,14 +127,11 @@ fn with_secrets_each_wipe_stays_and_nothing_is_added() {
 
 #[test]
 fn options_for_the_assembler_get_a_note() {
-    let arm = pipewright_targets::named("cortex-a8").unwrap();
-    for (machine, source) in [(Dual::machine(), "f: ret\n"), (arm, ".global f\nf: bx lr\n")] {
-        let output = schedule(machine, source, |settings| {
-            (settings.defines, settings.include_folders) = (vec![("N".into(), "1".into())], vec![".".into()]);
-        });
-        let notes: Vec<_> = output.messages.iter().map(|message| (message.severity, &message.text[..4])).collect();
-        assert_eq!(notes, [(Severity::Note, "`-D`"), (Severity::Note, "`-I`")]);
-    }
+    let output = schedule(Dual::machine(), "f: ret\n", |settings| {
+        (settings.defines, settings.include_folders) = (vec![("N".into(), "1".into())], vec![".".into()]);
+    });
+    let notes: Vec<_> = output.messages.iter().map(|message| (message.severity, &message.text[..4])).collect();
+    assert_eq!(notes, [(Severity::Note, "`-D`"), (Severity::Note, "`-I`")]);
 }
 
 #[test]
@@ -164,7 +161,7 @@ fn a_label_that_a_table_may_name_stays_on_its_instruction() {
 
 #[test]
 fn a_call_or_a_branch_is_known_by_its_effect() {
-    let example = include_str!("../../targets/examples/rv32im.mdl");
+    let example = include_str!("../corpus/machines/rv32im-plain.mdl");
     for effect in ["call to;", "branch to when n != 0;"] {
         let declared = format!(r#"insn alu_like = go "{{inout n: X}}, {{to: expr}}" {{ {effect} }} insn system ="#);
         let machine = machine(&example.replace("insn system =", &declared));

@@ -24,7 +24,7 @@ fn static_tables_equal_those_compiled_at_run_time() {
 
 #[test]
 fn shipped_targets_equal_their_descriptions() {
-    for machine in pipewright_targets::all() {
+    for machine in pipewright_targets::machines() {
         assert_same(machine, &compile::shipped(&machine.name).into_machine().unwrap());
         assert!(std::ptr::eq(pipewright_targets::named(&machine.name.to_uppercase()).unwrap(), machine));
     }

@@ -130,7 +130,10 @@ impl<'t, L: Lexicon> Reader<'t, L> {
     fn ascends(&self, list: &[L::Register], class: RegClassId, stride: Option<u8>, wraps: bool) -> bool {
         let count = if wraps { self.machine[class].starts.len() } else { usize::MAX };
         list.windows(2).all(|pair| match (self.lexicon.number(&pair[0], class), self.lexicon.number(&pair[1], class)) {
-            (Some(low), Some(high)) => stride.map_or(low < high, |stride| (low + usize::from(stride)) % count == high),
+            (Some(low), Some(high)) => stride.map_or(low < high, |stride| {
+                let next = low + usize::from(stride);
+                high == if low < count { next % count } else { next }
+            }),
             _ => true,
         })
     }

@@ -17,7 +17,7 @@ fn every_example_of_the_reference_compiles_without_a_warning() {
 
 #[test]
 fn every_shipped_core_compiles_without_a_warning() {
-    for name in ["cortex-a8", "cortex-a9", "c64x+", "c674x"] {
+    for name in ["cortex-a8", "cortex-a9", "cortex-a53", "cortex-a55", "cortex-m7", "sifive-u74", "c64x+", "c674x"] {
         let compilation = compile::shipped(name);
         assert!(compilation.diagnostics.is_empty(), "{}", crate::printed(&compilation));
         assert_eq!(compilation.into_machine().unwrap().name, name);

@@ -83,7 +83,7 @@ impl Region {
             }
         }
         region.is_counted = is_pipelined;
-        if is_staged {
+        if is_staged && !is_pipelined {
             (region.least_trips, region.most_trips) = (1, 2 * MAX_STAGES + 1);
         } else if is_pipelined {
             // No more iterations than this can be in progress, or be taken together, so no code can rely on more.

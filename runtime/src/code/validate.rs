@@ -157,6 +157,8 @@ fn self_contradiction(function: &Function<'_>, inst: &Inst) -> Option<&'static s
         let allowed = operand.class.zip(function.register(operand.part));
         inst.variants.is_none() && allowed.is_some_and(|(class, register)| !function.machine[class].contains(register))
     };
+    let has_twin =
+        |(at, (position, _)): (usize, &(u8, Formula))| inst.results[..at].iter().any(|own| own.0 == *position);
     let is_unread = |position: u8| !inst.operands[usize::from(position)].role.needs_value();
     let breaks_promise = |access: &Access| match access.space {
         Space::Constant => access.is_store,
@@ -174,7 +176,11 @@ fn self_contradiction(function: &Function<'_>, inst: &Inst) -> Option<&'static s
         Some("it is a branch, and its class holds units beyond its delay slots")
     } else if inst.results.iter().flat_map(|(_, formula)| formula.operands()).any(is_unread) {
         Some("a formula uses an operand that it does not read")
-    } else if inst.outputs().enumerate().any(clashes) {
+    } else if inst.flow == Flow::Return && inst.outputs().any(|output| function.register(output.part).is_none()) {
+        Some("it returns, and writes a value that nothing could read")
+    } else if function.stack.is_some_and(|stack| function.allocatable.contains(stack.first)) {
+        Some("its function's stack pointer is among the allocatable registers")
+    } else if inst.outputs().enumerate().any(clashes) || inst.results.iter().enumerate().any(has_twin) {
         Some("it writes one register twice")
     } else if inst.operands.iter().any(|operand| operand.is_early && is_late(operand)) {
         Some("an early result is also an input")

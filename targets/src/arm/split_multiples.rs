@@ -33,7 +33,7 @@ pub(crate) fn run(core: &Core<'_>, body: &mut Body, restrictions: &Restrictions)
 fn singles(core: &Core<'_>, op: &Op, restrictions: &Restrictions) -> Option<Vec<Op>> {
     let (inst, access) = (&op.inst, op.inst.memory.as_ref()?);
     let may_be_atomic = restrictions.keeps_pairs && matches!(op.operation(), Some("ldrd" | "strd"));
-    if may_be_atomic || access.space == Space::Volatile || !decode::has_tag(core, inst, "verbatim") {
+    if may_be_atomic || access.space == Space::Volatile || !decode::is_verbatim(core, inst) {
         return None;
     }
     let (position, offset) = access.address.as_ref()?.as_sum(32)?.as_offset()?;

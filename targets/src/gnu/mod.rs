@@ -27,6 +27,7 @@ mod sanity;
 pub(crate) mod source;
 mod verify;
 pub(crate) mod words;
+mod worth;
 pub(crate) mod write;
 
 use pipewright::{Machine, Pipeline};
@@ -90,7 +91,8 @@ pub(crate) fn schedule(
     let is_changed = works.iter().any(|work| work.pieces.is_some()) || !settings.defines.is_empty();
     let (mut messages, mut functions) = (remarks(&file, settings), Vec::new());
     for (routine, work) in file.source.routines.iter().zip(works) {
-        messages.extend(work.pieces.is_none().then(|| symbolic::unassigned(&core, &file.source, routine)).flatten());
+        let is_left = work.pieces.is_none() && work.messages.iter().all(|message| message.severity != Severity::Error);
+        messages.extend(is_left.then(|| symbolic::unassigned(&core, &file.source, routine)).flatten());
         messages.extend(work.messages);
         functions.extend(work.report);
     }

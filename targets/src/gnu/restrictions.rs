@@ -4,6 +4,7 @@ use pipewright::code::{Flow, Space};
 use pipewright_mdl::{RegSet, Register};
 
 use super::analysis::conventions::Reading;
+use super::analysis::hints::Hints;
 use super::analysis::stack::Stack;
 use super::analysis::{FrameRecord, hardening, pointers};
 use super::body::{Body, Control, Op, StackUse};
@@ -73,6 +74,7 @@ impl Restrictions {
         if body.caution.is_none() && !body.is_private {
             pointers::separate(core, body, stack, self.no_alias);
         }
+        follow_hints(source, body);
         if let Some(record) = stack.record {
             pin_writes(body, only(record.register));
         }
@@ -89,6 +91,19 @@ impl Restrictions {
             record: stack.record,
             keeps_frame: self.keeps_frame || !guards.is_empty() || meet(self.reserved, written),
             ..self
+        }
+    }
+}
+
+/// Gives the loops of `body` what their comments say.
+fn follow_hints(source: &Source<'_>, body: &mut Body) {
+    for id in body.blocks.indices() {
+        let Hints { trips, is_independent } = Hints::of(source, body, id);
+        body.blocks[id].trips = trips;
+        let accesses = body.blocks[id].ops.iter_mut().filter_map(|op| op.inst.memory.as_mut());
+        for access in accesses.filter(|access| is_independent && matches!(access.space, Space::Any | Space::Object(_)))
+        {
+            access.space = Space::Independent(0);
         }
     }
 }

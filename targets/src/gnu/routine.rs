@@ -1,27 +1,20 @@
 //! Schedules one routine, with as much freedom as it allows.
 
-use pipewright::analysis::dense_insts;
 use pipewright::{Error, Options, Pipeline, Pressure, Schedule, schedule_with};
-use rustc_hash::FxHashSet;
 
 use super::Context;
 use super::analysis::conventions::Reading;
 use super::analysis::liveness::{self, Interface};
-use super::body::{self, Bailout, Body, Control, Op, StackUse};
+use super::body::{self, Bailout, Body, Control, Op};
 use super::lift::{self, Freedom, Lifted};
 use super::lower::RoutineLowering;
 use super::registers::meet;
 use super::restrictions::Restrictions;
 use super::source::{Kind, Routine, Source};
+use super::worth::{self, Worth};
 use super::write::{self, Piece, Writer};
 use crate::report::{self, Report, Subject};
 use crate::{Message, Settings, Severity};
-
-/// The greatest product of slots and blocks for which a frame is built anew. Time and memory grow with that.
-const MAX_SLOT_BLOCKS: usize = 200_000;
-
-/// A routine is sparse if less than one in so many of its instructions lies in dense code.
-const SPARSE: usize = 12;
 
 /// What became of a routine.
 pub(crate) struct Outcome {
@@ -114,13 +107,19 @@ impl<'a> Attempts<'a, '_> {
     /// The schedule with the most freedom that the routine allows.
     fn freest(&mut self, reading: &Reading, is_fixed: bool) -> Option<Attempt<'a>> {
         let (source, routine, stack) = (self.context.source, self.routine, &reading.stack);
-        let ladder: &[Freedom] = if is_fixed || self.is_sparse() {
+        // A single algorithm is there to be compared, so it gets all the freedom that is safe.
+        let worth = match self.lift(Freedom::Order).ok().filter(|_| self.options.pressure == Pressure::Best) {
+            Some(lifted) => worth::of(&lifted),
+            None => Worth::Stages,
+        };
+        if worth < Worth::Stages {
+            self.options.pipeline = Pipeline::Off;
+        }
+        let keeps_frame = self.body.is_private || stack.escapes || stack.is_irregular || self.restrictions.keeps_frame;
+        let ladder: &[Freedom] = if is_fixed || worth == Worth::Order {
             &[Freedom::Order]
-        } else if self.body.is_private
-            || stack.escapes
-            || stack.is_irregular
-            || is_too_large(&self.body)
-            || self.restrictions.keeps_frame
+        } else if keeps_frame
+            || worth::has_too_many_slots(&self.body)
             || !write::can_be_rewritten(source, routine, &self.body)
         {
             &[Freedom::Registers, Freedom::Order]
@@ -143,17 +142,6 @@ impl<'a> Attempts<'a, '_> {
         }
         self.messages.extend(failure.map(|bailout| left_as_it_is(source, routine, &bailout)));
         None
-    }
-
-    /// Whether the routine is nearly all short blocks, with calls or tables among them. Those tie most values to their registers, so
-    /// allocating anew would take most of the time and gain next to nothing. A single algorithm is there to be compared.
-    fn is_sparse(&self) -> bool {
-        let is_tied = !self.body.cases.is_empty() || self.body.ops().any(|op| matches!(op.control, Control::Call(_)));
-        let is_thin = || {
-            self.lift(Freedom::Order)
-                .is_ok_and(|lifted| SPARSE * dense_insts(&lifted.function) < lifted.function.insts().count())
-        };
-        is_tied && self.options.pressure == Pressure::Best && is_thin()
     }
 
     /// The cheapest of `attempt`, a new order for the source's own registers, and the source as it stands.
@@ -263,11 +251,4 @@ fn unset_symbolic(Context { core, source, .. }: Context<'_>, body: &mut Body) ->
     let op: &Op = body.ops().find(|op| meet(body::union(op.inst.inputs()), unset))?;
     let message = Message::error(source[op.item].line, "a symbolic register is read here before it is written");
     Some(message.with_help("give all of it a value first; an argument is copied from its real register"))
-}
-
-/// Whether `body` has so many slots and blocks that following each slot through each block would take too long.
-fn is_too_large(body: &Body) -> bool {
-    let offsets =
-        body.ops().filter_map(|op| if let StackUse::Access { offset, .. } = op.stack { Some(offset) } else { None });
-    offsets.collect::<FxHashSet<i32>>().len() * body.blocks.len() > MAX_SLOT_BLOCKS
 }

@@ -9,7 +9,7 @@ use super::operands::Pool;
 #[derive(Clone, Debug)]
 pub struct Shape<'m> {
     /// As the assembler spells it.
-    pub(super) mnemonic: &'m str,
+    pub mnemonic: &'m str,
     pub(super) form: &'m Form,
     /// Its template, with `R` for a register, `L` for a list, `W` for a word and `N` for a number.
     pub(super) outline: String,

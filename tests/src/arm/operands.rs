@@ -120,7 +120,7 @@ impl<'m> Pool<'m> {
                     written.note(register, direction);
                     self.name(register).to_owned()
                 }
-                FieldKind::List { class, direction, length, stride } => {
+                FieldKind::List { class, direction, length, stride, .. } => {
                     let list = match stride {
                         Some(stride) => self.choose(self.runs(class, length, stride, self.data), direction)?,
                         None => self.scattered(shape, length.into())?,

@@ -76,7 +76,7 @@ impl Program {
     /// The program for `seed`, made of `shapes`, which are all those of `machine`.
     pub fn generate(machine: &Machine, shapes: &[Shape<'_>], seed: u64) -> Self {
         let mut rng = Rng::with_seed(seed);
-        let (is_thumb, level) = (rng.bool(), rng.u8(..4));
+        let (is_thumb, level) = Self::kind(&mut rng);
         let is_allowed = |shape: &&Shape<'_>| match level {
             0 => !shape.mnemonic.starts_with('v'),
             1 => !shape.is_neon(),
@@ -89,6 +89,16 @@ impl Program {
             let statements = generator.pool.rng.usize(4..40);
             generator.statements(statements);
         })
+    }
+
+    /// Whether a program is in Thumb, and how much of VFP and NEON it uses.
+    fn kind(rng: &mut Rng) -> (bool, u8) {
+        (rng.bool(), rng.u8(..4))
+    }
+
+    /// Whether the program for `seed` is in Thumb and has no NEON.
+    pub fn suits_cortex_m(seed: u64) -> bool {
+        matches!(Self::kind(&mut Rng::with_seed(seed)), (true, ..=1))
     }
 
     /// A program that has each of `shapes` once. They must be plain, and exist in its state.

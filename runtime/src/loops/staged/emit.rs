@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 
 use super::body::{Body, step};
 use crate::Lowering;
-use crate::code::{BlockId, Flow, Function, Inst, Origin, Part, Reason, Value};
+use crate::analysis::LiveSet;
+use crate::code::{BlockId, Flow, Function, Inst, Operand, Origin, Part, Reason, Role, Value};
 
 /// The instructions of a loop that has stages. Their branches have no targets yet.
 #[derive(Clone, Debug)]
@@ -93,6 +94,27 @@ impl Blocks {
     /// The loop as it is.
     pub fn plain(insts: &[Inst]) -> Self {
         Self { filling: vec![insts.to_vec()], draining: Vec::new() }
+    }
+
+    /// These blocks, but for what the epilogues compute only for an iteration that never comes.
+    pub fn without_dead_code(mut self, function: &Function<'_>, live_out: LiveSet<'_>) -> Self {
+        let mut read: Vec<Part> = Vec::new();
+        for insts in self.draining.iter_mut().rev() {
+            insts.reverse();
+            insts.retain(|inst| {
+                let is_wanted = |output: &Operand| {
+                    let is_fixed = function.register(output.part).is_some() && output.role != Role::Clobber;
+                    // A copy for a later stage is new, and nothing after the loop knows of it.
+                    let is_live = inst.origin != Origin::Added(Reason::Lifetime) && live_out.overlaps(output.part);
+                    is_fixed || is_live || read.iter().any(|own| own.overlaps(output.part))
+                };
+                let stays = !inst.is_pure() || inst.outputs().any(is_wanted);
+                read.extend(inst.inputs().filter(|_| stays).map(|input| input.part));
+                stays
+            });
+            insts.reverse();
+        }
+        self
     }
 
     pub fn stages(&self) -> u32 {

@@ -39,6 +39,9 @@ const MAX_INSTS: usize = 400;
 /// The steps of annealing for each instruction of a proposal. It only has to rank them: the winner is searched in full.
 const STEPS: u64 = 1500;
 
+/// A kernel has to gain one part in so many. Less is within its error, and the loop may well run too few times.
+const DOUBT: Cost = 32;
+
 /// What a forecast charges for a register too many: a cycle and a half, and none is kept spare.
 const SPILL_WEIGHT: SpillWeight = SpillWeight::new(3, 0);
 
@@ -88,23 +91,22 @@ fn replace(
     }
     let body = Body::of(function, lowering, head, liveness.live_in(exit))?;
     let trial = Trial { function, lowering, head, live_out: liveness.live_in(exit), effort };
-    let plain = trial.forecast(&Blocks::plain(&trial.function[head].insts)).0;
-    if trial.least_plain_cost() >= plain {
+    let plain = trial.forecast(&Blocks::plain(&trial.function[head].insts)).ok_or(Obstacle::Control)?;
+    if trial.least_plain_cost() >= plain.cost {
         return Err(Obstacle::Busy.into());
     }
 
-    let mut best: Option<(Cost, Blocks)> = None;
+    let mut forecasts = Vec::new();
     for stages in cuts::proposals(&body) {
         let Some(blocks) = emit::blocks(function, lowering, &body, &stages) else { continue };
-        let (cost, blocks) =
-            Trial { function, lowering, head, live_out: liveness.live_in(exit), effort }.forecast(&blocks);
-        log::trace!("the stages {stages:?} cost {cost}, against {plain}");
-        best = best.filter(|best| best.0 <= cost).or(Some((cost, blocks)));
+        let trial = Trial { function, lowering, head, live_out: liveness.live_in(exit), effort };
+        forecasts.extend(trial.forecast(&blocks.without_dead_code(function, trial.live_out)));
+        log::trace!("the stages {stages:?} cost {:?}, against {}", forecasts.last().map(|own| own.cost), plain.cost);
     }
-    let (cost, blocks) = best.ok_or(Obstacle::Recurrence)?;
-    if cost >= plain {
-        return Err(Obstacle::Slower.into());
-    }
+    let refusal = if forecasts.is_empty() { Obstacle::Recurrence } else { Obstacle::Slower };
+    // Each block is timed from an empty pipeline, which flatters the ends of a loop. So the kernel itself has to gain.
+    forecasts.retain(|own| own.trip < plain.trip - plain.trip / DOUBT && own.cost < plain.cost);
+    let Forecast { blocks, .. } = forecasts.into_iter().min_by_key(|own| own.cost).ok_or(refusal)?;
     let (stages, copies) = (blocks.stages(), blocks.copies());
     let kernel = blocks.install(function, lowering, head).ok_or(Obstacle::Control)?.0;
     // The interval is known once the kernel is scheduled.
@@ -121,6 +123,15 @@ fn replace(
         unroll: 1,
         least_trips: stages,
     })
+}
+
+/// One version of a loop, in a good order.
+struct Forecast {
+    blocks: Blocks,
+    /// From its entry to its exit, with a charge for pressure.
+    cost: Cost,
+    /// The time of one trip of its kernel.
+    trip: Cost,
 }
 
 /// Prices versions of one loop, without the cost of looking at the function round it.
@@ -152,9 +163,8 @@ impl<'m> Trial<'_, 'm> {
         Some((alone, ids))
     }
 
-    /// The cost of `blocks` in a good order, and the same in that order.
-    fn forecast(&self, blocks: &Blocks) -> (Cost, Blocks) {
-        let Some((mut alone, ids)) = self.alone(blocks) else { return (Cost::MAX, blocks.clone()) };
+    fn forecast(&self, blocks: &Blocks) -> Option<Forecast> {
+        let (mut alone, ids) = self.alone(blocks)?;
         pressure::reorder(&mut alone, Algorithm::Model);
         let per_inst = STEPS * u64::from(self.effort) / 100;
         let spills = anneal::improve_order(
@@ -162,7 +172,9 @@ impl<'m> Trial<'_, 'm> {
             SPILL_WEIGHT,
             Effort { per_inst, total: per_inst * MAX_INSTS as u64, seed: 0 },
         );
-        (cost::of(&alone, self.lowering).saturating_add(spills), blocks.reordered(&alone, &ids))
+        let trip = cost::times(&alone, &Cfg::of(&alone))[ids[blocks.stages() as usize - 1]];
+        let cost = cost::of(&alone, self.lowering).saturating_add(spills);
+        Some(Forecast { cost, trip, blocks: blocks.reordered(&alone, &ids) })
     }
 
     /// What the plain loop would cost if its busiest units, or its slowest recurrence, were all that held it up.

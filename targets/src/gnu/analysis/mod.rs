@@ -3,6 +3,7 @@
 pub(crate) mod conventions;
 mod frame_record;
 pub(crate) mod hardening;
+pub(crate) mod hints;
 pub(crate) mod liveness;
 pub(crate) mod pointers;
 mod saves;

@@ -134,8 +134,7 @@ impl State for Contents<'_> {
         }
         if let (StackUse::Access { offset, .. }, Some(access)) = (op.stack, &inst.memory) {
             let is_word = |operand: &Operand| core.is_general(operand.part) && decode::bytes(core, operand) == size;
-            let is_words =
-                offset % size == 0 && decode::has_tag(core, inst, "verbatim") && decode::data(inst).all(is_word);
+            let is_words = offset % size == 0 && decode::is_verbatim(core, inst) && decode::data(inst).all(is_word);
             let covered = (offset - offset.rem_euclid(size)..offset + i32::from(access.bytes)).step_by(size as usize);
             let mut data = decode::data(inst).filter(|_| is_words);
             for offset in covered {

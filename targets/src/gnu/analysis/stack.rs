@@ -329,7 +329,7 @@ impl Contents<'_> {
     }
 
     fn is_verbatim(&self, inst: &Inst, offset: i32) -> bool {
-        offset % 4 == 0 && decode::has_tag(self.core, inst, "verbatim")
+        offset % 4 == 0 && decode::is_verbatim(self.core, inst)
     }
 
     fn stack_use(&self, inst: &Inst) -> StackUse {

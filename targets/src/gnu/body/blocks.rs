@@ -90,7 +90,7 @@ pub(crate) fn cut(
 }
 
 fn empty_block(at: ItemId) -> Block {
-    Block { head: at..at, end: at, ops: Vec::new(), is_side_entry: false, live_in: RegSet::EMPTY }
+    Block { head: at..at, end: at, ops: Vec::new(), is_side_entry: false, live_in: RegSet::EMPTY, trips: None }
 }
 
 /// Why the routine has to keep its size, if it works out an address from that of an instruction with no label.

@@ -62,6 +62,8 @@ pub(crate) struct Block {
     pub is_side_entry: bool,
     /// The registers that may be read from its top on, once liveness is known.
     pub live_in: RegSet,
+    /// How often it usually runs, if it is a loop and a comment says so.
+    pub trips: Option<u32>,
 }
 
 /// An instruction. Its registers are parts of [`registers::MACHINE`], or slots.

@@ -94,6 +94,15 @@ pub(crate) fn has_tag(core: &Core<'_>, inst: &Inst, tag: &str) -> bool {
     form(core, inst).is_some_and(|form| form.has_tag(tag))
 }
 
+/// Whether `inst` only moves the bytes of its [`data`], unchanged, and at most steps its base by a known amount.
+pub(crate) fn is_verbatim(core: &Core<'_>, inst: &Inst) -> bool {
+    let Some(access) = inst.memory.as_ref().filter(|_| has_tag(core, inst, "verbatim")) else { return false };
+    let has_unknown_step =
+        |(position, operand): (usize, &Operand)| operand.role == Role::Modify && inst.result(position).is_none();
+    data(inst).map(|operand| bytes(core, operand)).sum::<i32>() == access.bytes.into()
+        && !inst.operands.iter().enumerate().any(has_unknown_step)
+}
+
 /// The numbers and symbolic expressions of `inst`.
 pub(crate) fn expressions(inst: &Inst) -> impl Iterator<Item = &Expression> {
     let arguments = instruction::statement(inst).into_iter().flat_map(|statement| &statement.arguments);

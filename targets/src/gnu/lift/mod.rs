@@ -111,7 +111,10 @@ impl Plan {
         let calls = body.ops().any(|op| matches!(op.control, Control::Call(_)));
         // A callee keeps only a part of these, and only the source knows which of its values need no more.
         let partial = if calls { abi.partly_preserved } else { none };
-        let always_fixed = core.flags | sp | core.counter | core.zero | restrictions.fixed | partial;
+        // No copy can follow a branch on the way to its target, so what one writes has to be used where it is.
+        let jumps = body.ops().filter(|op| matches!(op.control, Control::Jump(_)));
+        let tied = jumps.fold(partial, |fixed, jump| fixed | jump.written());
+        let always_fixed = core.flags | sp | core.counter | core.zero | restrictions.fixed | tied;
         let present = followed - (core.quirks.absent(core, body) - named);
         let results = match body.has_more_results || restrictions.keeps_registers_at_exits {
             true => core.caller_saved() - link - abi.preserved,

@@ -77,7 +77,7 @@ impl Slots<'_> {
             let plain = || {
                 let idiom =
                     core.mover(if access.is_store { Task::Spill } else { Task::Reload }, unit, part.lanes, bytes);
-                let idiom = idiom.filter(|_| decode::has_tag(core, &op.inst, "verbatim"))?;
+                let idiom = idiom.filter(|_| decode::is_verbatim(core, &op.inst))?;
                 Some(decode::guarded_like(decode::idiom(core, idiom, &[part, sp], at.into())?, &op.inst))
             };
             let mut inst = same.or_else(plain)?;

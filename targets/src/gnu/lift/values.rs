@@ -4,7 +4,7 @@
 //! Where an instruction or the calling convention needs a certain register, the value is copied there and back.
 
 use index_vec::IndexVec;
-use pipewright::code::{BlockId, Flow, Function, Guard, Inst, InstId, Operand, Part, Role, Test, Value};
+use pipewright::code::{BlockId, Flow, Function, Guard, Inst, InstId, Operand, Part, Role, Test, Trips, Value};
 use pipewright_mdl::{Formula, RegSet, Register, Task};
 use rustc_hash::FxHashMap;
 
@@ -39,17 +39,18 @@ pub(crate) fn build<'m>(core: &Core<'m>, body: &Body, plan: &Plan, copies: &Copi
             builder.next_block();
         }
         blocks.push(builder.block);
+        if let Some(trips) = source_block.trips {
+            builder.function[builder.block].trips = Trips { min: trips, max: Some(trips), factor: 1 };
+        }
         let mut arrived = if id == Body::ENTRY { Some(source_block.live_in - core.symbolic) } else { expected(id) };
         for (position, op) in source_block.ops.iter().enumerate() {
             // An indirect branch has to land on its pad, so nothing comes before that.
             if !decode::has_tag(core, &op.inst, "landing") {
                 arrived.take().map_or(Some(()), |live| builder.copy_out(live))?;
             }
-            if let Control::Jump(target) = op.control {
-                expected(target).map_or(Some(()), |live| builder.copy_in(live - op.written()))?;
-                branches.push((builder.block, target));
-            }
-            builder.add(op)?;
+            let target = if let Control::Jump(target) = op.control { Some(target) } else { None };
+            branches.extend(target.map(|target| (builder.block, target)));
+            builder.add(op, target.and_then(expected))?;
             positions.push((id, position));
         }
         arrived.map_or(Some(()), |live| builder.copy_out(live))?;
@@ -195,9 +196,11 @@ impl<'a, 'm> Builder<'a, 'm> {
         Some(())
     }
 
-    fn add(&mut self, op: &Op) -> Option<()> {
+    /// If `op` branches to a side entry, those registers are `expected` to hold their values there.
+    fn add(&mut self, op: &Op, expected: Option<RegSet>) -> Option<()> {
         let core = self.core;
-        let is_pinned = op.is_pinned || op.is_described;
+        let (is_pinned, expected) =
+            (op.is_pinned || op.is_described || expected.is_some(), expected.unwrap_or_default());
         let mut inst = (!is_pinned || !meet(op.named(), core.symbolic)).then(|| op.inst.clone())?;
         for operand in &mut inst.operands {
             let (part, register) = (operand.part, registers::register(operand.part));
@@ -227,7 +230,9 @@ impl<'a, 'm> Builder<'a, 'm> {
             Control::Continue if op.is_described || is_pinned && moves_sp && !self.plan.allocatable.is_empty() => {
                 Flow::Barrier
             }
-            Control::Continue | Control::Jump(_) => inst.flow,
+            Control::Continue => inst.flow,
+            // It gets its target once all blocks are there.
+            Control::Jump(_) => Flow::Branch { target: Function::ENTRY, condition: None },
             Control::Return | Control::TailCall(_) | Control::Computed | Control::End => Flow::Return,
             Control::Unknown | Control::Call(_) => {
                 let destroyed = ((core.caller_saved() - core.abi.preserved) & self.plan.followed) | only(core.link);
@@ -253,9 +258,9 @@ impl<'a, 'm> Builder<'a, 'm> {
             return Some(());
         }
         let read = op.inst.operands.iter().filter(|operand| matches!(operand.role, Role::Read | Role::Modify));
-        self.copy_in(union(read) | op.merged | passed)?;
+        self.copy_in(union(read) | op.merged | passed | (expected - op.written()))?;
         self.function.push(inst);
-        let wanted = ((op.named() | passed) & op.live_after) - self.plan.fixed;
+        let wanted = ((op.named() | passed | expected) & op.live_after) - self.plan.fixed;
         if wanted.is_empty() || !op.falls_through() {
             return Some(());
         }

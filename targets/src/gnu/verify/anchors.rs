@@ -4,8 +4,9 @@ use pipewright::code::BlockId;
 use rustc_hash::FxHashMap;
 
 use super::Version;
-use crate::gnu::body::{Block, Op};
-use crate::gnu::source::{ItemId, Kind, ids};
+use crate::gnu::body::{Block, Control, Op};
+use crate::gnu::decode;
+use crate::gnu::source::{ItemId, Kind, ids, word};
 
 /// A label by its name and the number of its namesakes before it; the default stands for the entry.
 pub(super) type Label<'a> = (&'a str, usize);
@@ -87,6 +88,12 @@ pub(super) fn is_fork(op: &Op) -> bool {
 }
 
 impl<'a> Version<'a> {
+    /// The label that `op` names, if it is a branch within the routine.
+    pub(super) fn label_of(&self, op: &Op) -> Option<ItemId> {
+        let label = decode::expressions(&op.inst).last().filter(|_| matches!(op.control, Control::Jump(_)))?;
+        self.context.source.symbols.target(word(&label.text).0, op.item)
+    }
+
     /// The labels of `block` that something refers to, in either version, but for those that travel with an instruction.
     pub(super) fn labels(&self, block: &Block) -> impl Iterator<Item = (ItemId, Label<'a>)> {
         let (source, section) = (self.context.source, self.body.mode.section);

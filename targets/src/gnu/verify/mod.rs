@@ -13,6 +13,7 @@
 mod anchors;
 mod files;
 mod operations;
+mod terms;
 mod translate;
 
 pub(crate) use files::files;
@@ -22,7 +23,8 @@ use rustc_hash::FxHashSet;
 
 use self::anchors::{Anchors, Label};
 use self::operations::Operations;
-use self::translate::{Terms, Translation};
+use self::terms::Terms;
+use self::translate::Translation;
 use super::analysis::liveness::{self, Interface};
 use super::analysis::stack;
 use super::body::{Body, Control, Op, StackUse};

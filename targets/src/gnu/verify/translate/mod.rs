@@ -3,82 +3,23 @@
 //! Instructions that one version may spell differently from the other are put in one form: a transfer of several
 //! registers becomes one for each, and every way out becomes a return that reads where it goes.
 
+mod control;
+mod memory;
+
 use index_vec::IndexVec;
 use pipewright::check::Violation;
-use pipewright::code::{BlockId, Flow, Function, Guard, Inst, Operand, Origin, Part, Role, Space};
-use pipewright_mdl::{ClassId, FieldKind, Formula, PortId, RegSet, Register};
-use rustc_hash::FxHashMap;
+use pipewright::code::{BlockId, Function, Guard, Inst, Operand, Origin, Part, Role, Space};
+use pipewright_mdl::{ClassId, Formula, RegSet, Register};
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Version;
 use super::anchors::{Anchors, Label, is_fork};
 use super::operations::{self, Operations};
-use crate::gnu::body::{Body, Control, Op, StackUse};
+use super::terms::Terms;
+use crate::gnu::body::{Control, Op, StackUse};
 use crate::gnu::decode;
-use crate::gnu::registers::{self, Core, only, single};
-use crate::gnu::restrictions::Restrictions;
-use crate::gnu::source::{ItemId, word};
-use crate::instruction;
-
-/// What the two versions have to agree on.
-#[derive(Clone, Copy)]
-pub(super) struct Terms {
-    /// The registers that either names. No other can differ.
-    named: RegSet,
-    pub at_call: RegSet,
-    pub at_return: RegSet,
-    pub at_tail_call: RegSet,
-    /// At a jump through a table.
-    pub at_case: RegSet,
-    reserved: RegSet,
-    is_private: bool,
-    /// Whether the arguments on the stack are only read.
-    has_constant_arguments: bool,
-    keeps_pairs: bool,
-    is_ordered: bool,
-}
-
-impl Terms {
-    /// With a shared frame.
-    pub fn of(before: &Version<'_>, after: &Version<'_>, restrictions: &Restrictions) -> Self {
-        let (core, body) = (before.context.core, &before.body);
-        let (abi, sp, link, everything) = (core.abi, only(core.sp), only(core.link), core.everything());
-        let named = (body.all(Op::named) | after.body.all(Op::named) | sp | link) & everything;
-        let is_open = body.is_private || body.caution.is_some();
-        let keeps_all = is_open || restrictions.keeps_registers_at_exits;
-        let results = if keeps_all || body.has_more_results { everything } else { abi.results | abi.preserved | sp };
-        let at_return = (results | restrictions.reserved) - if is_open { RegSet::EMPTY } else { link };
-        let at_call = if keeps_all { everything - link } else { abi.arguments | sp | restrictions.reserved };
-        Self {
-            named,
-            at_call: at_call & named,
-            at_return: at_return & named,
-            at_tail_call: (at_call | at_return | link) & named,
-            at_case: named,
-            reserved: restrictions.reserved,
-            is_private: false,
-            has_constant_arguments: false,
-            keeps_pairs: restrictions.keeps_pairs,
-            is_ordered: restrictions.is_ordered,
-        }
-    }
-
-    /// The same with private frames. Then a callee sees another sp, and no one the `stale` addresses in the frame.
-    pub fn private(&self, core: &Core<'_>, stale: RegSet, bodies: [&Body; 2]) -> Self {
-        let changes_argument = |op: &Op| match (op.stack, &op.inst.memory) {
-            (StackUse::Access { offset, .. }, Some(access)) => access.is_store && offset + i32::from(access.bytes) > 0,
-            _ => false,
-        };
-        let meaningless = (stale - core.abi.preserved) | core.flags;
-        Self {
-            at_call: self.at_call - only(core.sp),
-            at_return: self.at_return - meaningless,
-            at_tail_call: self.at_tail_call - meaningless,
-            is_private: true,
-            has_constant_arguments: !bodies.iter().flat_map(|body| body.ops()).any(changes_argument),
-            ..*self
-        }
-    }
-}
+use crate::gnu::registers::{self, Core, single};
+use crate::gnu::source::{ItemId, ids};
 
 pub(super) struct Translation<'m> {
     pub function: Function<'m>,
@@ -158,7 +99,7 @@ pub(super) fn run<'a>(
     Translation { function, lines }
 }
 
-pub(super) struct Translator<'a, 't> {
+struct Translator<'a, 't> {
     core: &'a Core<'a>,
     version: &'t Version<'a>,
     terms: &'t Terms,
@@ -191,18 +132,31 @@ impl<'t> Translator<'_, 't> {
                 self.start(None);
             }
         }
+        // A jump over an island of literals is left out, so that it does not cut a kernel in two.
+        let ops: Vec<&Op> = version.body.ops().collect();
+        let is_idle = |at: usize| {
+            let label = version.label_of(ops[at]).filter(|_| !ops[at].falls_through() && ops[at].written().is_empty());
+            let is_anchor = |id: ItemId| self.blocks.get(&id).is_some_and(|&block| self.function[block].is_anchor);
+            let is_next =
+                |&label: &ItemId| ops[at].item < label && ops.get(at + 1).is_some_and(|next| label < next.item);
+            label.filter(is_next).is_some_and(|label| !ids(ops[at].item..label).any(is_anchor))
+        };
+        let idle: FxHashSet<ItemId> = (0..ops.len()).filter(|&at| is_idle(at)).map(|at| ops[at].item).collect();
+        let jumps = ops.iter().filter(|op| !idle.contains(&op.item)).filter_map(|op| version.label_of(op));
+        let targets: FxHashSet<BlockId> = jumps.filter_map(|label| self.blocks.get(&label).copied()).collect();
         for block in &version.body.blocks {
             let mut labels = version.labels(block).peekable();
             for op in block.ops.iter().map(Some).chain([None]) {
                 while let Some((item, label)) =
                     labels.next_if(|&(item, _)| op.is_none_or(|op| item < op.item || op.control == Control::End))
                 {
-                    if self.blocks[&item] != self.block {
-                        self.start(Some(self.blocks[&item]));
+                    let block = self.blocks[&item];
+                    if block != self.block && (self.function[block].is_anchor || targets.contains(&block)) {
+                        self.start(Some(block));
                     }
                     (last, forks) = if anchors.get((label, 0)).is_some() { (label, 0) } else { (last, forks) };
                 }
-                let Some(op) = op else { continue };
+                let Some(op) = op.filter(|op| !idle.contains(&op.item)) else { continue };
                 self.enter(op);
                 self.instruction(op);
                 if op.is_terminator() {
@@ -343,156 +297,6 @@ impl<'t> Translator<'_, 't> {
                 self.leave(Some(target), if op.control == Control::Return { passed } else { passed - op.written() });
                 skip.into_iter().for_each(|skip| self.start(Some(skip)));
             }
-        }
-    }
-
-    /// Whether the branch `op`, which has these `operands`, is taken by its own test.
-    fn test(&mut self, op: &Op, operands: &[Operand]) -> Part {
-        let condition = instruction::condition(self.core.machine, &op.inst);
-        self.evaluate(op.operation().unwrap_or_default().to_owned(), operands, condition.as_ref())
-    }
-
-    /// Branches to a new block unless `op` runs, and goes on without its condition. Returns that block, which has no place yet.
-    fn skip(&mut self, op: &Op, operands: &[Operand]) -> BlockId {
-        let (target, mut branch) = (self.function.blocks.push(Default::default()), Inst::new(ClassId(0)));
-        let is_zero = Formula::operand(0).apply(pipewright_mdl::Operator::Equal, Formula::constant(0));
-        branch.operands.extend(op.is_tested.then(|| Operand::new(self.test(op, operands), Role::Read)));
-        branch.flow = Flow::Branch { target, condition: op.is_tested.then_some(is_zero) };
-        self.guard.iter_mut().for_each(|(guard, _)| guard.negated = !guard.negated);
-        self.add("branch".into(), branch);
-        self.guard = None;
-        self.start(None);
-        target
-    }
-
-    fn jump(&mut self, op: &Op, mut inst: Inst, read: &[Operand]) {
-        let source = self.version.context.source;
-        let label =
-            decode::expressions(&op.inst).last().and_then(|label| source.symbols.target(word(&label.text).0, op.item));
-        let target = label.and_then(|label| self.blocks.get(&label)).copied().unwrap_or(Function::ENTRY);
-        let test = (!read.is_empty()).then(|| self.test(op, &inst.operands));
-        inst.operands.retain(|operand| operand.role.writes());
-        inst.flow = Flow::Branch { target, condition: test.map(|_| Formula::operand(inst.operands.len() as u8)) };
-        inst.operands.extend(test.map(|test| Operand::new(test, Role::Read)));
-        self.add("branch".into(), inst);
-    }
-
-    fn leave(&mut self, target: Option<Part>, passed: RegSet) {
-        let mut inst = Inst::new(ClassId(0));
-        // The checker compares an operand with a name by its value, and the others register by register.
-        inst.operands.extend(target.map(|target| Operand::new(target, Role::Read)));
-        inst.operands.iter_mut().for_each(|target| target.port = PortId::UNKNOWN);
-        let runs = self.core.runs(passed);
-        inst.operands.extend(runs.into_iter().map(|run| Operand::new(self.part(run), Role::Read)));
-        inst.flow = Flow::Return;
-        self.add("exit".into(), inst);
-    }
-
-    /// A call may change what it is `passed`. What it leaves in any other scratch register depends on what was there, since
-    /// the caller may know that it leaves that alone.
-    fn call(&mut self, name: String, mut inst: Inst, passed: RegSet) {
-        let (core, written) = (self.core, self.op.map_or(RegSet::EMPTY, Op::written));
-        let token = self.scratch(single(core.sp));
-        inst.operands.insert(0, Operand::new(token, Role::Write));
-        // A standard callee leaves sp as it is, and the analysis of the stack relies on that.
-        let (kept, passed) = ((passed - written) & only(core.sp), passed - written - only(core.sp));
-        for (runs, role) in [(core.runs(passed), Role::Modify), (core.runs(kept), Role::Read)] {
-            inst.operands.extend(runs.into_iter().map(|run| Operand::new(self.part(run), role)));
-        }
-        (inst.flow, inst.results) = (Flow::Barrier, Vec::new());
-        self.add(name, inst);
-        let partial = core.abi.partly_preserved & self.changed;
-        for unit in
-            ((((core.caller_saved() - core.abi.preserved) | partial) & self.terms.named) - passed - written).iter()
-        {
-            let mut inst = Inst::new(ClassId(0));
-            let own = self.part(single(unit));
-            inst.operands.push(Operand::new(own, if unit == core.link { Role::Write } else { Role::Modify }));
-            inst.operands.push(Operand::new(token, Role::Read));
-            self.add(format!("outlives a call in {unit:?}"), inst);
-        }
-    }
-
-    /// Adds `inst`, which is `op` on the translation's values and may access memory.
-    fn transfer(&mut self, op: &Op, name: String, mut inst: Inst) {
-        let (core, terms, sp) = (self.core, self.terms, self.part(single(self.core.sp)));
-        let offset = if let StackUse::Access { offset, .. } = op.stack { Some(offset) } else { None };
-        let data: Vec<&Operand> = decode::data(&op.inst).collect();
-        let is_list = decode::form(core, &op.inst)
-            .is_some_and(|form| form.fields.iter().any(|field| matches!(field.kind, FieldKind::List { .. })));
-        let may_be_atomic = terms.keeps_pairs && data.len() == 2 && !is_list;
-        let is_divisible = offset.is_some() || !(terms.is_ordered || may_be_atomic);
-        let is_verbatim = decode::has_tag(core, &op.inst, "verbatim") && inst.flow == Flow::Continue;
-        let Some((access, address)) = inst
-            .memory
-            .clone()
-            .and_then(|access| Some((access.clone(), access.address?)))
-            .filter(|_| is_divisible && is_verbatim || offset.is_some() && terms.is_private)
-        else {
-            let is_frame =
-                terms.is_private && inst.memory.is_none() && op.written().contains(core.sp) && !inst.results.is_empty();
-            self.add(name, inst);
-            return self.disown(is_frame);
-        };
-
-        // Take the address and any new base first, since a load may overwrite the registers that they come from.
-        let address = self.evaluate("address".into(), &inst.operands, Some(&address));
-        let updates: Vec<(Part, Part)> = (std::mem::take(&mut inst.results).iter())
-            .map(|(position, formula)| {
-                (
-                    inst.operands[usize::from(*position)].part,
-                    self.evaluate("address".into(), &inst.operands, Some(formula)),
-                )
-            })
-            .collect();
-        let is_early = |&&(base, _): &&(Part, Part)| access.is_store && base == sp;
-        updates.iter().filter(is_early).for_each(|&(base, new)| self.update(base, new));
-        let mut distance = 0;
-        for operand in &data {
-            let bytes = if data.len() == 1 { access.bytes } else { access.bytes / data.len() as u16 };
-            let mut own = self.operand(operand);
-            own.role = if access.is_store { Role::Read } else { own.role };
-            let mut piece = Inst::new(ClassId(0));
-            piece.operands.extend([own, Operand::new(address, Role::Read)]);
-            let name = match is_verbatim {
-                true => format!(
-                    "{} {}",
-                    if access.is_store { "store" } else { "load" },
-                    operations::view(self.version.context, operand)
-                ),
-                false => format!("{name} {distance}"),
-            };
-            let (place, at) = (
-                Formula::operand(1).plus(distance),
-                offset.filter(|_| terms.is_private).map(|offset| i64::from(offset) + distance),
-            );
-            let space = match at {
-                Some(..0) => Space::Frame,
-                Some(_) if terms.has_constant_arguments => Space::Constant,
-                _ => access.space,
-            };
-            // The frame keeps what is stored as it is, so any other transfer has to leave something unknown there.
-            let bytes = if space == Space::Frame && !is_verbatim { bytes | 1 } else { bytes };
-            self.add(
-                name,
-                if access.is_store { piece.stores(place, bytes, space) } else { piece.loads(place, bytes, space) },
-            );
-            distance += i64::from(access.bytes) / data.len() as i64;
-        }
-        updates.iter().filter(|update| !is_early(update)).for_each(|&(base, new)| self.update(base, new));
-    }
-
-    fn update(&mut self, base: Part, new: Part) {
-        let mut copy = Inst::new(ClassId(0)).computes(0, Formula::operand(1));
-        copy.operands.extend([Operand::new(base, Role::Write), Operand::new(new, Role::Read)]);
-        self.add("update".into(), copy);
-        self.disown(self.terms.is_private);
-    }
-
-    /// If `is_frame`, makes the last instruction one that need not be in the other version, even if it moves sp.
-    fn disown(&mut self, is_frame: bool) {
-        if let Some(last) = self.function[self.block].insts.last_mut().filter(|_| is_frame) {
-            last.origin = Origin::Added(pipewright::code::Reason::Frame);
         }
     }
 }

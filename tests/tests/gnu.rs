@@ -1,0 +1,145 @@
+//! What every core with a convention gets: registers, frames, stages, and the options that go with them.
+
+use pipewright::{Machine, Pipeline};
+use pipewright_mdl::compile;
+use pipewright_targets::{Message, Output, Settings, Severity, named};
+
+/// `out[i] = a[i] * a[i] + k`, with nothing to do while the load and the product are on their way.
+const SQUARES: &str =
+    "1:\tldr w4, [x1], #4\n\tmadd w4, w4, w4, w3\n\tstr w4, [x0], #4\n\tsubs x2, x2, #1\n\tb.ne 1b\n\tret\n";
+
+pub fn function(body: &str) -> String {
+    format!("\t.global f\n\t.type f, %function\nf:\n{body}\t.size f, .-f\n")
+}
+
+pub fn attempt(machine: &Machine, source: &str, set: impl Fn(&mut Settings)) -> Result<Output, Vec<Message>> {
+    let mut settings = Settings::default();
+    settings.options.effort = 10;
+    set(&mut settings);
+    pipewright_targets::schedule(machine, source.as_bytes(), &settings)
+}
+
+fn quietly(core: &str, source: &str, set: impl Fn(&mut Settings)) -> (String, Output) {
+    let output = attempt(named(core).unwrap(), source, set).unwrap();
+    assert_eq!(output.messages, []);
+    (String::from_utf8(output.text.clone()).unwrap(), output)
+}
+
+fn is_pipelined(output: &Output) -> bool {
+    output.functions[0].regions.iter().any(|region| region.pipelined.is_some())
+}
+
+#[test]
+fn a_loop_is_cut_into_stages_where_its_accesses_allow() {
+    let (text, output) = quietly("cortex-a55", &function(SQUARES), |settings| settings.no_alias = true);
+    let region = &output.functions[0].regions[0];
+    assert!(is_pipelined(&output) && region.cycles < 0.7 * f64::from(region.cycles_before), "{text}");
+    let off = quietly("cortex-a55", &function(SQUARES), |settings| {
+        (settings.no_alias, settings.options.pipeline) = (true, Pipeline::Off)
+    });
+    assert!(!is_pipelined(&off.1));
+    assert!(!is_pipelined(
+        &quietly("cortex-a55", &function(SQUARES), |settings| (settings.no_alias, settings.secrets) = (true, true)).1
+    ));
+}
+
+#[test]
+fn comments_give_a_loop_a_promise_and_a_trip_count() {
+    let hinted =
+        |hints: &str| quietly("cortex-a55", &function(&SQUARES.replace("1:", &format!("1:{hints}\n"))), |_| {}).1;
+    let cycles = |output: Output| output.functions[0].regions[0].cycles;
+    assert!(cycles(hinted("\t// .no_mdep")) < cycles(hinted("\t// no hint about .no_mdep")));
+    assert!(!is_pipelined(&hinted("\t// .no_mdep\n\t// .trip 1")));
+}
+
+#[test]
+fn the_tutorials_core_gets_registers_and_stages_with_no_rust() {
+    let machine = compile::text("core.mdl", include_str!("../../targets/examples/rv32im.mdl")).into_machine().unwrap();
+    let body = ".L1:\tlw a4,0(a1)\n\tmul a4,a4,a4\n\tmul a4,a4,a3\n\tsw a4,0(a0)\n\taddi a0,a0,4\n\taddi a1,a1,4\n\tbne a1,a2,.L1\n\tret\n";
+    let output = attempt(&machine, &function(body), |settings| settings.no_alias = true).unwrap();
+    assert!(output.messages.is_empty() && is_pipelined(&output), "{output:?}");
+}
+
+#[test]
+fn symbolic_registers_get_real_ones() {
+    let body = "\tld1 {v<a>.4s, v<b>.4s}, [x1]\n\tldr w<k>, [x2]\n\tadd x<k>, x<k>, #1\n\tmul v<a>.4s, v<a>.4s, v<b>.4s\n\tstr q<a>, [x0, x<k>]\n\tret\n";
+    let (text, _) = quietly("cortex-a55", &function(body), |_| {});
+    assert!(!text.contains('<') && text.contains("ld1\t{v"), "{text}");
+
+    let refusal = |body: &str| {
+        attempt(named("cortex-a55").unwrap(), &function(body), |_| {})
+            .unwrap_err()
+            .into_iter()
+            .find(|own| own.severity == Severity::Error)
+            .unwrap()
+    };
+    let unset = refusal("\tadd x0, x0, x<sum>\n\tret\n");
+    assert!(unset.line == Some(4) && unset.text.contains("before it is written"), "{unset:?}");
+    assert!(refusal("\tmov x<a>, #1\n\tfrobnicate x<a>\n\tret\n").text.contains("gets no register"));
+    assert!(refusal("\tmov y<a>, #1\n\tret\n").text.contains("`y1` is no register"));
+}
+
+#[test]
+fn only_picks_functions_and_refuses_a_name_that_is_none() {
+    let source = function(SQUARES)
+        + &function(SQUARES)
+            .replace(" f", " g")
+            .replace("f:", "g:")
+            .replace("-f", "-g")
+            .replace("%gunction", "%function");
+    let (text, output) =
+        quietly("cortex-a55", &source, |settings| (settings.no_alias, settings.only) = (true, vec!["g".into()]));
+    assert!(text.starts_with(&function(SQUARES)) && text != source && output.functions.len() == 1);
+    let messages =
+        attempt(named("cortex-a55").unwrap(), &source, |settings| settings.only = vec!["h".into()]).unwrap_err();
+    assert!(messages[0].text.contains("`h`"));
+}
+
+#[test]
+fn a_heading_stays_one_comment_and_replaces_an_earlier_one() {
+    let headed = |source: &str| quietly("sifive-u74", source, |settings| settings.heading = Some("-D a\nret".into())).0;
+    let once = headed(&function("\tret\n"));
+    assert_eq!(once, format!("# pipewright {} -D a\\nret\n{}", env!("CARGO_PKG_VERSION"), function("\tret\n")));
+    assert_eq!(headed(&once), once);
+}
+
+#[test]
+fn an_outlined_fragment_may_leave_an_address_in_its_callers_frame() {
+    let fragment = "\t.type part, %function\npart:\n\tadd x8, sp, #16\n\tmov w9, #1\n\tret\n\t.size part, .-part\n";
+    let source =
+        function("\tstr x30, [sp, #-32]!\n\tbl part\n\tstr w9, [x8]\n\tldr x30, [sp], #32\n\tret\n") + fragment;
+    let (text, _) = quietly("cortex-a55", &source, |settings| settings.options.pressure = pipewright::Pressure::Model);
+    assert!(text.contains("x8, sp, #16"), "{text}");
+}
+
+#[test]
+fn a_symbol_may_differ_from_an_alias_only_in_letter_case() {
+    quietly(
+        "cortex-a55",
+        &format!("prime .req x3\n.equ PRIME, 7\n{}", function("\tmovz prime, #PRIME\n\tret\n")),
+        |_| {},
+    );
+    quietly(
+        "cortex-m7",
+        &format!(
+            ".syntax unified\n.thumb\nprime .req r3\n.equ PRIME, 7\n{}",
+            function("\tmovw prime, #PRIME\n\tbx lr\n")
+        ),
+        |_| {},
+    );
+}
+
+#[test]
+fn a_new_frame_of_stores_has_its_unwind_directives() {
+    let loads: String = (0..24).map(|at| format!("\tld a<v{at}>, {}(a0)\n", 8 * at)).collect();
+    let stores: String = (0..24).map(|at| format!("\tsd a<v{at}>, {}(a1)\n", 8 * at)).collect();
+    let (text, _) =
+        quietly("sifive-u74", &function(&format!("\t.cfi_startproc\n{loads}{stores}\tret\n\t.cfi_endproc\n")), |_| {});
+    let saved = text
+        .lines()
+        .find_map(|line| line.strip_prefix("\tsd\ts0, ")?.strip_suffix("(sp)"))
+        .unwrap_or_else(|| panic!("{text}"));
+    let depth = text.lines().find_map(|line| line.strip_prefix("\t.cfi_def_cfa_offset ")).unwrap();
+    let offset = saved.parse::<i32>().unwrap() - depth.parse::<i32>().unwrap();
+    assert!(text.contains(&format!(".cfi_offset s0, {offset}\n")) && text.contains(".cfi_restore s0"), "{text}");
+}
