@@ -32,6 +32,13 @@ pub struct MemoryBanks {
     pub bytes: u8,
 }
 
+impl MemoryBanks {
+    /// The bank that lies `offset` bytes after the start of bank 0.
+    pub fn of(self, offset: i64) -> u32 {
+        offset.div_euclid(self.bytes.into()).rem_euclid(self.count.into()) as u32
+    }
+}
+
 /// A piece of assembly text that is no part of an instruction.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Mark {

@@ -155,8 +155,11 @@ impl Work {
     }
 }
 
-/// The pieces of `works` with their references in reach, and the routines for which that failed, each with a line.
-fn within_reach(file: &File<'_>, works: &[Work]) -> (Vec<Option<Vec<Piece>>>, Vec<(usize, usize)>) {
+/// The position of a routine, and the line of a label that it puts out of reach.
+type Strain = (usize, usize);
+
+/// The pieces of `works` with their references in reach, and the routines for which that failed.
+fn within_reach(file: &File<'_>, works: &[Work]) -> (Vec<Option<Vec<Piece>>>, Vec<Strain>) {
     let mut rewritten: Vec<_> = works.iter().map(|work| work.pieces.clone()).collect();
     let can_grow = |position: usize| file.readings[position].body.as_ref().is_ok_and(|body| !body.is_positional);
     let strained = write::keep_in_reach(file.context(), &mut rewritten, can_grow);

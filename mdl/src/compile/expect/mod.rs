@@ -93,6 +93,11 @@ impl Examiner<'_, '_> {
                 (issuer.cycle..due).try_for_each(|_| issuer.advance())?;
                 reason = Some("it would write back before an earlier instruction".to_owned());
             }
+            let mut beside = issuer.issued.iter().filter(|&&(cycle, _)| cycle == issuer.cycle);
+            if instruction.bank.is_some() && beside.any(|(_, other)| other.bank == instruction.bank) {
+                issuer.advance()?;
+                reason = Some("an earlier access has its bank of memory".to_owned());
+            }
             reason = issuer.wait_and_issue(instruction)?.or(reason);
             reasons.extend(
                 reason.map(|reason| format!("`{}` waits until cycle {}: {reason}", instruction.text, issuer.cycle)),

@@ -9,6 +9,7 @@ use crate::compile::sources::Span;
 use crate::compile::syntax::ast::{Name, Subject};
 use crate::{
     Adjustment, Alternative, Argument, ClassId, Direction, FieldKind, Form, Machine, Piece, PortId, RegSet, Register,
+    Statement, Step,
 };
 
 /// A line of assembly text, or the name of a class.
@@ -18,6 +19,8 @@ pub struct Instruction {
     pub classes: Vec<ClassId>,
     /// The registers of its first reading.
     operands: Vec<(PortId, Direction, Register)>,
+    /// The base register of its access, and the bank of memory that its offset leads to, if the machine has banks.
+    pub bank: Option<(Register, u32)>,
 }
 
 /// A result on its way to a reader.
@@ -72,7 +75,7 @@ impl Examiner<'_, '_> {
         let mut classes: Vec<_> = of_insn.map(|(class, _)| class).collect();
         classes.extend(machine.class_named(&name.value).filter(|_| insn.is_none()));
         if !classes.is_empty() {
-            return Ok(Instruction { text: name.value.clone(), classes, operands: Vec::new() });
+            return Ok(Instruction { text: name.value.clone(), classes, operands: Vec::new(), bank: None });
         }
         Err(scope.reporter.report(match insn {
             Some(_) => Problem::error(name.span, format!("`{}` does not support `{}`", machine.name, name.value)),
@@ -119,7 +122,19 @@ impl Examiner<'_, '_> {
             operands.extend(registers.iter().map(|&register| (field.port, *direction, register)));
         }
         let classes = statements.iter().map(|statement| machine[statement.form].class).collect();
-        Ok(Ok(Instruction { text: line.to_owned(), classes, operands }))
+        Ok(Ok(Instruction { text: line.to_owned(), classes, operands, bank: self.bank(first) }))
+    }
+
+    fn bank(&self, statement: &Statement<Register>) -> Option<(Register, u32)> {
+        let (machine, banks) = (self.machine, self.machine.isa.banks?);
+        let address = machine[statement.form].memory.as_ref()?.address.as_ref()?;
+        let with_numbers = address.substitute(|field| match &statement.arguments[usize::from(field)] {
+            Argument::Expression(number) => number.value.map(Step::Constant),
+            _ => Some(Step::Operand(field)),
+        })?;
+        let (field, offset) = with_numbers.as_sum(machine.word_bits)?.as_offset()?;
+        let Argument::Register(base) = statement.arguments[usize::from(field)] else { return None };
+        Some((base, banks.of(offset)))
     }
 
     /// The slowest dependence between two subjects.

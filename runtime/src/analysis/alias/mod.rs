@@ -69,8 +69,7 @@ impl<'a> Reference<'a> {
     /// A number above zero that is equal for two accesses if their addresses show them to start in the same of `banks`.
     pub fn bank(self, banks: pipewright_mdl::MemoryBanks) -> Option<u32> {
         let Self::Access(_, Some(address)) = self else { return None };
-        let bank = address.offset.div_euclid(banks.bytes.into()).rem_euclid(banks.count.into());
-        Some(1 + address.base * u32::from(banks.count) + bank as u32)
+        Some(1 + address.base * u32::from(banks.count) + banks.of(address.offset))
     }
 
     /// Whether it can conflict with an earlier load. Most loads cannot.

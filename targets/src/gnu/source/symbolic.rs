@@ -55,7 +55,8 @@ pub(super) fn assign(core: &Core<'_>, source: &mut Source<'_>) -> Result<(), Mes
             // A register is aligned as a real one is, and a list ends within the copy of the bank that it starts in.
             let room = if before.ends_with('{') { 4 * usize::from(lanes) } else { 0 };
             let fits = |unit: &RegUnit| {
-                (unit.index() - start) % usize::from(lanes) == 0 && (unit.index() - start) % size + room <= size
+                let offset = unit.index() - start;
+                offset.is_multiple_of(lanes.into()) && offset % size + room <= size
             };
             let first = given.get(&(name, bank, lanes)).copied().or_else(|| free[bank].iter().find(fits));
             let first = first.ok_or_else(|| {

@@ -49,6 +49,8 @@ struct Objection {
     /// The line of the later version.
     line: usize,
     reason: String,
+    /// Whether the checker ran out of its budget, which is nobody's fault.
+    is_too_long: bool,
 }
 
 /// Reads back `text`, which was written for `file`. Returns each of the `rewritten` routines that is wrong in it.
@@ -62,18 +64,17 @@ pub(super) fn output(
     if changed.is_empty() {
         return Vec::new();
     }
-    if let Ok(p) = std::env::var("PW_KEEP") {
-        if !std::path::Path::new(&p).exists() {
-            _ = std::fs::write(p, text);
-        }
-    }
     let code = without_comments(text, Marks::of(file.core.machine));
     let source = code.as_ref().map_err(Message::clone).and_then(|code| Source::read(file.core, text, code));
     let refusal = |&position: &usize| {
+        let mut severity = Severity::Internal;
         let objection = match &source {
             Ok(source) if source.routines.len() == rewritten.len() => {
                 let objection =
                     compare(file, position, Context { source, ..file.context() }, &source.routines[position]).err()?;
+                if objection.is_too_long {
+                    severity = Severity::Warning;
+                }
                 let item = source.items.iter().find(|item| item.line == objection.line && !item.name.is_empty());
                 format!("{}, near `{}`", objection.reason, item.map_or("", |item| item.bare.trim_ascii()))
             }
@@ -83,10 +84,7 @@ pub(super) fn output(
         let own = &file.source.routines[position];
         let name = routine::name(&file.source, own).unwrap_or("this code");
         let text = format!("`{name}` is left as it is, since in what was written for it {objection}");
-        Some((
-            position,
-            Message::new(Severity::Internal, text).at(file.source[own.entry.unwrap_or(own.code.start)].line),
-        ))
+        Some((position, Message::new(severity, text).at(file.source[own.entry.unwrap_or(own.code.start)].line)))
     };
     let quiet = Settings { progress: None, ..settings.clone() };
     in_parallel(&changed, &quiet, refusal).into_iter().flatten().collect()
@@ -95,8 +93,11 @@ pub(super) fn output(
 /// Compares `routine`, of the text in `context`, with the routine at `position` in `file`.
 fn compare(file: &File<'_>, position: usize, context: Context<'_>, routine: &Routine) -> Result<(), Objection> {
     let (core, reading, start) = (file.core, &file.readings[position], context.source[routine.code.start].line);
-    let undecided =
-        |line: usize, reason: &str| Objection { line, reason: format!("nothing can be decided, because {reason}") };
+    let undecided = |line: usize, reason: &str| Objection {
+        line,
+        reason: format!("nothing can be decided, because {reason}"),
+        is_too_long: false,
+    };
     let mut old = reading.body.clone().map_err(|bailout| undecided(start, &bailout.reason))?;
     let mut new =
         Body::read(core, context.source, routine).map_err(|bailout| undecided(bailout.line, &bailout.reason))?;
@@ -178,5 +179,9 @@ fn describe(violation: &Violation, later: &Translation<'_>, operations: &Operati
         Fault::WrongPath => (None, "a branch tests something else, or goes elsewhere".to_owned()),
         ref other => (None, format!("nothing can be decided, because {other}")),
     };
-    Objection { line: later.line(violation, culprit).unwrap_or(start), reason }
+    Objection {
+        line: later.line(violation, culprit).unwrap_or(start),
+        reason,
+        is_too_long: violation.fault == Fault::TooLong,
+    }
 }

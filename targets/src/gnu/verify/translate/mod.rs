@@ -247,7 +247,7 @@ impl<'t> Translator<'_, 't> {
             inst.operands.iter().copied().filter(|own| matches!(own.role, Role::Read | Role::Modify)).collect();
         let name = operations::name(context, op);
         let is_constant = op.inst.memory.as_ref().is_some_and(|access| access.space == Space::Constant);
-        if !op.inst.is_unique && !(is_constant && decode::has_tag(core, &op.inst, "literal")) {
+        if !(op.inst.is_unique || is_constant && decode::has_tag(core, &op.inst, "literal")) {
             inst.results.clone_from(&op.inst.results);
         }
         inst.memory = op.inst.memory.clone().filter(|_| !is_constant);
