@@ -29,6 +29,9 @@ pub struct Job {
     /// Never switch interrupts off around a loop
     #[arg(long)]
     interruptible: bool,
+    /// The assembler that C6000 output is for
+    #[arg(long, value_enum, ignore_case = true, default_value_t)]
+    syntax: Syntax,
     /// Schedule just these functions of GNU assembly, and write the others as they came
     #[arg(long, value_name = "NAME,...", value_delimiter = ',')]
     only: Vec<String>,
@@ -58,6 +61,15 @@ enum Pipeline {
     Iterative,
     /// Leave every loop plain
     Off,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, ValueEnum)]
+enum Syntax {
+    /// GNU as
+    #[default]
+    Gnu,
+    /// TI's assembler
+    Ti,
 }
 
 /// A file that has been scheduled.
@@ -103,6 +115,10 @@ impl Job {
             Pipeline::Backtrack => pipewright::Pipeline::Backtrack,
             Pipeline::Iterative => pipewright::Pipeline::Iterative,
             Pipeline::Off => pipewright::Pipeline::Off,
+        };
+        settings.syntax = match self.syntax {
+            Syntax::Gnu => pipewright_targets::Syntax::Gnu,
+            Syntax::Ti => pipewright_targets::Syntax::Ti,
         };
         settings.options.interruptible = self.interruptible;
         settings.only = self.only.iter().map(|name| name.trim().to_owned()).collect();

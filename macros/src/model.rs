@@ -75,7 +75,7 @@ shapes! {
     };
     AsmIdiom = AsmIdiom { task, class, text };
     Task = Task::Copy | Task::Spill | Task::Reload | Task::SpillPair | Task::ReloadPair | Task::Push | Task::Pop
-        | Task::Add | Task::Subtract | Task::Jump | Task::Return;
+        | Task::Add | Task::Subtract | Task::Mask | Task::Jump | Task::Return;
     MemoryBanks = MemoryBanks { count, bytes };
     Mark = Mark::Comment | Mark::Separator | Mark::Parallel | Mark::PacketStart | Mark::PacketEnd | Mark::Nop
         | Mark::Header | Mark::Immediate | Mark::Llvm;

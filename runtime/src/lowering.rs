@@ -81,6 +81,19 @@ pub trait Lowering: Sync {
         Some(vec![Inst { flow: Flow::LoopStart, ..provided(function, Purpose::LoopStart, &[(count, Role::Read)])? }])
     }
 
+    /// The iterations that the loop buffer runs at `interval` before it looks at its count, if it can be started so.
+    #[doc(hidden)]
+    fn loop_bias(&self, _interval: u32) -> Option<u32> {
+        None
+    }
+
+    /// Starts the loop buffer in that way, for `count` more iterations: what comes before, and the packet that ends
+    /// with the [`Flow::LoopStart`].
+    #[doc(hidden)]
+    fn start_biased_loop(&self, _function: &mut Function<'_>, _count: Part) -> Option<[Vec<Inst>; 2]> {
+        None
+    }
+
     /// The [`Flow::LoopEnd`] of a body in the loop buffer.
     fn end_loop(&self, function: &Function<'_>) -> Option<Inst> {
         Some(Inst { flow: Flow::LoopEnd, ..provided(function, Purpose::LoopEnd, &[])? })

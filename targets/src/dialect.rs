@@ -24,6 +24,8 @@ pub struct Settings {
     /// Whether the code handles secrets: stores to the frame and the clearing of registers stay, and no spill and no
     /// branch on data is added.
     pub secrets: bool,
+    /// The assembler that C6X output is for.
+    pub syntax: Syntax,
     /// Symbols for the assembler's own conditionals and macros, each with the text of its value.
     pub defines: Vec<(String, String)>,
     /// Where to look for included files that are not beside the source.
@@ -94,6 +96,17 @@ pub enum Memory {
     Relaxed,
     /// All accesses but the function's own spills keep their order and their width, as devices and other threads need.
     Ordered,
+}
+
+/// The assembler that C6X output is for.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Syntax {
+    /// GNU as.
+    #[default]
+    Gnu,
+    /// TI's, for the EABI or for COFF. Names stay as the source has them.
+    Ti,
 }
 
 /// A callback that is given the number of functions done, and of all the file's functions. Any thread may call it.

@@ -30,6 +30,8 @@ pub(crate) fn build(
         _ => None,
     };
     inst.results = form.results.iter().filter_map(result).collect();
+    inst.difference = form.difference.as_ref().and_then(|own| over_operands(own, &statement)).map(Box::new);
+    inst.is_if_unequal = form.has_tag("if_unequal");
     if form.control != Control::Continue {
         inst.flow = Flow::Barrier;
     }

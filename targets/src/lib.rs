@@ -11,7 +11,7 @@ pub mod report;
 mod shipped;
 mod text;
 
-pub use dialect::{Memory, Message, Output, Progress, Settings, Severity};
+pub use dialect::{Memory, Message, Output, Progress, Settings, Severity, Syntax};
 use gnu::quirks::{Quirks, Regular};
 use pipewright::Machine;
 pub use shipped::*;
@@ -26,6 +26,10 @@ pub fn schedule(machine: &Machine, source: &[u8], settings: &Settings) -> Result
     settings.reserved_units(machine).map_err(|message| vec![message])?;
     match is_of(machine, "c6000") {
         true => c6x::schedule(machine, &source, settings),
+        false if settings.syntax == Syntax::Ti => {
+            let text = format!("TI's syntax is for the C6000, and the target is {}", machine.name);
+            Err(vec![Message::new(Severity::Error, text).with_help("leave out `--syntax`")])
+        }
         false => gnu::schedule(machine, quirks(machine), &source, settings),
     }
 }

@@ -75,10 +75,16 @@ fn attempt(attempt: &Attempt) -> String {
 fn shape(shape: &Pipelined) -> Vec<String> {
     let (iterations, stages) = (count(shape.iterations, "iteration"), count(shape.stages, "stage"));
     let cycles = if shape.interval == 1 { "cycle".to_owned() } else { count(shape.interval, "cycle") };
-    let place = if shape.is_buffered { "in the loop buffer" } else { "with a prologue and an epilogue" };
+    let place = match &*shape.algorithm {
+        _ if shape.is_buffered => "in the loop buffer",
+        "unrolled" => "after a plain loop for the remainder",
+        _ => "with a prologue and an epilogue",
+    };
     let remarks = [
         Some(format!("{iterations} every {cycles}, {stages}, {place}, by the {} scheduler", shape.algorithm)),
         (shape.copies > 0).then(|| format!("copies added to each interval: {}", shape.copies)),
+        (shape.bank_stalls > 0)
+            .then(|| format!("conflicts between banks of memory in each interval: {}", shape.bank_stalls)),
         (shape.least_trips > 1).then(|| format!("trip counts below {} take a plain loop", shape.least_trips)),
         shape.masks_interrupts.then(|| "interrupts are off while it runs; `--interruptible` forbids that".to_owned()),
     ];

@@ -7,7 +7,7 @@ use super::resolve::{Scope, choose};
 use super::syntax::ast::{Idiom, Item};
 use crate::{AsmIdiom, Control, Form, Machine, Task};
 
-const TASKS: [(&str, Task); 11] = [
+const TASKS: [(&str, Task); 12] = [
     ("copy", Task::Copy),
     ("spill", Task::Spill),
     ("reload", Task::Reload),
@@ -17,6 +17,7 @@ const TASKS: [(&str, Task); 11] = [
     ("pop", Task::Pop),
     ("add", Task::Add),
     ("subtract", Task::Subtract),
+    ("mask", Task::Mask),
     ("jump", Task::Jump),
     ("return", Task::Return),
 ];
@@ -43,7 +44,7 @@ fn resolve(scope: &Scope<'_>, written: &Idiom) -> Option<AsmIdiom> {
     let task = choose(&written.task, &TASKS, "task", scope.reporter)?;
     let class = written.class.as_ref().map(|name| scope.registers.class(&name.value)).transpose().ok()?;
     let (name, text) = (&written.task.value, written.text.value.trim());
-    let moves_registers = !matches!(task, Task::Add | Task::Subtract | Task::Jump | Task::Return);
+    let moves_registers = !matches!(task, Task::Add | Task::Subtract | Task::Mask | Task::Jump | Task::Return);
     let problem = if moves_registers != class.is_some() {
         let message = if moves_registers { "needs `for` and a register class" } else { "is for no register class" };
         Problem::error(written.task.span, format!("`idiom {name}` {message}"))
@@ -67,12 +68,14 @@ fn fault(machine: &Machine, idiom: &AsmIdiom) -> Option<String> {
     };
     let (first, second) = (name(1).unwrap_or_default(), name(2).unwrap_or_default());
     let (stack, list) = (registers.name(abi.stack).unwrap_or_default(), format!("{{{first}}}"));
+    let general = registers.name(abi.link).unwrap_or_default();
     let (mnemonic, operands) = idiom.spell(&match idiom.task {
         Task::Copy => vec![first, second],
         Task::Spill | Task::Reload => vec![first, stack, "16"],
         Task::SpillPair | Task::ReloadPair => vec![first, second, stack, "16"],
         Task::Push | Task::Pop => vec![&*list],
         Task::Add | Task::Subtract => vec![stack, stack, "16"],
+        Task::Mask => vec![general, general, "3"],
         Task::Jump | Task::Return => vec!["there"],
     });
     let Some(statement) = machine.read(mnemonic, &operands, &Plain(registers)).into_iter().next() else {
@@ -94,6 +97,7 @@ fn lacks(form: &Form, task: Task) -> Option<&'static str> {
         Task::Spill | Task::SpillPair | Task::Push => (moves(true), "`stores … at …;` and `tag verbatim;`"),
         Task::Reload | Task::ReloadPair | Task::Pop => (moves(false), "`loads … at …;` and `tag verbatim;`"),
         Task::Add | Task::Subtract => (form.results.len() == 1, "a result such as `d = a + b;`"),
+        Task::Mask => (form.results.len() == 1, "a result such as `d = a & b;`"),
         Task::Jump | Task::Return => (matches!(form.control, Control::Branch { .. }), "a `branch`"),
     };
     (!has).then_some(effect)

@@ -63,6 +63,8 @@ pub enum Task {
     Add,
     /// The same, less `{number}`.
     Subtract,
+    /// Sets `{to}` to the bits that `{from}` shares with `{number}`, which is a few low bits.
+    Mask,
     /// Branches to `{label}`.
     Jump,
     /// Returns to the caller.
@@ -77,7 +79,7 @@ impl Task {
             Self::Spill | Self::Reload => &["value", "base", "offset"],
             Self::SpillPair | Self::ReloadPair => &["value", "second", "base", "offset"],
             Self::Push | Self::Pop => &["list"],
-            Self::Add | Self::Subtract => &["to", "from", "number"],
+            Self::Add | Self::Subtract | Self::Mask => &["to", "from", "number"],
             Self::Jump => &["label"],
             Self::Return => &[],
         }

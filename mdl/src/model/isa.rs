@@ -84,6 +84,8 @@ pub struct Form {
     pub fields: Table<Field>,
     /// The fields that it writes with a known value. Formulas count operands by position in `fields`.
     pub results: Table<(u8, Formula)>,
+    /// A number that is zero exactly if the flags that it writes say "equal".
+    pub difference: Option<Formula>,
     /// Its access to memory.
     pub memory: Option<Transfer>,
     /// Its effect on control flow.

@@ -169,7 +169,7 @@ shapes! {
     Register = 0: Register { first, lanes };
 
     Mnemonic = 0: Mnemonic { name, forms };
-    Form = 0: Form { name, class, template, fields, results, memory, control, swaps, tags, early, reach, sizes };
+    Form = 0: Form { name, class, template, fields, results, difference, memory, control, swaps, tags, early, reach, sizes };
     Piece = 0: Piece::Literal(text) | 1: Piece::Field(position) | 2: Piece::Unit;
     Field = 0: Field { port, kind };
     FieldKind = 0: FieldKind::Register(class, direction) | 1: FieldKind::Implied(register, direction)

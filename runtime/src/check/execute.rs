@@ -15,6 +15,8 @@ pub(super) struct Run<'a> {
     pub function: &'a Function<'a>,
     pub store: Store,
     pub effects: Vec<Effect<'a>>,
+    /// The blocks that the result has entered, in order.
+    pub trail: Vec<BlockId>,
     anchor: BlockId,
     occurrences: FxHashMap<(InstId, Term), u32>,
     /// Each load that is sure to find what an earlier one did, with the first of them. An unrolled loop may issue
@@ -29,6 +31,8 @@ pub(super) struct Context<'c> {
     pub path: &'c mut Path,
     /// The instructions of the source's loops of one block, which are those that can be pipelined.
     pub looped: &'c FxHashSet<InstId>,
+    /// Whether a branch on flags is taken to test the numbers that were compared.
+    pub reads_flags: bool,
 }
 
 /// Whether an instruction runs.
@@ -101,6 +105,13 @@ impl Context<'_> {
             return conditions;
         }
         let operands: TermList = operands.iter().map(|&term| self.path.seen(term, None, self.terms)).collect();
+        if self.reads_flags
+            && inst.is_if_unequal
+            && matches!(inst.flow, Flow::Branch { .. })
+            && let Some(&difference) = operands.iter().find_map(|flags| self.terms.differences.get(flags))
+        {
+            return smallvec::smallvec![self.terms.condition(difference, true)];
+        }
         if let Some(guard) = inst.guard {
             let tested = inst.operands.iter().zip(&operands).filter(|(operand, _)| operand.role == Role::Guard);
             let tested: TermList = tested.map(|(_, &term)| term).collect();
@@ -134,7 +145,7 @@ impl Context<'_> {
 impl<'a> Run<'a> {
     pub fn new(function: &'a Function<'a>, anchor: BlockId, store: Store) -> Self {
         let (occurrences, repeats) = Default::default();
-        Self { function, store, effects: Vec::new(), anchor, occurrences, repeats, is_told: false }
+        Self { function, store, effects: Vec::new(), trail: Vec::new(), anchor, occurrences, repeats, is_told: false }
     }
 
     /// This run, as one whose effects will be compared with those of `source`.
@@ -204,6 +215,11 @@ impl<'a> Run<'a> {
                         Origin::Source(id) => context.terms.node(Kind::Result(id, rank as u8), &inputs),
                         Origin::Added(_) => self.store.junk(context.terms),
                     };
+                    if let Some(formula) = inst.difference.as_ref().filter(|_| context.reads_flags)
+                        && let Some(difference) = context.evaluate(formula, &operands)
+                    {
+                        context.terms.differences.insert(term, difference);
+                    }
                     let part = inst.operands[position].part;
                     let lanes = context.terms.unpack(term, part.lanes);
                     Place::of(self.function, part)

@@ -10,7 +10,8 @@
 //! run of an ordinary loop.
 //!
 //! A software-pipelined loop has no such point between iterations. It is run whole, at each trip count from the
-//! least promised to well past the one that fills its pipeline; beyond that the kernel only repeats.
+//! least promised to well past the one that fills its pipeline; beyond that the kernel only repeats. So is an unrolled
+//! loop, where [`residues`] rules out the paths on which a test that it lacks would have ended it.
 
 mod effects;
 mod encoding;
@@ -19,6 +20,7 @@ mod hazards;
 mod join;
 mod path;
 mod region;
+mod residues;
 mod simulate;
 mod source;
 mod store;

@@ -49,6 +49,11 @@ impl Path {
         Some(path)
     }
 
+    /// Whether the low bits of what this path has found rule out `new`.
+    pub fn rules_out(&self, new: Condition, terms: &mut Terms) -> bool {
+        self.facts.iter().any(|&fact| super::residues::are_contradictory(fact, new, terms))
+    }
+
     /// This path, on which `counters` have these numbers.
     pub fn with_counters(&self, counters: &[(NodeId, Term)]) -> Self {
         let numbers: Substitution = counters.iter().copied().collect();

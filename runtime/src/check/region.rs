@@ -21,6 +21,9 @@ const PATHS: usize = 10_000;
 /// The most iterations that a kernel which keeps the source's test can have in progress.
 const MAX_STAGES: u32 = 3;
 
+/// The most iterations that such a kernel can take together.
+const MAX_UNROLLED: u32 = 4;
+
 /// The two programs.
 pub(super) struct Programs<'a> {
     source: &'a Function<'a>,
@@ -29,6 +32,9 @@ pub(super) struct Programs<'a> {
     liveness: [Liveness; 2],
     looped: FxHashSet<InstId>,
 }
+
+/// The anchor that a path comes to, and its state there.
+type Landing = (BlockId, Arrival);
 
 /// The blocks of the result from one anchor up to the next ones.
 #[derive(Debug)]
@@ -42,6 +48,12 @@ pub(super) struct Region {
     is_replayed: bool,
     /// Whether its loop is pipelined with a count of its own, which has to be tried with numbers.
     is_counted: bool,
+    /// The anchor, and the blocks that it reaches without passing another.
+    blocks: BTreeSet<BlockId>,
+    /// The loops in it that keep the source's test.
+    kernels: BTreeSet<BlockId>,
+    /// Whether they are taken to lack some of the source's tests.
+    is_unrolled: bool,
     /// If the anchor is a loop that was pipelined, the trip counts to check are the multiples of its factor from
     /// `least_trips` to `most_trips`. Otherwise both are 0.
     least_trips: u32,
@@ -57,15 +69,19 @@ impl Region {
             length: 0,
             is_replayed: false,
             is_counted: false,
+            blocks: BTreeSet::new(),
+            kernels: BTreeSet::new(),
+            is_unrolled: false,
             least_trips: 0,
             most_trips: 0,
         };
         let mut copies: FxHashMap<Origin, u32> = FxHashMap::default();
         let (mut seen, mut pending) = (BTreeSet::from([anchor]), vec![anchor]);
-        let (mut is_pipelined, mut is_staged) = (false, false);
+        let mut is_pipelined = false;
         while let Some((id, block)) = pending.pop().map(|id| (id, &result[id])) {
-            is_staged |=
-                is_staged_kernel(result, id) && programs.source[anchor].successors().any(|next| next == anchor);
+            if is_staged_kernel(result, id) && programs.source[anchor].successors().any(|next| next == anchor) {
+                region.kernels.insert(id);
+            }
             let cycles = block.cycles.unwrap_or(0);
             region.length += u64::from(cycles) + 1;
             if let Some(pipelined) = &block.pipelined {
@@ -82,8 +98,8 @@ impl Region {
                 }
             }
         }
-        region.is_counted = is_pipelined;
-        if is_staged && !is_pipelined {
+        (region.blocks, region.is_counted) = (seen, is_pipelined);
+        if !region.kernels.is_empty() && !is_pipelined {
             (region.least_trips, region.most_trips) = (1, 2 * MAX_STAGES + 1);
         } else if is_pipelined {
             // No more iterations than this can be in progress, or be taken together, so no code can rely on more.
@@ -158,13 +174,39 @@ impl<'a> Programs<'a> {
             return Err(Fault::Shape("an added block is marked as an anchor").at(anchor, 0));
         }
         let region = Region::of(self, anchor);
-        let mut arrivals: BTreeMap<BlockId, Vec<Arrival>> = BTreeMap::new();
+        self.explore_paths(&region, state, terms).or_else(|violation| {
+            if region.kernels.is_empty() || region.is_counted {
+                return Err(violation);
+            }
+            // Looking into flags would have the source run to its end where it counts with constants, so this comes second.
+            let unrolled = Region { is_unrolled: true, most_trips: 2 * MAX_UNROLLED + 1, ..region };
+            let is_too_long = |own: &Violation| own.fault == Fault::TooLong;
+            self.explore_paths(&unrolled, state, terms).map_err(|own| if is_too_long(&own) { violation } else { own })
+        })
+    }
+
+    fn explore_paths(
+        &self,
+        region: &Region,
+        state: &State,
+        terms: &mut Terms,
+    ) -> Result<BTreeMap<BlockId, Vec<Arrival>>, Violation> {
+        let (anchor, mut arrivals) = (region.anchor, BTreeMap::<BlockId, Vec<Arrival>>::new());
+        // Ruling out paths must not hide what only more trips would reach: each block has to run, and each kernel to repeat.
+        let (mut unseen, mut unrepeated, mut has_ruled_out) = (region.blocks.clone(), region.kernels.clone(), false);
         let mut paths = vec![(Path::default(), false)];
         for _ in 0..PATHS {
-            let Some((mut path, has_counters)) = paths.pop() else { return Ok(arrivals) };
-            let mut context = Context { terms, path: &mut path, looped: &self.looped };
+            let Some((mut path, has_counters)) = paths.pop() else {
+                let is_hidden = has_ruled_out && !(unseen.is_empty() && unrepeated.is_empty());
+                return if is_hidden {
+                    Err(Fault::Shape("a loop is unrolled too far").at(anchor, 0))
+                } else {
+                    Ok(arrivals)
+                };
+            };
+            let mut context = Context { terms, path: &mut path, looped: &self.looped, reads_flags: region.is_unrolled };
             let mut source = self.start(Side::Source, anchor, state);
-            let outcome = source::run(&mut source, &region, &mut context).and_then(|(end, rounds)| {
+            let outcome = source::run(&mut source, region, &mut context).and_then(|(end, rounds)| {
                 if region.is_counted && !has_counters {
                     if rounds.trips < region.least_trips || rounds.trips % factor(self.source, anchor) != 0 {
                         return Ok(None);
@@ -177,14 +219,22 @@ impl<'a> Programs<'a> {
                         return Ok(None);
                     }
                 }
-                self.follow(&region, state, source, &end, &rounds, &mut context)
+                let (arrival, trail) = self.follow(region, state, source, &end, &rounds, &mut context)?;
+                trail.windows(2).filter(|pair| pair[0] == pair[1]).for_each(|pair| _ = unrepeated.remove(&pair[0]));
+                trail.iter().for_each(|block| _ = unseen.remove(block));
+                Ok(arrival)
             });
             match outcome {
                 Ok(Some((target, arrival))) => arrivals.entry(target).or_default().push(arrival),
                 Ok(None) | Err(Halt::TooManyTrips) => {}
                 Err(Halt::Undecided(term)) => {
-                    let forks = [true, false].map(|holds| path.with_fact(Condition { term, holds }, terms));
-                    paths.extend(forks.into_iter().flatten().map(|path| (path, has_counters)));
+                    for fact in [true, false].map(|holds| Condition { term, holds }) {
+                        if region.is_unrolled && path.rules_out(fact, terms) {
+                            has_ruled_out = true;
+                        } else {
+                            paths.extend(path.with_fact(fact, terms).map(|path| (path, has_counters)));
+                        }
+                    }
                 }
                 Err(Halt::Broken(violation)) => return Err(violation),
             }
@@ -198,7 +248,7 @@ impl<'a> Programs<'a> {
         Run::new(function, anchor, Store::new(side, anchor, own))
     }
 
-    /// Runs the result along the path that `source` took to `end`, and compares the two.
+    /// Runs the result along the path that `source` took to `end`, and compares the two. Also returns its blocks.
     fn follow(
         &self,
         region: &Region,
@@ -207,28 +257,28 @@ impl<'a> Programs<'a> {
         end: &End<'a>,
         rounds: &Rounds,
         context: &mut Context<'_>,
-    ) -> Result<Option<(BlockId, Arrival)>, Halt> {
+    ) -> Result<(Option<Landing>, Vec<BlockId>), Halt> {
         let anchor = region.anchor;
-        let fuel = 4 * (region.length + 64) * u64::from(rounds.trips + 1);
-        let mut simulate = |is_cut: bool, context: &mut Context<'_>| {
-            let mut result = self.start(Side::Result, anchor, state).following(&source);
-            let (own_end, underway) =
-                Simulation::new(&mut result, context, &state.underway, fuel, is_cut).run(anchor)?;
-            effects::compare(&source, &result, anchor, context)?;
-            match (end, &own_end) {
-                (&End::Anchor(target), &End::Anchor(own)) if target == own => {
-                    Ok(Some((target, self.arrival(target, [&source, &result], underway, context))))
-                }
-                (End::Exit(expected), End::Exit(exit)) => {
-                    let outcome = effects::compare_exits((&mut source, expected), (&mut result, exit), context);
-                    outcome.map(|()| None).map_err(|fault| Halt::Broken(fault.at(anchor, 0)))
-                }
-                _ => Err(Fault::WrongPath.at(anchor, 0).into()),
-            }
-        };
+        // A kernel with the source's test asks a new question in each trip too many, and each answer starts the path again.
+        let each_trip = if region.kernels.is_empty() { 4 * (region.length + 64) } else { region.length };
+        let fuel = each_trip * u64::from(rounds.trips + 1);
         // An interrupt drains the loop buffer and starts it again, which has to work too.
         let is_cut = region.is_replayed && rounds.trips + 1 == region.most_trips;
-        simulate(is_cut, context)
+        let mut result = self.start(Side::Result, anchor, state).following(&source);
+        let (own_end, underway) = Simulation::new(&mut result, context, &state.underway, fuel, is_cut).run(anchor)?;
+        effects::compare(&source, &result, anchor, context)?;
+        let landing = match (end, &own_end) {
+            (&End::Anchor(target), &End::Anchor(own)) if target == own => {
+                Some((target, self.arrival(target, [&source, &result], underway, context)))
+            }
+            (End::Exit(expected), End::Exit(exit)) => {
+                let outcome = effects::compare_exits((&mut source, expected), (&mut result, exit), context);
+                outcome.map_err(|fault| fault.at(anchor, 0))?;
+                None
+            }
+            _ => return Err(Fault::WrongPath.at(anchor, 0).into()),
+        };
+        Ok((landing, result.trail))
     }
 
     fn arrival(

@@ -81,6 +81,8 @@ pub(super) struct Terms {
     ids: FxHashMap<Node, NodeId>,
     /// The nodes of addresses, each as a sum of others with their factors.
     sums: FxHashMap<NodeId, BTreeMap<NodeId, i64>>,
+    /// For flags, the number that is zero if they say "equal".
+    pub differences: FxHashMap<Term, Term>,
     bits: u8,
     keeps_literals: bool,
 }
@@ -103,6 +105,7 @@ impl Terms {
             nodes: IndexVec::new(),
             ids: FxHashMap::default(),
             sums: FxHashMap::default(),
+            differences: FxHashMap::default(),
             bits,
             keeps_literals,
         };

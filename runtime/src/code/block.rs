@@ -83,6 +83,8 @@ pub struct Replay {
     /// After `n` iterations the next block starts at `n × interval + resume`: not before the first multiple of the
     /// interval at which the whole block has been read, and in any case once the last iteration has issued.
     pub resume: u32,
+    /// How many more iterations it runs than the [`Flow::LoopStart`] is given.
+    pub bias: u32,
 }
 
 impl Block {

@@ -17,6 +17,8 @@ impl Inst {
             flow: Flow::Continue,
             sets_status: false,
             is_unique: false,
+            difference: None,
+            is_if_unequal: false,
             origin: Origin::Added(Reason::Copy),
             variants: None,
             variant: 0,

@@ -35,6 +35,8 @@ pub struct Function<'m> {
     /// What kind of code it is taken to be when its cost is estimated.
     #[doc(hidden)]
     pub workload: Workload,
+    /// What has been said with [`Self::place`].
+    pub(crate) placed: Vec<(Value, u32, i64)>,
     /// How far the passes have come with it.
     pub(crate) phase: Phase,
     pushed: usize,
@@ -89,6 +91,12 @@ impl<'m> Function<'m> {
     /// The block at which every function starts.
     pub const ENTRY: BlockId = BlockId::from_raw_unchecked(0);
 
+    /// Says that `pointer` enters its loops `offset` bytes after an address that `base` stands for. Accesses through
+    /// pointers with one base are then kept out of each other's banks of memory. This is a hint, and no promise.
+    pub fn place(&mut self, pointer: Value, base: u32, offset: i32) {
+        self.placed.push((pointer, base, offset.into()));
+    }
+
     /// A function of one empty block, free to use every register that `machine` does not reserve.
     pub fn new(machine: &'m Machine) -> Self {
         let units = machine.registers.banks.iter().fold(RegSet::EMPTY, |all, bank| all | bank.units);
@@ -104,6 +112,7 @@ impl<'m> Function<'m> {
             link: None,
             stack: None,
             workload: Workload::Kernel,
+            placed: Vec::new(),
             phase: Phase::Input,
             pushed: 0,
             last: Self::ENTRY,

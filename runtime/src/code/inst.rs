@@ -39,6 +39,12 @@ pub struct Inst {
     /// Whether its result depends on where it is, so that it is never computed a second time elsewhere.
     #[doc(hidden)]
     pub is_unique: bool,
+    /// A number that is zero exactly if the flags that it writes say "equal".
+    #[doc(hidden)]
+    pub difference: Option<Box<Formula>>,
+    /// For a branch on flags, whether it is taken exactly if they do not say "equal".
+    #[doc(hidden)]
+    pub is_if_unequal: bool,
     /// Where it came from.
     pub origin: Origin,
     /// The ways to encode it, if the client gave any. [`Self::select`] chooses among them.

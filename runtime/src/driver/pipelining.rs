@@ -26,9 +26,27 @@ struct Change {
 }
 
 impl<'m> Driver<'_, 'm> {
-    /// The cheapest result with none, some or all of the loops transformed.
+    /// The cheapest result, with short inner loops written out or not.
     pub(super) fn best_with_loops(&mut self) -> Result<Checked<'m>, Error> {
-        let all = match self.transformed(&[]) {
+        let nested = self.best_as_nested()?;
+        if self.options.pipeline != Pipeline::Best || self.lowering.keeps_loop_tests() {
+            return Ok(nested);
+        }
+        let mut flat = self.input.plain.clone();
+        let written_out = loops::write_out(&mut flat, self.lowering);
+        match (!written_out.is_empty()).then(|| self.transformed(&flat, &[])) {
+            Some(Ok(mut rival)) if rival.candidate.cost < nested.candidate.cost => {
+                rival.loops.extend(written_out);
+                rival.loops.sort_by_key(|report| report.block);
+                Ok(rival)
+            }
+            _ => Ok(nested),
+        }
+    }
+
+    /// The cheapest result with none, some or all of the innermost loops transformed.
+    fn best_as_nested(&mut self) -> Result<Checked<'m>, Error> {
+        let all = match self.transformed(&self.input.plain, &[]) {
             Ok(all) => all,
             Err(reports) => return self.plain(self.left_plain(&reports)),
         };
@@ -55,7 +73,7 @@ impl<'m> Driver<'_, 'm> {
         let losers: Vec<BlockId> = losers.map(|change| self.input.cfg.loops()[change.id].header).collect();
         debug!("plain costs {}, transformed {}; no gain at {losers:?}", none.candidate.cost, all.candidate.cost);
         let is_mixed = (1..changes.len()).contains(&losers.len());
-        let some = is_mixed.then(|| self.transformed(&losers).ok()).flatten().map(|mut some| {
+        let some = is_mixed.then(|| self.transformed(&self.input.plain, &losers).ok()).flatten().map(|mut some| {
             // The first round has the reports that say what was tried for those loops.
             some.loops.retain(|report| !losers.contains(&report.block));
             some.loops.extend(none.loops.iter().filter(|report| losers.contains(&report.block)).cloned());
@@ -68,15 +86,18 @@ impl<'m> Driver<'_, 'm> {
         Ok(some.into_iter().chain([all]).fold(none, cheaper))
     }
 
-    /// The best result in which some loop is reshaped or pipelined, but none of those at the headers `kept`. If there is
+    /// The best result in which some loop of `plain` is reshaped or pipelined, but none of those at the headers `kept`. If there is
     /// none, what became of each loop.
-    fn transformed(&mut self, kept: &[BlockId]) -> Result<Checked<'m>, Vec<LoopReport>> {
-        let (source, plain) = (&*self.input.source, &self.input.plain);
+    fn transformed(&mut self, plain: &Function<'m>, kept: &[BlockId]) -> Result<Checked<'m>, Vec<LoopReport>> {
         let (mut reshaped, mut setbacks) = (None, Vec::new());
         if self.options.pipeline != Pipeline::Off && !self.lowering.keeps_loop_tests() {
             let mut prepared = plain.clone();
             setbacks = loops::prepare(&mut prepared, self.lowering, kept);
-            reshaped = self.admit(source, &prepared).is_ok().then_some(prepared);
+            if self.admit(&self.input.source, &prepared).is_ok() {
+                reshaped = Some(prepared);
+            } else if !std::ptr::eq(plain, &self.input.plain) {
+                return Err(Vec::new());
+            }
         }
         // Each failure costs some loop a kernel, and a loop has only a few, so this ends.
         let loops = loop {

@@ -2,7 +2,7 @@
 //!
 //! The [modulo scheduler](crate::modulo) turns one body into a kernel. This module does everything round it:
 //!
-//! 1. `prepare` makes a loop one block, by rotating it and turning its branches into predicates.
+//! 1. `prepare` makes a loop one block, by rotating it, turning its branches into predicates, and writing out short loops in it.
 //! 2. `info` and `counter` find out what lives through it, and how often it runs.
 //! 3. `body` takes away its control and its invariants, and offers it unrolled, or with a pointer for each access.
 //! 4. `plan` has these scheduled, for the loop buffer or without it, and keeps the fastest.
@@ -13,6 +13,7 @@
 //!
 //! `docs/loops.md` follows one loop through these steps, and has a glossary.
 
+mod banks;
 mod body;
 mod builder;
 mod counter;
@@ -28,7 +29,7 @@ pub(crate) mod staged;
 mod tests;
 
 pub(crate) use overlap::overlap;
-pub(crate) use prepare::prepare;
+pub(crate) use prepare::{prepare, write_out};
 pub(crate) use report::Cause;
 pub use report::{LoopReport, Obstacle, Overlap, Refusal, Search};
 

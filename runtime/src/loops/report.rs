@@ -48,7 +48,7 @@ impl Search {
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Overlap {
-    /// The scheduler that found the kernel; [`Pipeline::Best`] for a loop that was cut into stages and keeps its test.
+    /// The scheduler that found the kernel; [`Pipeline::Best`] for a loop that keeps its test.
     pub algorithm: Pipeline,
     /// The block that holds the kernel.
     pub kernel: BlockId,
@@ -68,6 +68,8 @@ pub struct Overlap {
     pub unroll: u32,
     /// The least trip count that reaches the kernel. A slower loop takes any that are lower.
     pub least_trips: u32,
+    /// The cycles that each interval is known to lose because two accesses need one bank of memory.
+    pub bank_stalls: u32,
 }
 
 /// Why a loop stays plain. It displays as a clause, such as `it contains a call`.
@@ -173,6 +175,9 @@ pub enum Obstacle {
     /// It had a kernel, but the finished code costs no less than that of the plain loop.
     #[error("it is at least as quick as it is written as with the kernel that was found")]
     Slower,
+    /// It makes a few fixed trips within another loop, and is no loop any more.
+    #[error("its iterations are written out, as a part of the loop round it")]
+    WrittenOut,
 }
 
 impl Obstacle {
@@ -180,10 +185,10 @@ impl Obstacle {
         if conflict == Conflict::MayAlias { Self::Memory } else { Self::Ordered(conflict) }
     }
 
-    /// What the author could change, as a clause. Only [`Self::Off`] has none.
+    /// What the author could change, as a clause. Only [`Self::Off`] and [`Self::WrittenOut`] have none.
     pub fn remedy(self) -> Option<&'static str> {
         Some(match self {
-            Self::Off => return None,
+            Self::Off | Self::WrittenOut => return None,
             Self::Empty => "compute the counter's last value without a loop",
             Self::Short => "write its iterations out, so that they are scheduled as straight code",
             Self::Busy => "take work off its busiest units, with wider accesses or packed operations",

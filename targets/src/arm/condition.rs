@@ -46,6 +46,7 @@ impl Condition {
         let names = [&["NZ"][..], &["C"], &["NZ"], &["V"], &["NZ", "C"], &["NZ", "V"], &["NZ", "V"]];
         let flags = names[usize::from(self.0 / 2)].iter().filter_map(|name| core.machine.registers.named(name));
         let mut inst = inst.guarded(self.guard());
+        inst.is_if_unequal = self.name() == "ne";
         inst.operands.extend(flags.map(|flag| Operand::new(registers::part(flag), Role::Guard)));
         inst
     }

@@ -3,7 +3,9 @@
 //! B15 points at a free word, and the word above it belongs to the callee's arguments. So a frame is, upwards from
 //! the new B15: those eight bytes, the spill area, and the saved registers.
 
-use pipewright::code::{BlockId, Flow, Function, Guard, Inst, Origin, Part, Reason, Role, Space, Test};
+use pipewright::code::{
+    BlockId, Flow, Function, Guard, Inst, Operand, Origin, Part, Reason, Role, Space, Test, Variant,
+};
 use pipewright::{Formula, Frame, Lowering, Operator, RegSet, Register};
 use pipewright_mdl::Step;
 
@@ -244,6 +246,24 @@ impl Lowering for Code<'_> {
             instruction::build(function.machine, &select::read(function, "sploop", &[Arg::Number(1)]), |_| counter)?;
         start.flow = Flow::LoopStart;
         Some(vec![set, start])
+    }
+
+    /// SPLOOPD does not look at ILC in its first three cycles.
+    fn loop_bias(&self, interval: u32) -> Option<u32> {
+        (!self.abi.is_untouchable(self.abi.count.1)).then(|| 4_u32.div_ceil(interval))
+    }
+
+    /// The packet is an MVC to ILC, and what the writer prints as SPLOOPD. That names the count, for the checker's sake.
+    fn start_biased_loop(&self, function: &mut Function<'_>, count: Part) -> Option<[Vec<Inst>; 2]> {
+        let machine = function.machine;
+        let near = function.value(machine.registers.class_named("R2")?);
+        let near = function.whole(near);
+        let [mut set, mut start] = self.start_loop(function, near)?.try_into().ok()?;
+        let is_direct =
+            |variant: &Variant| variant.operands[0].1.is_some_and(|class| machine[class].contains(self.abi.stack));
+        set.select(set.variants().iter().position(is_direct)?);
+        (start.variants, start.operands) = (None, [Operand::new(near, Role::Read)].into_iter().collect());
+        Some([self.copy(function, near, count)?, vec![set, start]])
     }
 
     fn end_loop(&self, function: &Function<'_>) -> Option<Inst> {

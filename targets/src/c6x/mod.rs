@@ -1,4 +1,4 @@
-//! The C6X dialect: TI's linear assembly in, scheduled GNU assembly out.
+//! The C6X dialect: TI's linear assembly in, scheduled assembly out, for GNU's assembler or for TI's.
 //!
 //! ```text
 //! source ─ text ─► lines ─ outline ─► procedures ─ read ─► functions ─ schedule ─► write ─► assembly
@@ -124,7 +124,7 @@ fn translate_procedure(
             None if caution.reach == Reach::Short && !write::is_in_reach(&schedule.function) => {
                 caution.reach = Reach::Long
             }
-            None => return Some(write::procedure(number, &routine, &schedule, context.settings.explain, messages)),
+            None => return Some(write::procedure(number, &routine, &schedule, context.settings, messages)),
         }
     }
 }

@@ -17,6 +17,10 @@ pub(super) struct Procedure<'l> {
 }
 
 impl Procedure<'_> {
+    pub fn is_named_function(&self) -> bool {
+        self.is_function() && !self.name.is_empty()
+    }
+
     pub fn is_function(&self) -> bool {
         self.head.keyword() == ".cproc"
     }

@@ -10,12 +10,22 @@ use rustc_hash::FxHashMap;
 
 use super::{Bounds, Reading, Subject};
 
+/// The schedules for which a bound has to hold.
+#[derive(Clone, Copy)]
+pub(super) enum Scope {
+    Block,
+    /// Those of a loop that runs its own control in every iteration.
+    Trip,
+    /// Those of a loop that may be unrolled, or counted in another way.
+    Kernel,
+}
+
 /// Finds the bounds of a subject's regions.
 pub(super) struct Finder<'a> {
     subject: &'a Subject<'a>,
     cfg: &'a Cfg,
-    /// Of the source, if the dialect can pipeline loops.
-    liveness: OnceCell<Liveness>,
+    /// Of the source, and of its rival.
+    liveness: [OnceCell<Liveness>; 2],
     /// The graph of the subject's rival, and the block that each line has there.
     rival: OnceCell<(Cfg, FxHashMap<usize, BlockId>)>,
 }
@@ -23,13 +33,13 @@ pub(super) struct Finder<'a> {
 impl<'a> Finder<'a> {
     /// `cfg` is that of the subject's source.
     pub fn new(subject: &'a Subject<'a>, cfg: &'a Cfg) -> Self {
-        Self { subject, cfg, liveness: OnceCell::new(), rival: OnceCell::new() }
+        Self { subject, cfg, liveness: Default::default(), rival: OnceCell::new() }
     }
 
     /// The bounds of the one block of the source that is in `blocks`, or of the loop that they make.
-    pub fn bounds(&self, blocks: &[BlockId], is_loop: bool) -> Option<Bounds> {
+    pub fn bounds(&self, blocks: &[BlockId], scope: Scope) -> Option<Bounds> {
         let source = Reading { function: self.subject.source, line_of: self.subject.line_of };
-        let bounds = self.of(source, self.cfg, *blocks.first()?, is_loop)?;
+        let bounds = self.of(source, self.cfg, *blocks.first()?, scope)?;
         let Some(rival) = self.subject.rival else { return Some(bounds) };
         let (cfg, places) = self.rival.get_or_init(|| {
             let lines = |block: BlockId| {
@@ -39,7 +49,7 @@ impl<'a> Finder<'a> {
         });
         let mut insts = blocks.iter().flat_map(|&block| &source.function[block].insts);
         let block = insts.find_map(|inst| places.get(&line(source, inst)?))?;
-        let other = self.of(rival, cfg, *block, is_loop)?;
+        let other = self.of(rival, cfg, *block, scope)?;
         // The weaker holds for both. A tie is broken by what the two say, and not by which of them won.
         let key = |bounds: &Bounds| {
             (
@@ -55,14 +65,16 @@ impl<'a> Finder<'a> {
     }
 
     /// The bounds of `block` of `reading`, or of the loop around it.
-    fn of(&self, reading: Reading<'_>, cfg: &Cfg, block: BlockId, is_loop: bool) -> Option<Bounds> {
+    fn of(&self, reading: Reading<'_>, cfg: &Cfg, block: BlockId, scope: Scope) -> Option<Bounds> {
         let function = reading.function;
-        let (bounds, body) = if is_loop {
-            let liveness =
-                self.subject.can_pipeline.then(|| self.liveness.get_or_init(|| Liveness::with_cfg(function, cfg)));
-            cost::loop_bounds(function, cfg, cfg.loop_of(block)?, liveness)?
-        } else {
-            (cost::block_bounds(function, block)?, function[block].insts.clone())
+        let (bounds, body) = match scope {
+            Scope::Block => (cost::block_bounds(function, block)?, function[block].insts.clone()),
+            Scope::Trip => cost::loop_bounds(function, cfg, cfg.loop_of(block)?, None)?,
+            Scope::Kernel => {
+                let known = if std::ptr::eq(cfg, self.cfg) { &self.liveness[0] } else { &self.liveness[1] };
+                let liveness = known.get_or_init(|| Liveness::with_cfg(function, cfg));
+                cost::loop_bounds(function, cfg, cfg.loop_of(block)?, Some(liveness))?
+            }
         };
         let number = |ratio: Ratio| f64::from(ratio.cycles) / f64::from(ratio.iterations);
         let help = |conflict: Conflict| match conflict {
@@ -84,17 +96,19 @@ fn line(reading: Reading<'_>, inst: &Inst) -> Option<usize> {
     (reading.line_of)(inst.source()?)
 }
 
-/// What the bounds of a loop or a block take for granted. Code that is free of it may be quicker.
-pub(super) fn assumptions(subject: &Subject<'_>, is_loop: bool) -> &'static str {
-    match (is_loop, subject.can_pipeline) {
-        (true, true) => {
-            "the source's operations, but for copies and loop control; accesses that may overlap stay in order, and none is speculated"
-        }
-        (true, false) => {
-            "the source's operations, but for copies; no unrolling; accesses that may overlap stay in order"
-        }
-        (false, _) => {
-            "the source's operations, but for copies, all in this block; accesses that may overlap stay in order"
+impl Scope {
+    /// What its bounds take for granted. Code that is free of it may be quicker.
+    pub fn assumptions(self) -> &'static str {
+        match self {
+            Self::Kernel => {
+                "the source's operations, but for copies and loop control; accesses that may overlap stay in order, and none is speculated"
+            }
+            Self::Trip => {
+                "the source's operations, but for copies; no unrolling; accesses that may overlap stay in order"
+            }
+            Self::Block => {
+                "the source's operations, but for copies, all in this block; accesses that may overlap stay in order"
+            }
         }
     }
 }

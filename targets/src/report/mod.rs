@@ -84,7 +84,7 @@ pub struct Bounds {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct Pipelined {
-    /// The scheduler that won: `iterative`, `backtrack` or `staged`.
+    /// The scheduler that won: `iterative`, `backtrack`, `staged` or `unrolled`.
     pub algorithm: String,
     /// The initiation interval.
     pub interval: u32,
@@ -100,6 +100,8 @@ pub struct Pipelined {
     pub is_buffered: bool,
     /// Whether interrupts are off while it runs.
     pub masks_interrupts: bool,
+    /// The cycles that each interval is known to lose because two accesses need one bank of memory.
+    pub bank_stalls: u32,
 }
 
 /// Why a loop stays plain.

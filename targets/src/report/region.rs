@@ -4,14 +4,15 @@ use std::cell::OnceCell;
 use std::cmp::Reverse;
 
 use index_vec::IndexVec;
-use pipewright::analysis::{Cfg, LoopId};
+use pipewright::analysis::{Cfg, Loop, LoopId};
 use pipewright::code::{BlockId, Inst, Origin};
 use pipewright::loops::{LoopReport, Obstacle, Overlap, Refusal};
 use pipewright::modulo::Failure;
 use pipewright::{BlockReport, Machine, cost};
 use rustc_hash::FxHashMap;
 
-use super::{Attempt, Bounds, Instruction, NotPipelined, Pipelined, Region, Registers, Subject, bounds};
+use super::bounds::Scope;
+use super::{Attempt, Instruction, NotPipelined, Pipelined, Region, Registers, Subject, bounds};
 use crate::text::readable;
 
 /// A block outside the innermost loops is hot if it takes at least this share of its function's time, and has this many
@@ -31,7 +32,15 @@ pub(super) fn regions(subject: &Subject<'_>, is_full: bool) -> Vec<Region> {
         result_cfg: Cfg::of(&schedule.function),
         cfg: &cfg,
     };
-    let innermost = survey.cfg.loops().iter_enumerated().filter(|(_, natural)| natural.is_innermost);
+    // Once an inner loop is written out, the loop round it takes its place.
+    let is_innermost = |natural: &Loop| match natural.is_innermost {
+        true => survey.written_trips(natural.header).is_none(),
+        false => natural
+            .blocks
+            .iter()
+            .any(|block| cfg.loop_of(*block) == cfg.loop_of(natural.header) && survey.loops.contains_key(block)),
+    };
+    let innermost = survey.cfg.loops().iter_enumerated().filter(|(_, natural)| is_innermost(natural));
     let mut regions: Vec<Region> = innermost.filter_map(|(id, _)| survey.loop_region(id)).collect();
     let hot = survey.hot_blocks(regions.is_empty());
     regions.extend(hot.into_iter().filter_map(|report| survey.block_region(report)));
@@ -70,11 +79,21 @@ impl Survey<'_> {
         hot
     }
 
+    /// The trips of the loop at `head`, if it has been written out.
+    fn written_trips(&self, head: BlockId) -> Option<u32> {
+        let report = self.loops.get(&head)?;
+        report
+            .outcome
+            .as_ref()
+            .is_err_and(|refusal| refusal.obstacle == Obstacle::WrittenOut)
+            .then_some(report.trips.min)
+    }
+
     fn block_region(&self, report: &BlockReport) -> Option<Region> {
         let region = self.region(&[report.block], &[report], None)?;
         let region = Region { cycles_before: self.cycles_before(report.block), cycles: report.cycles.into(), ..region };
         let has_bounds = self.is_full && !self.borders_on_kernel(report.block);
-        Some(self.with_bounds(region, has_bounds.then(|| self.finder.bounds(&[report.block], false)).flatten()))
+        Some(if has_bounds { self.with_bounds(region, &[report.block], Scope::Block) } else { region })
     }
 
     /// Whether `block` is next to a pipelined loop. The two trade instructions and cycles, so no bound holds for it alone.
@@ -90,7 +109,11 @@ impl Survey<'_> {
 
     fn loop_region(&self, id: LoopId) -> Option<Region> {
         let natural = &self.cfg.loops()[id];
-        let report = natural.blocks.iter().find_map(|block| self.loops.get(block).copied());
+        let report = natural
+            .blocks
+            .iter()
+            .filter(|&&block| self.written_trips(block).is_none())
+            .find_map(|block| self.loops.get(block).copied());
         let overlap = report.and_then(|report| report.outcome.as_ref().ok());
         let refusal = report.and_then(|report| report.outcome.as_ref().err());
 
@@ -109,7 +132,9 @@ impl Survey<'_> {
         let region = Region {
             is_loop: true,
             has_several_paths: self.cfg.only_way_round(id).is_none(),
-            cycles_before: slowest_trip(self.cfg, id, |block| self.cycles_before(block)),
+            cycles_before: slowest_trip(self.cfg, id, |block| {
+                self.cycles_before(block) * self.written_trips(block).unwrap_or(1)
+            }),
             cycles,
             not_pipelined: refusal.and_then(|refusal| self.not_pipelined(refusal, region.first_line)),
             attempts: attempts
@@ -120,7 +145,11 @@ impl Survey<'_> {
                 .collect(),
             ..region
         };
-        Some(self.with_bounds(region, self.finder.bounds(&natural.blocks, true)))
+        if !natural.is_innermost {
+            return Some(region);
+        }
+        let is_recounted = self.subject.can_pipeline || overlap.is_some_and(|overlap| overlap.iterations > 1);
+        Some(self.with_bounds(region, &natural.blocks, if is_recounted { Scope::Kernel } else { Scope::Trip }))
     }
 
     /// What loops and blocks have in common, for the blocks `old` of the source that became `new`. `None` if there is
@@ -147,10 +176,11 @@ impl Survey<'_> {
         })
     }
 
-    fn with_bounds(&self, region: Region, bounds: Option<Bounds>) -> Region {
+    fn with_bounds(&self, region: Region, blocks: &[BlockId], scope: Scope) -> Region {
+        let bounds = self.finder.bounds(blocks, scope);
         // Equal fractions of whole numbers round to the same float.
         let is_optimal = bounds.as_ref().is_some_and(|bounds| region.cycles == bounds.resource.max(bounds.dependence));
-        let assumptions = bounds.is_some().then(|| bounds::assumptions(self.subject, region.is_loop).to_owned());
+        let assumptions = bounds.is_some().then(|| scope.assumptions().to_owned());
         Region { bounds, assumptions, is_optimal, ..region }
     }
 
@@ -215,12 +245,25 @@ fn slowest_trip(cfg: &Cfg, id: LoopId, cycles: impl Fn(BlockId) -> u32) -> u32 {
 }
 
 fn pipelined(overlap: &Overlap) -> Pipelined {
-    let &Overlap { interval, iterations, stages, copies, least_trips, is_buffered, masks_interrupts, .. } = overlap;
+    let &Overlap {
+        interval, iterations, stages, copies, least_trips, is_buffered, masks_interrupts, bank_stalls, ..
+    } = overlap;
     let algorithm = match overlap.algorithm {
+        pipewright::Pipeline::Best if iterations > 1 => "unrolled".to_owned(),
         pipewright::Pipeline::Best => "staged".to_owned(),
         scheduler => format!("{scheduler:?}").to_lowercase(),
     };
-    Pipelined { algorithm, interval, iterations, stages, copies, least_trips, is_buffered, masks_interrupts }
+    Pipelined {
+        algorithm,
+        interval,
+        iterations,
+        stages,
+        copies,
+        least_trips,
+        is_buffered,
+        masks_interrupts,
+        bank_stalls,
+    }
 }
 
 /// Why an interval of `search` failed, if it did, with the names of the machine and of the source.

@@ -26,8 +26,10 @@ impl Display for Report {
 impl Display for Region {
     fn fmt(&self, out: &mut Formatter<'_>) -> Result {
         write!(out, "{} -> {} cycles", self.cycles_before, (self.cycles * 100.0).round() / 100.0)?;
-        if self.pipelined.is_some() {
-            out.write_str(", pipelined")?;
+        match &self.pipelined {
+            Some(kernel) if kernel.algorithm == "unrolled" => write!(out, ", unrolled {} times", kernel.iterations)?,
+            Some(_) => out.write_str(", pipelined")?,
+            None => {}
         }
         match self.registers.iter().map(|bank| bank.spills + bank.reloads).sum() {
             0_u32 => Ok(()),

@@ -10,6 +10,7 @@ use crate::{Control, Direction, FieldKind, Formula, Transfer};
 /// What a form does, beyond reading and writing its fields.
 pub struct Effects {
     pub results: Vec<(u8, Formula)>,
+    pub difference: Option<Formula>,
     pub memory: Option<Transfer>,
     pub control: Control,
     pub swaps: Option<(u8, u8)>,
@@ -36,8 +37,9 @@ impl<'a> Draft<'a> {
             _ => 2,
         });
 
-        let (results, memory, swaps, early, reach, sizes) = Default::default();
-        let mut effects = Effects { results, memory, control: Control::Continue, swaps, early, reach, sizes };
+        let (results, difference, memory, swaps, early, reach, sizes) = Default::default();
+        let mut effects =
+            Effects { results, difference, memory, control: Control::Continue, swaps, early, reach, sizes };
         for (node, effect) in all {
             let env = self.env_at(scope, node);
             if !env.allows(&effect.condition)? {
@@ -117,6 +119,10 @@ impl Effects {
             }
             EffectKind::Early(name) => {
                 self.early = Some(written(env, name)? as u8);
+                return Ok(());
+            }
+            EffectKind::Compares(difference) => {
+                self.difference = env.formula(difference)?;
                 return Ok(());
             }
             EffectKind::Reach(bytes) => {

@@ -43,7 +43,7 @@ impl<'a> Lowering<'_, 'a> {
             .fields
             .iter()
             .map(|slot| Ok(Field { port: self.ports.id(&env, slot.name)?, kind: slot.kind.clone() }));
-        let Effects { results, memory, control, swaps, early, reach, sizes } = effects;
+        let Effects { results, difference, memory, control, swaps, early, reach, sizes } = effects;
         let forms = &mut self.forms;
         forms.all.push(Form {
             name: name.clone().into(),
@@ -51,6 +51,7 @@ impl<'a> Lowering<'_, 'a> {
             template: template(&draft.parts).into(),
             fields: fields.collect::<Outcome<_>>()?,
             results: results.into(),
+            difference,
             memory,
             control,
             swaps,

@@ -249,7 +249,7 @@ impl<'a> Mentions<'a> {
                 self.expressions(condition);
             }
             EffectKind::Call(name) | EffectKind::Early(name) => self.name(Role::Operand, name),
-            EffectKind::Reach(bytes) => self.expression(bytes),
+            EffectKind::Reach(value) | EffectKind::Compares(value) => self.expression(value),
             EffectKind::Size(bytes, test) => self.expressions(test.iter().chain([bytes])),
             EffectKind::Barrier => {}
             EffectKind::Tags(tags) => self.vocabulary.labels.extend(texts(tags)),

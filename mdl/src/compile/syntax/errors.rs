@@ -45,7 +45,7 @@ const ITEMS: &[&str] = &[
 const STATEMENTS: &[&str] = &["use", "also", "read", "write", "latency", "delay", "provides", "writeback", "stepwise"];
 const EFFECTS: &[&str] = &[
     "reads", "writes", "updates", "loads", "stores", "swaps", "branch", "call", "barrier", "tag", "early", "reach",
-    "size",
+    "compares", "size",
 ];
 const CLAIMS: &[&str] = &["latency", "packet", "cycles", "throughput", "tables", "valid", "overlap"];
 const CLAIM: &str = "a claim such as `latency`, `packet` or `cycles`";

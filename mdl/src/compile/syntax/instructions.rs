@@ -136,6 +136,7 @@ fn effect(tree: &Tree<'_>) -> Option<Effect> {
         Rule::tag => EffectKind::Tags(head.names()),
         Rule::early => EffectKind::Early(head.name()?),
         Rule::reach => EffectKind::Reach(expression(head.after(Rule::k_reach)?)?),
+        Rule::compares => EffectKind::Compares(expression(head.after(Rule::k_compares)?)?),
         Rule::size => {
             EffectKind::Size(expression(head.get(Rule::atom)?)?, head.after(Rule::k_when).and_then(expression))
         }

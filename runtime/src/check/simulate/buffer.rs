@@ -11,13 +11,13 @@ impl<'a> Simulation<'a, '_, '_> {
         &mut self,
         block: &'a Block,
         cycles: u32,
-        Replay { interval, resume }: Replay,
+        Replay { interval, resume, bias }: Replay,
     ) -> Result<Next<'a>, Halt> {
         let Some((_, count)) = self.started.take().filter(|&(started, _)| started + 1 == self.now) else {
             return Err(self.fail(Fault::Shape("the loop buffer is not started in the cycle before its body")).into());
         };
         let count = count.and_then(|count| u64::try_from(count).ok()).filter(|&count| count <= self.fuel);
-        let mut count = count.ok_or_else(|| self.fail(Fault::WrongPath))?;
+        let mut count = count.ok_or_else(|| self.fail(Fault::WrongPath))? + u64::from(bias);
         let (cycles, interval) = (u64::from(cycles), u64::from(interval));
         if self.is_cut && count > 1 {
             self.load(block, 1, interval)?;

@@ -85,6 +85,7 @@ impl<'a, 's, 'c> Simulation<'a, 's, 'c> {
         loop {
             self.spend(1)?;
             (self.moment.block, self.moment.cycle) = (id.raw(), 0);
+            self.run.trail.push(id);
             let block = &function[id];
             let next = match (block.cycles, block.pipelined.as_ref().and_then(|pipelined| pipelined.replay)) {
                 (Some(cycles), Some(replay)) => self.replay(block, cycles, replay)?,

@@ -1,6 +1,8 @@
 //! A kernel in the loop buffer, which is given one iteration and fills and drains the pipeline itself.
 
-use super::Writer;
+use pipewright_mdl::Operator;
+
+use super::{Rounds, Writer};
 use crate::code::{BlockId, Inst, Origin, Part, Reason, Replay};
 use crate::graph::Mode;
 use crate::loops::Cause;
@@ -11,17 +13,14 @@ const NO_BUFFER: Cause = "the target provides no instructions for its loop buffe
 
 impl Writer<'_, '_> {
     /// Writes the start of the buffer, its body, and a block that waits for the last results.
-    pub(super) fn buffered(&mut self, (rounds, like): (Word, Part)) -> Result<BlockId, Cause> {
+    pub(super) fn buffered(&mut self, Rounds { count: rounds, like, least }: Rounds) -> Result<BlockId, Cause> {
         let (kernel, machine) = (&self.choice.kernel, self.builder.function.machine);
-        let count = self.builder.register(rounds, like)?;
-        let start = self.builder.lowering.start_loop(self.builder.function, count);
-        self.builder.add(start, NO_BUFFER)?;
-        let start = self.builder.insts.pop().ok_or(NO_BUFFER)?;
+        let (packet, bias) = self.start(rounds, like, least)?;
         self.enter()?;
 
         // A cycle of its own keeps the buffer, which cannot stall, clear of the last results before it.
-        let needed: Vec<_> = start.inputs().map(|input| input.part.value).collect();
-        self.first_scheduled(vec![Inst { cycle: 0, ..start }], 1, &needed);
+        let needed: Vec<_> = packet.iter().flat_map(Inst::inputs).map(|input| input.part.value).collect();
+        self.first_scheduled(packet, 1, &needed);
 
         // The end of the body is marked by an instruction, which needs another cycle if the last has no slot free.
         let mut insts = kernel.iterations[0].clone();
@@ -40,9 +39,31 @@ impl Writer<'_, '_> {
         // What follows the loop resumes as late as the buffer lets it, and an empty block waits out the rest. `overlap`
         // brings both forward once it knows what follows.
         let resume = (cycles - kernel.interval).min(self.builder.lowering.max_resume(kernel.interval));
-        let body = self.scheduled(insts, cycles, Some(Replay { interval: kernel.interval, resume }));
+        let body = self.scheduled(insts, cycles, Some(Replay { interval: kernel.interval, resume, bias }));
         self.scheduled(Vec::new(), over - kernel.interval - resume, None);
         self.copy(&kernel.exits[0])?;
         Ok(body)
+    }
+
+    /// Writes what leads up to the buffer's start, and returns the packet that starts it, with its bias.
+    ///
+    /// The buffer has to wait for its count, unless it is sure to run for as long as that takes to arrive.
+    fn start(&mut self, rounds: Word, like: Part, least: u32) -> Result<(Vec<Inst>, u32), Cause> {
+        let (builder, kernel) = (&mut self.builder, &self.choice.kernel);
+        // The count then needs a register beside the kernel's, and a kernel that takes most of them gains little anyway.
+        let taken: usize = kernel.values.iter().map(|&value| usize::from(builder.function[value].lanes)).sum();
+        let has_room = 2 * taken <= self.info.registers.len();
+        let origin = Origin::Added(Reason::LoopControl);
+        if let Some(bias) = builder.lowering.loop_bias(kernel.interval).filter(|&bias| bias <= least && has_room) {
+            let count = builder.with(rounds, Operator::Add, -i64::from(bias))?;
+            let count = builder.register(count, like)?;
+            let [before, packet] = builder.lowering.start_biased_loop(builder.function, count).ok_or(NO_BUFFER)?;
+            builder.add(Some(before), NO_BUFFER)?;
+            return Ok((packet.into_iter().map(|inst| Inst { origin, ..inst }).collect(), bias));
+        }
+        let count = builder.register(rounds, like)?;
+        let start = builder.lowering.start_loop(builder.function, count);
+        builder.add(start, NO_BUFFER)?;
+        Ok((builder.insts.pop().into_iter().collect(), 0))
     }
 }

@@ -61,6 +61,7 @@ pub(super) fn emit(
         masks_interrupts: *form == Form::Masked,
         unroll: kernel.unroll() as u32,
         least_trips: division.map_or(1, |division| division.least.max(body.iterations)),
+        bank_stalls: choice.bank_stalls,
     };
     Ok((overlap, writer.commit()))
 }
@@ -88,6 +89,15 @@ impl Division {
         let min = min.max(1).checked_next_multiple_of(factor).unwrap_or(min);
         Self { least, may_be_short: min < least, may_leave_some: factor.max(1) % body.iterations != 0 }
     }
+}
+
+/// How often a counted kernel starts an iteration of its body.
+#[derive(Clone, Copy)]
+struct Rounds {
+    count: Word,
+    /// A register of the kind that can hold that.
+    like: Part,
+    least: u32,
 }
 
 /// Whether the copies out of `kernel` undo those into it, for every value that an iteration needs.
@@ -146,7 +156,8 @@ impl Writer<'_, '_> {
             self.builder.compute(left, Operator::And, count, i64::from(times - 1).into())?;
         }
         let rounds = self.builder.divide_exactly(count, times)?;
-        let kernel = self.pipeline(Some((rounds, like)))?;
+        let kernel =
+            self.pipeline(Some(Rounds { count: rounds, like, least: counting.trips.min.max(least).max(1) / times }))?;
 
         let is_odd = times == 2 && may_leave_some && !may_be_short && matches!(count, Word::Register(_));
         if (may_be_short || may_leave_some) && !(is_odd && self.odd_iteration(counting, left)) {
@@ -197,12 +208,12 @@ impl Writer<'_, '_> {
 
     /// Writes the set-up and the kernel, which runs `rounds` times if it is counted, and returns the kernel's block.
     /// The block that is open afterwards has the loop's values back.
-    fn pipeline(&mut self, rounds: Option<(Word, Part)>) -> Result<BlockId, Cause> {
+    fn pipeline(&mut self, rounds: Option<Rounds>) -> Result<BlockId, Cause> {
         let Choice { body, form, .. } = self.choice;
         self.builder.insts.extend_from_slice(&body.setup);
         let kernel = match (form, rounds) {
             (Form::Buffered, Some(rounds)) => self.buffered(rounds)?,
-            _ => self.explicit(rounds.map(|(rounds, _)| rounds))?,
+            _ => self.explicit(rounds.map(|rounds| rounds.count))?,
         };
         self.builder.insts.extend_from_slice(&body.finish);
         let trips = self.info.trips;

@@ -1,7 +1,7 @@
 //! Joins the code round pipelined loops with its neighbours, so that each run of it is scheduled as one block.
 
-use crate::analysis::{Cfg, Liveness};
-use crate::code::{BlockId, Flow, Function, Inst, Part};
+use crate::analysis::{Cfg, Liveness, Place};
+use crate::code::{BlockId, Flow, Function, Inst, Origin, Part, Reason, Role};
 
 /// The most instructions in a returning block that is duplicated to save a jump to it. It is a judgement: enough
 /// for a few results to be put in place, and little beside an epilogue.
@@ -23,6 +23,7 @@ pub(in crate::loops) fn stitch(function: &mut Function<'_>, boundaries: Vec<Boun
     let liveness = Liveness::of(function);
     for boundary in &boundaries {
         hoist(function, &liveness, boundary);
+        hoist_outer_step(function, boundary);
     }
     // The checker relates a loop's set-up to its counter only if both start from one anchor.
     let kept: Vec<BlockId> =
@@ -64,10 +65,53 @@ fn hoist(function: &mut Function<'_>, liveness: &Liveness, boundary: &Boundary) 
             && !inst.outputs().any(|output| is_read_elsewhere(output.part))
     };
     let count = function[boundary.head].insts.iter().take_while(is_harmless).count();
-    let setup: Vec<Inst> = function[boundary.head].insts.drain(..count).collect();
-    let insts = &mut function[preheader].insts;
-    let end = insts.len() - usize::from(insts.last().is_some_and(Inst::is_terminator));
-    insts.splice(end..end, setup);
+    for mut inst in function[boundary.head].insts.drain(..count).collect::<Vec<_>>() {
+        let insts = &function[preheader].insts;
+        let end = insts.len() - usize::from(insts.last().is_some_and(Inst::is_terminator));
+        // A counter is often a copy that the loop no longer needs. The count then does not wait for that.
+        let is_count = inst.origin == Origin::Added(Reason::LoopControl);
+        for operand in inst.operands.iter_mut().filter(|operand| is_count && operand.role == Role::Read) {
+            operand.part = original(function, &insts[..end], operand.part).unwrap_or(operand.part);
+        }
+        function[preheader].insts.insert(end, inst);
+    }
+}
+
+/// The variable of which `part` is a copy once `insts` have run, if it has the same class.
+fn original(function: &Function<'_>, insts: &[Inst], part: Part) -> Option<Part> {
+    let writes = |inst: &Inst, part: Part| inst.outputs().any(|own| Place::is_shared(function, own.part, part));
+    let last = insts.iter().rposition(|inst| writes(inst, part))?;
+    let (_, from) = insts[last].as_copy().filter(|&(to, _)| to == part && insts[last].source().is_some())?;
+    let is_alike = function[from.value].class == function[part.value].class && function.register(from).is_none();
+    (is_alike && !insts[last..].iter().any(|inst| writes(inst, from))).then_some(from)
+}
+
+/// Steps the counter of an outer loop before this one, so that the outer branch can issue as soon as this one ends.
+fn hoist_outer_step(function: &mut Function<'_>, boundary: &Boundary) -> Option<()> {
+    let (preheader, &[exit]) = (boundary.preheader?, &boundary.exits[..]) else { return None };
+    let tail = function[exit].next?;
+    let inside = std::iter::successors(Some(boundary.head), |&block| function[block].next.filter(|&next| next != tail));
+    let mut between = inside.flat_map(|block| &function[block].insts);
+    let (branch, others) = function[tail].insts.split_last()?;
+    let counter = branch.operands.iter().find(|own| own.role == Role::Guard && branch.is_terminator())?.part;
+    let mentions = |inst: &Inst| inst.operands.iter().any(|own| Place::is_shared(function, own.part, counter));
+    let position = others.iter().position(mentions)?;
+    let step = &others[position];
+    let is_step = step.is_pure()
+        && step.guard.is_none()
+        && step.operands.iter().all(|own| own.part == counter)
+        && step
+            .results
+            .iter()
+            .any(|(_, sum)| sum.as_sum(function.machine.word_bits).is_some_and(|sum| sum.as_offset().is_some()));
+    // Control has to run straight from the one block to the other.
+    let is_straight = !between.any(|inst| mentions(inst) || matches!(inst.flow, Flow::Branch { .. }))
+        && function[preheader].insts.iter().all(|inst| !inst.is_terminator())
+        && Cfg::of(function).predecessors(tail) == [exit];
+    (is_step && is_straight).then(|| {
+        let step = function[tail].insts.remove(position);
+        function[preheader].insts.push(step);
+    })
 }
 
 /// Puts the instructions of `exit`, which falls into `next` and is the only way there, at the start of that block.

@@ -54,7 +54,7 @@ pub(super) fn overlap(function: &mut Function<'_>, kernel: BlockId, last: BlockI
 }
 
 /// What the loop buffer still has in flight once it has let the next block start.
-fn in_flight<'a>(function: &'a Function<'a>, kernel: BlockId, Replay { interval, resume }: Replay) -> State<'a> {
+fn in_flight<'a>(function: &'a Function<'a>, kernel: BlockId, Replay { interval, resume, .. }: Replay) -> State<'a> {
     let (length, latencies) = (length(function, kernel), Latencies::new(function.machine, Mode::Block));
     let body = || function[kernel].insts.iter().filter(|inst| inst.flow != Flow::LoopEnd);
     let over = body().map(|inst| inst.cycle + latencies.span(inst)).fold(length, u32::max);

@@ -10,6 +10,7 @@ mod form;
 
 pub(super) use form::{Form, Geometry};
 
+use super::banks::Sites;
 use super::body::Body;
 use super::builder::{Builder, Word};
 use super::counter::Counter;
@@ -33,6 +34,9 @@ const MIN_EFFORT: u16 = 5;
 /// Each search that is in vain halves the effort of the later ones, but never to less than one part in this many: a
 /// later form may still be the only one that works. The value is a judgement between time and quality.
 const MAX_EFFORT_DIVISOR: u16 = 8;
+
+/// How many conflicts between banks are tried, one after another. The searches share the effort of one.
+const BANK_ROUNDS: u32 = 4;
 
 /// The trip count of a loop, and what runs the iterations that its kernel does not.
 pub(super) struct Counting {
@@ -69,6 +73,7 @@ pub(super) struct Choice {
     pub form: Form,
     pub algorithm: Algorithm,
     pub search: Search,
+    pub bank_stalls: u32,
     cost: Cost,
 }
 
@@ -88,6 +93,7 @@ pub(super) struct Planner<'a, 'm> {
     info: &'a LoopInfo,
     settings: &'a Settings,
     model: Model,
+    sites: Sites,
     bodies: Vec<Body>,
     /// The trials that may yet give a kernel, in the order in which to run them.
     trials: Vec<Trial>,
@@ -121,7 +127,8 @@ impl<'a, 'm> Planner<'a, 'm> {
             None => Body::speculative(&mut builder, info)?,
         };
         let (counting, (bodies, trials, round)) = (counting.and_then(Result::ok), Default::default());
-        let mut planner = Self { builder, counting, info, settings, model, bodies, trials, round };
+        let sites = Sites::of(builder.function, info);
+        let mut planner = Self { builder, counting, info, settings, model, sites, bodies, trials, round };
         planner.bodies = planner.forms_of(single);
 
         let algorithms: &[Algorithm] = match settings.algorithm {
@@ -244,13 +251,32 @@ impl<'a, 'm> Planner<'a, 'm> {
             Search { report, body: body.origins(), iterations: body.iterations, plain_cycles: self.model.plain };
         match priced {
             Ok((kernel, cost)) => {
-                self.round.best = Some((trial, Choice { body, kernel, form, algorithm, search, cost }))
+                let (kernel, bank_stalls) = self.with_fewer_stalls(&body, request, kernel);
+                self.round.best = Some((trial, Choice { body, kernel, form, algorithm, search, bank_stalls, cost }))
             }
             // What is wrong with several iterations together would mean little to the loop's author.
             Err(_) if body.iterations > 1 => {}
             Err(refusal) => self.round.note_failure(refusal, search),
         }
         Ok(())
+    }
+
+    /// `kernel`, or one with its interval in which fewer accesses meet in a bank of memory; and how many do.
+    fn with_fewer_stalls(&mut self, body: &Body, mut request: modulo::Loop<'_>, kernel: Kernel) -> (Kernel, u32) {
+        let mut conflicts = self.sites.conflicts(self.builder.function, body, &kernel);
+        (request.limits.min_interval, request.limits.max_interval) = (kernel.interval, kernel.interval);
+        request.limits.effort = (request.limits.effort / BANK_ROUNDS).max(MIN_EFFORT.into());
+        let mut best = (kernel, conflicts.len() as u32);
+        for _ in 0..BANK_ROUNDS {
+            let Some(&parting) = conflicts.first() else { break };
+            request.orders.push(parting);
+            let Ok(kernel) = modulo::schedule(self.builder.function, self.builder.lowering, &request).0 else { break };
+            conflicts = self.sites.conflicts(self.builder.function, body, &kernel);
+            if conflicts.len() < best.1 as usize && does_work(&kernel, body) {
+                best = (kernel, conflicts.len() as u32);
+            }
+        }
+        best
     }
 
     /// The cost to beat. A scheduler that was asked for by name does not compete with the plain loop.

@@ -14,8 +14,8 @@ use crate::loops::builder::Builder;
 use crate::loops::predicate::OTHER_TEST;
 
 /// The most instructions that an iteration may skip. Once they have predicates, every iteration pays for them.
-/// The value is a judgement: it is what an eight-wide machine can issue in the six cycles that its branch takes.
-const MAX_CONDITIONAL: usize = 48;
+/// The cost decides whether that pays, so this only bounds the work: it is the longest body that can be pipelined.
+const MAX_CONDITIONAL: usize = 400;
 
 /// A loop as one block.
 pub(super) struct Converted {

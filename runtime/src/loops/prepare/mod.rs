@@ -2,9 +2,11 @@
 
 mod if_convert;
 mod paths;
+mod write_out;
 
 use self::if_convert::Converted;
 use self::paths::Paths;
+pub(crate) use self::write_out::write_out;
 use super::builder::Builder;
 use super::{Cause, Obstacle, Refusal, Setback};
 use crate::Lowering;

@@ -48,7 +48,7 @@ pub(super) fn step(function: &Function<'_>, inst: &Inst, value: Value) -> Option
 }
 
 /// The pointer and the offset of the access that `inst` makes.
-fn address(function: &Function<'_>, inst: &Inst) -> Option<(Part, i64)> {
+pub(super) fn address(function: &Function<'_>, inst: &Inst) -> Option<(Part, i64)> {
     let (base, offset) = inst.memory.as_ref()?.address.as_ref()?.as_sum(function.machine.word_bits)?.as_offset()?;
     let base = inst.operands[usize::from(base)].part;
     let is_only_base = inst.operands.iter().filter(|own| own.part.value == base.value).count() == 1;
@@ -191,11 +191,13 @@ fn split_stores(function: &mut Function<'_>, lowering: &dyn Lowering, insts: Vec
 
 fn strides(function: &Function<'_>, insts: &[Inst]) -> BTreeMap<Value, i64> {
     let pointers = insts.iter().filter_map(|inst| address(function, inst)).map(|(base, _)| base.value);
-    // A stride is kept small enough for any sum of a few to be exact.
-    let stride = |value: Value| {
-        insts.iter().try_fold(0_i32, |sum, inst| sum.checked_add(step(function, inst, value)?.try_into().ok()?))
-    };
-    pointers.filter_map(|value| Some((value, stride(value).filter(|&stride| stride != 0)?.into()))).collect()
+    pointers.filter_map(|value| Some((value, stride(function, insts, value).filter(|&stride| stride != 0)?))).collect()
+}
+
+/// What `insts` add to `value` in all, if they write it in no other way. It is small enough for any sum of a few to be exact.
+pub(super) fn stride(function: &Function<'_>, insts: &[Inst], value: Value) -> Option<i64> {
+    let add = |sum: i32, inst: &Inst| sum.checked_add(step(function, inst, value)?.try_into().ok()?);
+    insts.iter().try_fold(0, add).map(i64::from)
 }
 
 /// Gives the fixed registers that the branch of `insts` tests other names, from their last write on, if nothing else wants

@@ -2,19 +2,11 @@
 
 use std::collections::BTreeMap;
 
+use super::blocks::{Blocks, Shape};
 use super::body::{Body, step};
 use crate::Lowering;
 use crate::analysis::LiveSet;
 use crate::code::{BlockId, Flow, Function, Inst, Operand, Origin, Part, Reason, Role, Value};
-
-/// The instructions of a loop that has stages. Their branches have no targets yet.
-#[derive(Clone, Debug)]
-pub(super) struct Blocks {
-    /// One for each stage: each starts an iteration, and ends with the loop's test. The last is the kernel.
-    filling: Vec<Vec<Inst>>,
-    /// One fewer: each completes an iteration, the oldest first.
-    draining: Vec<Vec<Inst>>,
-}
 
 /// `None` if some access cannot have the offset that it would need.
 pub(super) fn blocks(
@@ -22,6 +14,7 @@ pub(super) fn blocks(
     lowering: &dyn Lowering,
     body: &Body,
     stages: &[u8],
+    live_out: LiveSet<'_>,
 ) -> Option<Blocks> {
     let last = *stages.iter().max()?;
     // A value that is delayed gets a copy for each stage up to that of its last reader.
@@ -32,17 +25,20 @@ pub(super) fn blocks(
         }
     }
     let mut writer = Writer { function, lowering, body, stages, copies, stepped: BTreeMap::new() };
+    // Each of these starts an iteration, and ends with the loop's test.
     let mut filling = Vec::new();
     for newest in 0..=last {
         let parts = (0..=newest).rev().map(|stage| writer.stage(stage, newest - stage));
         filling.push(parts.collect::<Option<Vec<_>>>()?.concat());
     }
+    // Each of these completes an iteration, the oldest first.
     let mut draining = Vec::new();
     for iteration in 1..=last {
         let parts = (last - iteration + 1..=last).map(|stage| writer.stage(stage, iteration));
         draining.push(parts.collect::<Option<Vec<_>>>()?.concat());
     }
-    Some(Blocks { filling, draining })
+    remove_dead_code(function, &mut draining, live_out);
+    Some(Blocks { shape: Shape::Stages(filling.len()), insts: [filling, draining].concat() })
 }
 
 /// Writes the stages in the order in which they run if the kernel makes one trip. Offsets come out the same for any number.
@@ -90,78 +86,53 @@ impl Writer<'_, '_> {
     }
 }
 
-impl Blocks {
-    /// The loop as it is.
-    pub fn plain(insts: &[Inst]) -> Self {
-        Self { filling: vec![insts.to_vec()], draining: Vec::new() }
+/// Removes what the `epilogues` compute only for an iteration that never comes.
+fn remove_dead_code(function: &Function<'_>, epilogues: &mut [Vec<Inst>], live_out: LiveSet<'_>) {
+    let mut read: Vec<Part> = Vec::new();
+    for insts in epilogues.iter_mut().rev() {
+        insts.reverse();
+        insts.retain(|inst| {
+            let is_wanted = |output: &Operand| {
+                let is_fixed = function.register(output.part).is_some() && output.role != Role::Clobber;
+                // A copy for a later stage is new, and nothing after the loop knows of it.
+                let is_live = inst.origin != Origin::Added(Reason::Lifetime) && live_out.overlaps(output.part);
+                is_fixed || is_live || read.iter().any(|own| own.overlaps(output.part))
+            };
+            let stays = !inst.is_pure() || inst.outputs().any(is_wanted);
+            read.extend(inst.inputs().filter(|_| stays).map(|input| input.part));
+            stays
+        });
+        insts.reverse();
     }
+}
 
-    /// These blocks, but for what the epilogues compute only for an iteration that never comes.
-    pub fn without_dead_code(mut self, function: &Function<'_>, live_out: LiveSet<'_>) -> Self {
-        let mut read: Vec<Part> = Vec::new();
-        for insts in self.draining.iter_mut().rev() {
-            insts.reverse();
-            insts.retain(|inst| {
-                let is_wanted = |output: &Operand| {
-                    let is_fixed = function.register(output.part).is_some() && output.role != Role::Clobber;
-                    // A copy for a later stage is new, and nothing after the loop knows of it.
-                    let is_live = inst.origin != Origin::Added(Reason::Lifetime) && live_out.overlaps(output.part);
-                    is_fixed || is_live || read.iter().any(|own| own.overlaps(output.part))
-                };
-                let stays = !inst.is_pure() || inst.outputs().any(is_wanted);
-                read.extend(inst.inputs().filter(|_| stays).map(|input| input.part));
-                stays
-            });
-            insts.reverse();
+/// Lays out `blocks` from `head` on: each prologue and its `jump`, the kernel, and the epilogues.
+///
+/// A test that fails while the pipeline fills leads to the epilogue of the oldest iteration that has started.
+pub(super) fn install(
+    function: &mut Function<'_>,
+    head: BlockId,
+    blocks: Vec<Vec<Inst>>,
+    stages: usize,
+    jump: &Inst,
+) -> Vec<BlockId> {
+    let trips = function[head].expected_trips(function.workload.trips());
+    let mut layout = vec![head];
+    (1..3 * stages - 2).for_each(|before| layout.push(function.insert_block(layout[before - 1])));
+    let (kernel, epilogues) = (layout[2 * stages - 2], &layout[2 * stages - 1..]);
+    let ids: Vec<BlockId> = layout[..2 * stages - 1].iter().step_by(2).chain(epilogues).copied().collect();
+    for (position, (&id, insts)) in ids.iter().zip(blocks).enumerate() {
+        function[id].insts = insts;
+        if let Some(test) = function[id].insts.last_mut().filter(|_| position < stages)
+            && let Flow::Branch { target, .. } = &mut test.flow
+        {
+            *target = ids[(position + 1).min(stages - 1)];
+            test.probability = (id != kernel).then(|| 1.0 - 1.0 / trips.max(1.0));
         }
-        self
-    }
-
-    pub fn stages(&self) -> u32 {
-        self.filling.len() as u32
-    }
-
-    /// The copies that the kernel has gained.
-    pub fn copies(&self) -> u32 {
-        self.filling.last().into_iter().flatten().filter(|inst| inst.origin == Origin::Added(Reason::Lifetime)).count()
-            as u32
-    }
-
-    /// These blocks as they now are in `function`, where [`Self::install`] gave them the `ids`.
-    pub fn reordered(&self, function: &Function<'_>, ids: &[BlockId]) -> Self {
-        let mut filling: Vec<Vec<Inst>> = ids.iter().map(|&id| function[id].insts.clone()).collect();
-        Self { draining: filling.split_off(self.filling.len()), filling }
-    }
-
-    /// Puts them in the place of the loop at `head`. Returns the kernel, and the block of each, in their order.
-    ///
-    /// A test that fails while the pipeline fills leads to the epilogue of the oldest iteration that has started.
-    pub fn install(
-        self,
-        function: &mut Function<'_>,
-        lowering: &dyn Lowering,
-        head: BlockId,
-    ) -> Option<(BlockId, Vec<BlockId>)> {
-        let jump = Inst { origin: Origin::Added(Reason::LoopControl), ..lowering.branch(function, head)? };
-        let (trips, stages) = (function[head].expected_trips(function.workload.trips()), self.filling.len());
-        // The layout is: each prologue and its jump, the kernel, and the epilogues.
-        let mut layout = vec![head];
-        (1..3 * stages - 2).for_each(|before| layout.push(function.insert_block(layout[before - 1])));
-        let (kernel, epilogues) = (layout[2 * stages - 2], &layout[2 * stages - 1..]);
-        let ids: Vec<BlockId> = layout[..2 * stages - 1].iter().step_by(2).chain(epilogues).copied().collect();
-        for (position, (&id, insts)) in ids.iter().zip(self.filling.into_iter().chain(self.draining)).enumerate() {
-            function[id].insts = insts;
-            if let Some(test) = function[id].insts.last_mut().filter(|_| position < stages)
-                && let Flow::Branch { target, .. } = &mut test.flow
-            {
-                *target = ids[(position + 1).min(stages - 1)];
-                test.probability = (id != kernel).then(|| 1.0 - 1.0 / trips.max(1.0));
-            }
-            if position + 1 < stages {
-                function[layout[2 * position + 1]].insts.push(jump.clone().branches(epilogues[stages - 2 - position]));
-            }
+        if position + 1 < stages {
+            function[layout[2 * position + 1]].insts.push(jump.clone().branches(epilogues[stages - 2 - position]));
         }
-        function[kernel].usual_trips = Some((trips - (stages - 1) as f32).max(1.0));
-        Some((kernel, ids))
     }
+    function[kernel].usual_trips = Some((trips - (stages - 1) as f32).max(1.0));
+    ids
 }

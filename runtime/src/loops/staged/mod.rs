@@ -17,14 +17,17 @@
 //! 1. [`body`] finds the dependences that a cut has to respect, and frees what only a pointer's step holds back.
 //! 2. [`cuts`] proposes stages for the instructions.
 //! 3. [`emit`] writes the blocks for one proposal.
-//! 4. Each is annealed briefly in a function of its own, and the cheapest is kept if it beats the plain loop.
+//! 4. [`unroll`] makes other proposals, for a loop so short that its control is much of its work.
+//! 5. Each is annealed briefly in a function of its own, and the cheapest is kept if it beats the plain loop.
 
+mod blocks;
 mod body;
 mod cuts;
 mod emit;
+mod unroll;
 
+use self::blocks::Blocks;
 use self::body::Body;
-use self::emit::Blocks;
 use super::{LoopReport, Obstacle, Overlap, Pipeline, Refusal, Setback, Settings};
 use crate::analysis::{Cfg, LiveSet, Liveness, Loop, split_webs};
 use crate::anneal::{self, Effort, SpillWeight};
@@ -35,6 +38,13 @@ use crate::{Lowering, RegSet};
 
 /// A longer body has enough work of its own to hide its latencies, and would only double in size.
 const MAX_INSTS: usize = 400;
+
+/// The factors to unroll by, each with the longest body for which that can pay for the growth.
+const UNROLLING: [(usize, usize); 2] = [(2, 48), (4, 20)];
+
+/// A loop that moves a pointer by so many bytes a trip has been vectorised or unrolled already, and makes that many fewer
+/// trips. It is unrolled only if that halves its time.
+const WIDE: i64 = 32;
 
 /// The steps of annealing for each instruction of a proposal. It only has to rank them: the winner is searched in full.
 const STEPS: u64 = 1500;
@@ -92,36 +102,50 @@ fn replace(
     let body = Body::of(function, lowering, head, liveness.live_in(exit))?;
     let trial = Trial { function, lowering, head, live_out: liveness.live_in(exit), effort };
     let plain = trial.forecast(&Blocks::plain(&trial.function[head].insts)).ok_or(Obstacle::Control)?;
-    if trial.least_plain_cost() >= plain.cost {
-        return Err(Obstacle::Busy.into());
-    }
+    let (insts, live_in) = (trial.function[head].insts.clone(), liveness.live_in(head));
+    let is_busy = trial.least_plain_cost() >= plain.cost;
 
-    let mut forecasts = Vec::new();
-    for stages in cuts::proposals(&body) {
-        let Some(blocks) = emit::blocks(function, lowering, &body, &stages) else { continue };
-        let trial = Trial { function, lowering, head, live_out: liveness.live_in(exit), effort };
-        forecasts.extend(trial.forecast(&blocks.without_dead_code(function, trial.live_out)));
-        log::trace!("the stages {stages:?} cost {:?}, against {}", forecasts.last().map(|own| own.cost), plain.cost);
+    let (mut versions, live_out) = (Vec::new(), liveness.live_in(exit));
+    for stages in if is_busy { Vec::new() } else { cuts::proposals(&body) } {
+        versions.extend(emit::blocks(function, lowering, &body, &stages, live_out));
     }
-    let refusal = if forecasts.is_empty() { Obstacle::Recurrence } else { Obstacle::Slower };
+    if let Some(test) = unroll::Test::of(function, &insts, live_in) {
+        for (factor, _) in UNROLLING.into_iter().filter(|&(_, longest)| insts.len() <= longest) {
+            versions.extend(unroll::blocks(function, lowering, &insts, &test, factor, live_in));
+        }
+    }
+    let trial = Trial { function, lowering, head, live_out, effort };
+    let mut forecasts: Vec<Forecast> = versions.iter().filter_map(|blocks| trial.forecast(blocks)).collect();
+    for Forecast { blocks, cost, trip } in &forecasts {
+        log::trace!("{:?} costs {cost}, and {trip} a trip, against {} and {}", blocks.shape, plain.cost, plain.trip);
+    }
+    let refusal = match (is_busy, forecasts.is_empty()) {
+        (true, _) => Obstacle::Busy,
+        (false, true) => Obstacle::Recurrence,
+        (false, false) => Obstacle::Slower,
+    };
     // Each block is timed from an empty pipeline, which flatters the ends of a loop. So the kernel itself has to gain.
+    let is_wide = body.strides.values().any(|stride| stride.abs() >= WIDE);
+    forecasts.retain(|own| !is_wide || own.blocks.iterations() == 1 || 2 * own.trip < plain.trip);
     forecasts.retain(|own| own.trip < plain.trip - plain.trip / DOUBT && own.cost < plain.cost);
     let Forecast { blocks, .. } = forecasts.into_iter().min_by_key(|own| own.cost).ok_or(refusal)?;
-    let (stages, copies) = (blocks.stages(), blocks.copies());
-    let kernel = blocks.install(function, lowering, head).ok_or(Obstacle::Control)?.0;
+    let (stages, iterations, copies) = (blocks.stages() as u32, blocks.iterations() as u32, blocks.copies());
+    let position = blocks.kernel();
+    let kernel = blocks.install(function, lowering, head).ok_or(Obstacle::Control)?[position];
     // The interval is known once the kernel is scheduled.
     let (algorithm, is_buffered, masks_interrupts) = (Pipeline::Best, false, false);
     Ok(Overlap {
         algorithm,
         kernel,
         interval: 0,
-        iterations: 1,
+        iterations,
         stages,
         copies,
         is_buffered,
         masks_interrupts,
         unroll: 1,
-        least_trips: stages,
+        least_trips: stages * iterations,
+        bank_stalls: 0,
     })
 }
 
@@ -130,7 +154,7 @@ struct Forecast {
     blocks: Blocks,
     /// From its entry to its exit, with a charge for pressure.
     cost: Cost,
-    /// The time of one trip of its kernel.
+    /// The time of one iteration in its kernel.
     trip: Cost,
 }
 
@@ -159,7 +183,7 @@ impl<'m> Trial<'_, 'm> {
         let mut leave = Inst { flow: crate::code::Flow::Return, ..Inst::new(source[self.head].insts.last()?.class) };
         leave.operands.extend(self.live_out.parts().filter(named).map(|part| Operand::new(part, Role::Read)));
         alone[exit].insts.push(leave);
-        let (_, ids) = blocks.clone().install(&mut alone, self.lowering, head)?;
+        let ids = blocks.clone().install(&mut alone, self.lowering, head)?;
         Some((alone, ids))
     }
 
@@ -172,7 +196,7 @@ impl<'m> Trial<'_, 'm> {
             SPILL_WEIGHT,
             Effort { per_inst, total: per_inst * MAX_INSTS as u64, seed: 0 },
         );
-        let trip = cost::times(&alone, &Cfg::of(&alone))[ids[blocks.stages() as usize - 1]];
+        let trip = cost::times(&alone, &Cfg::of(&alone))[ids[blocks.kernel()]] / blocks.iterations() as Cost;
         let cost = cost::of(&alone, self.lowering).saturating_add(spills);
         Some(Forecast { cost, trip, blocks: blocks.reordered(&alone, &ids) })
     }

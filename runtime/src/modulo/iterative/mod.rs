@@ -2,12 +2,13 @@
 //! eviction of just what is in the way.
 //!
 //! Intervals are first tried briefly, upwards, until one gives a kernel. The ones below that then get a full search,
-//! downwards, so that at most one long search is in vain.
+//! downwards, so that at most one long search is in vain. If the bound is still not reached, [`repair`] has a try.
 //!
 //! The constants of this module and those under it were tuned on the kernels of the C6X corpus.
 
 mod order;
 mod place;
+mod repair;
 mod rounds;
 
 use std::ops::RangeInclusive;
@@ -35,6 +36,11 @@ const TOTAL: u64 = 4_000_000;
 /// On the way up, each step is one interval plus the distance from the bound divided by this. Most kernels are found
 /// within a few of the bound, and the way down fills in what was skipped.
 const STEP_DIVISOR: u32 = 4;
+/// The sizes of body for which a schedule is also repaired. A smaller one is no trouble to place, and a larger takes too long.
+const REPAIRED: RangeInclusive<usize> = 40..=160;
+/// The work of one such search, and the least effort at which any is made.
+const REPAIR: u64 = 50_000_000;
+const REPAIR_EFFORT: u32 = 50;
 /// The most ties that are cut at one interval. Each adds a copy, and a body that needs more gains little.
 const MAX_CUTS: usize = 16;
 
@@ -73,7 +79,7 @@ pub(super) fn search(
             None => open.start = interval + 1,
         }
     }
-    best
+    search.repaired(least, best.as_ref().map_or(greatest, |kernel| kernel.interval - 1), report).or(best)
 }
 
 struct IntervalSearch<'a> {
@@ -85,6 +91,25 @@ struct IntervalSearch<'a> {
 }
 
 impl IntervalSearch<'_> {
+    /// The best kernel that [`repair`] finds from `least` to `greatest`. It goes downwards, to the first failure.
+    fn repaired(&self, least: u32, greatest: u32, report: &mut Report) -> Option<PendingKernel> {
+        let (limits, count) = (&self.request.limits, self.body.ops.len());
+        if !REPAIRED.contains(&count) || limits.effort < REPAIR_EFFORT || !self.body.machine.is_exposed() {
+            return None;
+        }
+        let request = Loop { memory: Some(&self.body.memory), ..self.request.clone() };
+        let body = Body::new(self.body.function, &request, self.statements, Copies::AsWritten).ok()?;
+        let (work, mut known) = (REPAIR * u64::from(limits.effort) / 100, None);
+        let attempt = |interval: u32| {
+            let context = IiContext::new(&body, interval, 1, &mut Budget::new(TOTAL, limits.effort)).ok()?;
+            context.count_resources(limits).ok()?;
+            let kernel = repair::search(&context, limits.max_length, work, &mut known)?;
+            report.attempts.retain(|tried| tried.interval != interval);
+            report.note(interval, Ok(kernel))
+        };
+        (least..=greatest.min(least + least / 2)).rev().map_while(attempt).last()
+    }
+
     /// Tries one interval with `work` for each operation, and with as little unrolling as will do.
     fn attempt(&mut self, interval: u32, work: u64) -> Result<PendingKernel, Cause> {
         self.budget.start_attempt();

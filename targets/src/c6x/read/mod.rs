@@ -20,7 +20,7 @@ use self::names::{Lookup, Names};
 use super::lowering::Code;
 use super::outline::Procedure;
 use super::select::{self, Arg, Selector};
-use super::text::{Line, Location};
+use super::text::{Line, Location, constant, is_name, take_word};
 use super::{Context, error};
 use crate::{Message, Severity};
 
@@ -112,6 +112,8 @@ struct Reader<'c, 'r> {
     labels: Labels<'c>,
     promises: Promises<'c>,
     constants: Constants,
+    /// The names of the addresses from which `.mptr` counts.
+    bases: Vec<&'c str>,
     /// What holds the return address.
     link: Part,
     stack: Part,
@@ -153,6 +155,7 @@ impl<'c, 'r> Reader<'c, 'r> {
             labels: Labels::of(context, procedure, messages),
             promises,
             constants: Constants::default(),
+            bases: Vec::new(),
             link,
             incoming: RegSet::EMPTY,
             line: procedure.head,
@@ -201,7 +204,7 @@ impl<'c, 'r> Reader<'c, 'r> {
             ".call" => return self.call(),
             ".return" => return self.return_directive(),
             ".rega" | ".regb" => self.ignore_hint("the sides of `.rega` and `.regb`"),
-            ".mptr" => self.ignore_hint("the memory banks of `.mptr`"),
+            ".mptr" => self.place_pointer(),
             ".align" => self.ignore_hint("alignments"),
             // `Names` and `Promises` have read these.
             "" | ".reg" | ".map" | ".circ" | ".pref" | ".reserve" | ".no_mdep" | ".mdep" | ".volatile" => {}
@@ -211,6 +214,20 @@ impl<'c, 'r> Reader<'c, 'r> {
             }
         }
         Ok(())
+    }
+
+    /// `.mptr pointer, base + offset, stride`. The stride is the code's own, and a base that is left out is zero.
+    fn place_pointer(&mut self) {
+        let items = self.line.list();
+        let place = items.get(1).copied().unwrap_or_default();
+        let (base, rest) = Some(take_word(place)).filter(|(base, _)| is_name(base)).unwrap_or(("", place));
+        let offset = if rest.trim_ascii().is_empty() { Ok(0) } else { constant(&format!("0 + {rest}")) };
+        let (Some(pointer), Ok(offset)) = (items.first().and_then(|name| self.names.get(name)), offset) else {
+            return self.ignore_hint("those `.mptr` that do not give a variable a base and a constant offset");
+        };
+        let number = self.bases.iter().position(|&known| known == base).unwrap_or(self.bases.len());
+        self.bases.extend((number == self.bases.len()).then_some(base));
+        self.function.place(pointer.value, number as u32, offset as i32);
     }
 
     /// Reads one operand of an instruction whose accesses are of `size` bytes.

@@ -116,6 +116,7 @@ impl<'l> Sections<'l> {
         messages: &mut Vec<Message>,
     ) -> Result<(), Message> {
         self.current = section(line).unwrap_or(self.current);
+        refuse_stray(keyword)?;
         match (keyword, items) {
             ("" | ".align" | ".balign", _) => {}
             _ if line.is_for_listing() => {}
@@ -146,14 +147,6 @@ impl<'l> Sections<'l> {
             (".no_mdep" | ".mptr" | ".trip", _) => {
                 let message = Message::new(Severity::Warning, format!("`{keyword}` has no effect outside a procedure"));
                 messages.push(line.at.place(message.with_help("move it below the `.cproc` or `.proc`")));
-            }
-            (
-                ".reg" | ".rega" | ".regb" | ".map" | ".circ" | ".pref" | ".reserve" | ".mdep" | ".volatile" | ".call"
-                | ".return",
-                _,
-            ) => {
-                return Err(error(format!("`{keyword}` is outside any procedure"))
-                    .with_help("move it below a `.cproc` or `.proc`"));
             }
             (".cdecls" | ".struct" | ".union" | ".field" | ".mlib" | ".bes" | ".label", _) => {
                 return Err(error(format!("the GNU assembler has nothing like `{keyword}`"))
@@ -194,8 +187,19 @@ impl<'l> Sections<'l> {
     }
 }
 
+/// Refuses a directive that only a procedure can have.
+pub(super) fn refuse_stray(keyword: &str) -> Result<(), Message> {
+    const OF_PROCEDURES: &str = ".reg .rega .regb .map .circ .pref .reserve .mdep .volatile .call .return";
+    if OF_PROCEDURES.split(' ').any(|own| own == keyword) {
+        return Err(
+            error(format!("`{keyword}` is outside any procedure")).with_help("move it below a `.cproc` or `.proc`")
+        );
+    }
+    Ok(())
+}
+
 /// Whether it is one of the GNU assembler's own directives that compilers write.
-fn is_gnu(keyword: &str) -> bool {
+pub(super) fn is_gnu(keyword: &str) -> bool {
     const KNOWN: &str = ".global .globl .weak .local .hidden .protected .text .data .bss .section .pushsection .popsection .type .size \
                          .file .ident .loc .arch .c6xabi_attribute .nocmp .p2align .zero .skip .space .ascii .asciz .hword \
                          .quad .2byte .4byte .8byte .comm .lcomm .scomm .cantunwind .endp";

@@ -1,14 +1,15 @@
-//! Writes GNU assembly.
+//! Writes assembly. Both assemblers take GNU's spelling of an instruction, so only directives and labels differ.
 
 mod directives;
 mod procedure;
 mod remarks;
 mod scheduled;
+mod ti;
 
 use self::directives::Sections;
 pub(super) use self::procedure::{is_in_reach, procedure};
 use super::Context;
-use crate::Message;
+use crate::{Message, Syntax};
 
 /// The columns at which a statement and a comment start.
 const STATEMENT: usize = 8;
@@ -63,21 +64,30 @@ pub(super) fn file(
 ) -> String {
     let outline = &context.outline;
     let mut out = Listing::default();
-    let mut sections = Sections::of(outline);
+    let mut sections = (context.settings.syntax != Syntax::Ti).then(|| Sections::of(outline));
     for (position, lines) in outline.outside.iter().enumerate() {
         let procedure = outline.procedures.get(position);
         let mut rest = &lines[..];
         while let Some(&line) = rest.first() {
             let length = if line.is_instruction() { scheduled::packet_length(rest) } else { 1 };
-            let written = match line.is_instruction() {
-                true => scheduled::packet(context, &rest[..length], sections.code(&mut out, line)),
-                false => sections.directive(line, &mut out, messages),
+            let written = match (line.is_instruction(), &mut sections) {
+                (true, Some(sections)) => scheduled::packet(context, &rest[..length], sections.code(&mut out, line)),
+                (false, Some(sections)) => sections.directive(line, &mut out, messages),
+                (true, None) => {
+                    ti::packet(&rest[..length], &mut out);
+                    Ok(())
+                }
+                (false, None) => ti::directive(line, outline, &mut out),
             };
             messages.extend(written.err().map(|message| line.at.place(message)));
             rest = &rest[length..];
         }
         if let Some(procedure) = procedure {
-            sections.code(&mut out, procedure.head).0.extend(texts.next());
+            match &mut sections {
+                Some(sections) => _ = sections.code(&mut out, procedure.head),
+                None => ti::start(procedure, &mut out),
+            }
+            out.0.extend(texts.next());
         }
     }
     out.0

@@ -9,7 +9,7 @@ use super::{Listing, remarks};
 use crate::c6x::read::Routine;
 use crate::c6x::select;
 use crate::report::{Report, Subject};
-use crate::{Message, instruction};
+use crate::{Message, Settings, Syntax, instruction};
 
 /// The most cycles that one NOP waits.
 const MAX_WAIT: u32 = 9;
@@ -21,13 +21,14 @@ pub(in crate::c6x) fn procedure(
     number: usize,
     routine: &Routine<'_>,
     schedule: &Schedule<'_>,
-    explain: bool,
+    settings: &Settings,
     messages: &mut Vec<Message>,
 ) -> (String, Report) {
     let function = &schedule.function;
     let targets: FxHashSet<BlockId> = function.insts().filter_map(target).collect();
     let loops: FxHashMap<_, _> = schedule.loops.iter().map(|report| (report.block, report)).collect();
-    let mut writer = Writer { number, routine, function, out: Listing::default(), calls: 0 };
+    let stem = format!("{}{number}", if settings.syntax == Syntax::Ti { "$PW$L" } else { ".L" });
+    let mut writer = Writer { stem, routine, function, out: Listing::default(), calls: 0 };
     for id in function.layout() {
         if let Some(report) = loops.get(&id) {
             remarks::on_loop(routine, report, messages).iter().for_each(|line| writer.out.comment(line));
@@ -38,7 +39,9 @@ pub(in crate::c6x) fn procedure(
         writer.block(&function[id]);
     }
     let name = routine.procedure.name;
-    if routine.procedure.is_function() && !name.is_empty() {
+    if routine.procedure.is_named_function() && settings.syntax == Syntax::Ti {
+        writer.out.directive(".endasmfunc");
+    } else if routine.procedure.is_named_function() {
         writer.out.directive(format!(".type {name}, @function"));
         writer.out.directive(format!(".size {name}, . - {name}"));
     }
@@ -55,7 +58,7 @@ pub(in crate::c6x) fn procedure(
         can_pipeline: true,
         rival: None,
     };
-    let report = subject.report(explain);
+    let report = subject.report(settings.explain);
     (writer.out.0, report)
 }
 
@@ -106,7 +109,8 @@ fn steps(block: &Block) -> Vec<Step<'_>> {
 }
 
 struct Writer<'w> {
-    number: usize,
+    /// How its labels start.
+    stem: String,
     routine: &'w Routine<'w>,
     function: &'w Function<'w>,
     out: Listing,
@@ -115,11 +119,11 @@ struct Writer<'w> {
 }
 
 impl<'w> Writer<'w> {
-    /// A label that stays out of the object file, and that no other procedure has.
+    /// A label that no other procedure has.
     fn label(&self, block: BlockId) -> String {
         match self.routine.labels.get(&block) {
-            Some(line) => format!(".L{}_{}", self.number, line.label),
-            None => format!(".L{}_{}", self.number, block.index()),
+            Some(line) => format!("{}_{}", self.stem, line.label),
+            None => format!("{}_{}", self.stem, block.index()),
         }
     }
 
@@ -148,7 +152,7 @@ impl<'w> Writer<'w> {
         // The scheduler sees a call as one cycle. CALLP waits out its delay slots by itself, and CALL needs this.
         if calls_register {
             self.calls += 1;
-            let back = format!(".L{}.return{}", self.number, self.calls);
+            let back = format!("{}return{}", self.stem, self.calls);
             self.out.instruction("", "", "addkpc", &format!(".s2 {back}, B3, 4"), "");
             self.out.label(&back);
         }
@@ -171,17 +175,19 @@ impl<'w> Writer<'w> {
 
     /// The mnemonic of `inst` and the rest of its text, with the fields filled in that depend on the layout.
     fn statement(&self, block: &Block, inst: &Inst) -> (&'w str, String) {
-        let Some(mut statement) = instruction::statement(inst).cloned() else { return ("?", String::new()) };
         let replay = |block: &Block| block.pipelined.as_ref()?.replay;
         let fields: Vec<String> =
             match (&inst.flow, replay(block), block.next.and_then(|next| replay(&self.function[next]))) {
                 (&Flow::Branch { target, .. }, ..) => vec![self.label(target)],
-                (Flow::LoopStart, _, Some(Replay { interval, .. })) => vec![interval.to_string()],
+                (Flow::LoopStart, _, Some(Replay { interval, bias, .. })) => {
+                    return (if bias > 0 { "sploopd" } else { "sploop" }, interval.to_string());
+                }
                 (Flow::LoopEnd, Some(Replay { interval, resume, .. }), _) => {
                     vec![(resume / interval).to_string(), (resume % interval).to_string()]
                 }
                 _ => Vec::new(),
             };
+        let Some(mut statement) = instruction::statement(inst).cloned() else { return ("?", String::new()) };
         let first = match self.function.machine[statement.form].control {
             Control::Branch { target, .. } => target.into(),
             _ => 0,

@@ -45,8 +45,11 @@ pub(super) fn on_loop(routine: &Routine<'_>, report: &LoopReport, messages: &mut
             let mut lines =
                 vec![heading(&format!("{iterations} every {cycles}, {}, {place}.", count(overlap.stages, "stage")))];
             lines.extend(overlap.masks_interrupts.then(|| "---- Interrupts are off while it runs.".to_owned()));
+            let stalls = count(overlap.bank_stalls, "cycle");
+            lines.extend((overlap.bank_stalls > 0).then(|| format!("---- Banks of memory add {stalls} to each.")));
             lines
         }
+        Err(refusal) if refusal.obstacle == Obstacle::WrittenOut => vec![heading(&format!("{refusal}."))],
         Err(refusal) => {
             let culprit = refusal.inst.and_then(|id| routine.line(Origin::Source(id)));
             if refusal.obstacle != Obstacle::Off {

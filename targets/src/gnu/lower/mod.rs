@@ -7,7 +7,7 @@ mod layout;
 pub(crate) use copies::Copies;
 use pipewright::code::{BlockId, Function, Inst, Part, Space};
 use pipewright::{Frame, Lowering};
-use pipewright_mdl::{Argument, Formula, RegUnit, Task};
+use pipewright_mdl::{Argument, Formula, Operator, RegUnit, Step, Task};
 
 use super::decode;
 use super::lift::{Freedom, Lifted};
@@ -53,15 +53,19 @@ impl Lowering for RoutineLowering<'_> {
         self.transfer(function, to, offset, Task::Reload)
     }
 
-    /// Only a sum of a value and a number.
+    /// Only the sum of a value and a number, or their common bits.
     fn compute(&self, function: &mut Function<'_>, to: Part, formula: &Formula, inputs: &[Part]) -> Option<Vec<Inst>> {
-        let (core, (from, number)) = (self.core, formula.as_sum(function.machine.word_bits)?.as_offset()?);
-        let make = |(task, number): (Task, i64)| {
+        let core = self.core;
+        let make = |task: Task, from: u8, number: i64| {
             let inst = decode::idiom(core, core.idioms(task).next()?, &[to, *inputs.get(usize::from(from))?], number);
             inst.filter(|inst| !inst.results.is_empty() && core.quirks.can_encode(core, inst, self.lifted.body.mode))
         };
-        let subtracted = (number < 0).then(|| make((Task::Subtract, number.checked_neg()?))).flatten();
-        Some(vec![subtracted.or_else(|| make((Task::Add, number)))?])
+        if let [Step::Operand(from), Step::Constant(mask), Step::Apply(Operator::And)] = *formula.steps {
+            return Some(vec![make(Task::Mask, from, mask)?]);
+        }
+        let (from, number) = formula.as_sum(function.machine.word_bits)?.as_offset()?;
+        let subtracted = (number < 0).then(|| make(Task::Subtract, from, number.checked_neg()?)).flatten();
+        Some(vec![subtracted.or_else(|| make(Task::Add, from, number))?])
     }
 
     /// Only without a step.

@@ -110,6 +110,7 @@ pub enum EffectKind {
     Tags(Vec<Name>),
     Early(Name),
     Reach(Expr),
+    Compares(Expr),
     /// The bytes, and the test on its operands under which it has them.
     Size(Expr, Option<Expr>),
 }

@@ -35,6 +35,8 @@ impl Translator<'_, '_> {
         inst.operands.retain(|operand| operand.role.writes());
         inst.flow = Flow::Branch { target, condition: test.map(|_| Formula::operand(inst.operands.len() as u8)) };
         inst.operands.extend(test.map(|test| Operand::new(test, Role::Read)));
+        inst.is_if_unequal = op.inst.is_if_unequal;
+        inst.operands.extend(read.iter().copied().filter(|_| op.inst.is_if_unequal));
         self.add("branch".into(), inst);
     }
 

@@ -66,13 +66,15 @@ pub(super) fn run<'a>(
         (Some(core.abi.stack), (core.everything() | core.counter) - terms.reserved);
     (0..anchors.len()).for_each(|_| _ = function.later_block());
     let mut blocks = FxHashMap::default();
-    // A label that is no anchor is another name for the next one at the same place.
+    // A label that is no anchor is another name for the next one at the same place, or else for an anchor there.
     let (items, mut next): (Vec<ItemId>, _) = (body.ops().map(|op| op.item).collect(), None);
-    for (item, label) in
-        body.blocks.iter().flat_map(|block| version.labels(block)).collect::<Vec<_>>().into_iter().rev()
-    {
-        let place = items.partition_point(|&own| own < item);
-        let same = next.filter(|&(own, _)| own == place).map(|(_, block)| block);
+    let place = |item: ItemId| items.partition_point(|&own| own < item);
+    let labels: Vec<_> = body.blocks.iter().flat_map(|block| version.labels(block)).collect();
+    let anchored: FxHashMap<usize, BlockId> =
+        labels.iter().filter_map(|&(item, label)| Some((place(item), anchors.get((label, 0))?))).collect();
+    for (item, label) in labels.into_iter().rev() {
+        let place = place(item);
+        let same = next.filter(|&(own, _)| own == place).map(|(_, block)| block).or(anchored.get(&place).copied());
         let block = anchors.get((label, 0)).or(same).unwrap_or_else(|| function.blocks.push(Default::default()));
         blocks.insert(item, block);
         next = Some((place, block));
@@ -249,6 +251,7 @@ impl<'t> Translator<'_, 't> {
         let is_constant = op.inst.memory.as_ref().is_some_and(|access| access.space == Space::Constant);
         if !(op.inst.is_unique || is_constant && decode::has_tag(core, &op.inst, "literal")) {
             inst.results.clone_from(&op.inst.results);
+            inst.difference.clone_from(&op.inst.difference);
         }
         inst.memory = op.inst.memory.clone().filter(|_| !is_constant);
         match op.control {
