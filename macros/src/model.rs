@@ -78,7 +78,7 @@ shapes! {
         | Task::Add | Task::Subtract | Task::Mask | Task::Jump | Task::Return;
     MemoryBanks = MemoryBanks { count, bytes };
     Mark = Mark::Comment | Mark::Separator | Mark::Parallel | Mark::PacketStart | Mark::PacketEnd | Mark::Nop
-        | Mark::Header | Mark::Immediate | Mark::Llvm;
+        | Mark::Header | Mark::Immediate | Mark::Llvm | Mark::Conditions;
 
     Automata = Automata { parts, fallbacks, routes, bounds, steps, transitions };
     Automaton = Automaton { units, states, bytes, advance };

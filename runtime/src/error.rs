@@ -33,6 +33,14 @@ pub enum Error {
     /// The schedule needs an instruction that the [`Lowering`](crate::Lowering) does not provide.
     #[error("the schedule needs {0}, which the target does not provide")]
     NotProvided(&'static str),
+    /// Text that was to become an instruction is none.
+    #[error("`{text}` is refused: {reason}")]
+    Assembly {
+        /// The text.
+        text: String,
+        /// Why.
+        reason: &'static str,
+    },
     /// No choice of units was found for a schedule that the automata accepted. This is a fault in Pipewright.
     #[error("no units were found for {0} in the cycle that it was given")]
     NoUnits(Origin),

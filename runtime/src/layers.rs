@@ -3,9 +3,9 @@
 use std::path::Path;
 
 /// Each module may use only those before it.
-const LAYERS: [&str; 14] = [
-    "code", "analysis", "check", "machine", "graph", "cost", "list", "pressure", "anneal", "cluster", "modulo",
-    "allocate", "loops", "driver",
+const LAYERS: [&str; 15] = [
+    "code", "assembly", "analysis", "check", "machine", "graph", "cost", "list", "pressure", "anneal", "cluster",
+    "modulo", "allocate", "loops", "driver",
 ];
 
 /// Whether `user` may name `used`. The checker shares no logic with the schedulers, so only the driver calls it.

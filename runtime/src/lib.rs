@@ -35,9 +35,10 @@
 //! # }
 //! ```
 //!
-//! The same call pipelines loops, spills where registers run out, and proves the result equal to its source. The
-//! repository's `tests/examples/ssa.rs` takes a small SSA IR through all of that, and `docs/language.md` is the reference
-//! for descriptions.
+//! The same call pipelines loops, spills where registers run out, and proves the result equal to its source. Where a
+//! description has instructions, as the shipped ones do, build them from their text with
+//! [`Function::emit`](code::Function::emit), and print the result with [`Function::assembly`](code::Function::assembly). In the
+//! repository, `docs/library.md` is the guide, and `tests/examples/aarch64.rs` is a whole back end.
 //!
 //! # Where things are
 //!
@@ -45,7 +46,10 @@
 //! |---|---|
 //! | compile a description | [`machine!`], which gives a [`Target`] and enums for its classes |
 //! | build the input, and read the result | [`code`]: [`Function`](code::Function), [`Inst`](code::Inst), [`Block::packets`](code::Block::packets) |
+//! | load one at run time | `load`, with the feature of that name |
 //! | schedule, pipeline and allocate | [`schedule`], with [`Options`]; it returns a [`Schedule`] |
+//! | do so in a JIT | [`Options::jit`] |
+//! | read the result as a list | [`Schedule::placements`], [`Schedule::edits`] |
 //! | write your own copies, spills and frame | [`schedule_with`] and a [`Lowering`] |
 //! | learn what became of a loop | [`Schedule::loops`], in the types of [`loops`] |
 //! | run one phase in your own pipeline | [`list`] after allocation, [`pressure`] before it, [`modulo`] for a kernel |
@@ -61,6 +65,8 @@ mod allocate;
 #[doc(hidden)]
 pub mod analysis;
 mod anneal;
+#[doc(hidden)]
+pub mod assembly;
 pub mod check;
 mod cluster;
 pub mod code;
@@ -76,6 +82,8 @@ pub mod graph;
 mod layers;
 pub mod list;
 mod lists;
+#[cfg(feature = "load")]
+mod load;
 pub mod loops;
 mod lowering;
 mod machine;
@@ -84,14 +92,20 @@ pub mod pressure;
 mod random;
 mod target;
 
-pub use driver::{BlockReport, Options, Pressure, RegisterReport, Schedule, Strategy, schedule, schedule_with};
+pub use driver::{
+    BlockReport, Options, Placement, Pressure, RegisterReport, Schedule, Strategy, schedule, schedule_with,
+};
 pub use error::Error;
+pub use index_vec::IndexVec;
+#[cfg(feature = "load")]
+pub use load::{LoadError, load, load_text};
 pub use loops::Pipeline;
 pub use lowering::{Described, Frame, Lowering};
 pub use pipewright_macros::machine;
 pub use pipewright_mdl::{
-    ClassId, Formula, Machine, Operator, PortId, RegClassId, RegSet, RegUnit, Register, Step, UnitId,
+    BankId, ClassId, Formula, Machine, Operator, PortId, RegClassId, RegSet, RegUnit, Register, Step, UnitId,
 };
+pub use smallvec::SmallVec;
 pub use target::Target;
 
 /// What the code that `machine!` generates refers to. Not for direct use.

@@ -5,7 +5,6 @@ mod c6x;
 mod dialect;
 mod expression;
 mod gnu;
-mod instruction;
 mod limits;
 pub mod report;
 mod shipped;
@@ -13,7 +12,9 @@ mod text;
 
 pub use dialect::{Memory, Message, Output, Progress, Settings, Severity, Syntax};
 use gnu::quirks::{Quirks, Regular};
-use pipewright::Machine;
+use pipewright::assembly::statements as instruction;
+use pipewright::code::Function;
+use pipewright::{Error, Machine, Options, Schedule};
 pub use shipped::*;
 
 /// Schedules an assembly file for `machine`: linear assembly for the C6000, and GNU assembly for any other.
@@ -31,6 +32,19 @@ pub fn schedule(machine: &Machine, source: &[u8], settings: &Settings) -> Result
             Err(vec![Message::new(Severity::Error, text).with_help("leave out `--syntax`")])
         }
         false => gnu::schedule(machine, quirks(machine), &source, settings),
+    }
+}
+
+/// Like [`pipewright::schedule`], and on the C6000 with its copies, its loop buffer and the frame of its EABI, which no
+/// description can give.
+///
+/// # Errors
+///
+/// If the function is malformed, or cannot be given registers.
+pub fn schedule_function<'m>(function: &Function<'m>, options: &Options) -> Result<Schedule<'m>, Error> {
+    match is_of(function.machine, "c6000") {
+        true => c6x::schedule_function(function, options),
+        false => pipewright::schedule(function, options),
     }
 }
 

@@ -78,7 +78,8 @@ fn on_the_c6x_corpus_the_default_lies_between_the_bound_and_both_the_plain_loop_
         let [best, off, _] = explain_soundly(&name, c6x::cores()[1], &source, modes);
         // On its slowest path a loop may lose, for the sake of the others.
         for region in best.iter().filter(|region| region.is_loop && !region.has_several_paths) {
-            let plain = off.iter().find(|plain| plain.first_line == region.first_line).unwrap();
+            // A loop whose inner loop is written out has no counterpart.
+            let plain = off.iter().find(|plain| plain.first_line == region.first_line).unwrap_or(region);
             assert!(region.cycles <= plain.cycles.min(region.cycles_before.into()), "{name}: {region}; off, {plain}");
         }
     }

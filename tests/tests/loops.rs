@@ -13,7 +13,7 @@ const STYLES: [(&str, f64); 16] = [
     ("column", 1.25),
     ("constants", 1.0),
     ("find", 8.0),
-    ("fir_nest", 1.0),
+    ("fir_nest", 17.0),
     ("iir1", 4.0),
     ("median3", 1.0),
     ("minmax", 2.0),

@@ -60,6 +60,9 @@ pub enum Mark {
     Immediate,
     /// The arguments that tell LLVM's tools the architecture.
     Llvm,
+    /// The suffixes that make an instruction conditional: each pair of opposites and the flags that it tests, between
+    /// commas. The first pair means equal and unequal.
+    Conditions,
 }
 
 /// One mnemonic, suffixes included.

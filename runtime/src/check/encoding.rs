@@ -24,6 +24,9 @@ pub(super) fn check(source: &Function<'_>, function: &Function<'_>) -> Result<()
             return Err(Fault::Shape("a block is an anchor, and the source does not have it").at(id, 0));
         }
         check_shape(function, block).map_err(|reason| Fault::Shape(reason).at(id, 0))?;
+        if !sets_biased_count(function, block) {
+            return Err(Fault::Shape("the loop buffer is started without its count").at(id, 0));
+        }
         for inst in &block.insts {
             let writable = source.allocatable | if inst.is_terminator() { named } else { written };
             check_operands(function, block, inst, writable)
@@ -56,6 +59,19 @@ fn check_shape(function: &Function<'_>, block: &Block) -> Result<(), &'static st
     } else {
         Ok(())
     }
+}
+
+/// A buffer with a bias gets its count later, from a copy to its own register that issues as it starts. The start names
+/// the source of that copy.
+fn sets_biased_count(function: &Function<'_>, block: &Block) -> bool {
+    let replay = block.next.and_then(|next| function[next].pipelined.as_ref()?.replay);
+    let start = block.insts.iter().find(|inst| inst.flow == Flow::LoopStart);
+    let Some(start) = start.filter(|_| replay.is_some_and(|replay| replay.bias > 0)) else { return true };
+    let count = start.operands.first().and_then(|count| function.register(count.part));
+    let is_own =
+        |part: Part| function.register(part).is_some_and(|own| function.machine.registers.reserved.contains(own.first));
+    let mut copies = block.insts.iter().filter(|inst| inst.cycle == start.cycle).filter_map(Inst::as_copy);
+    copies.any(|(to, from)| is_own(to) && function.register(from) == count)
 }
 
 fn check_operands(function: &Function<'_>, block: &Block, inst: &Inst, writable: RegSet) -> Result<(), Fault> {

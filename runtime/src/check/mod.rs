@@ -24,6 +24,7 @@ mod residues;
 mod simulate;
 mod source;
 mod store;
+#[cfg(feature = "tamper")]
 mod tamper;
 mod terms;
 #[cfg(test)]
@@ -34,6 +35,7 @@ mod violation;
 use std::collections::{BTreeMap, BTreeSet};
 
 use index_vec::IndexVec;
+#[cfg(feature = "tamper")]
 #[doc(hidden)]
 pub use tamper::Tamper;
 pub use violation::{Fault, Violation};

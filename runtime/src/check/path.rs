@@ -51,7 +51,9 @@ impl Path {
 
     /// Whether the low bits of what this path has found rule out `new`.
     pub fn rules_out(&self, new: Condition, terms: &mut Terms) -> bool {
-        self.facts.iter().any(|&fact| super::residues::are_contradictory(fact, new, terms))
+        // What is always so stands for the case in which `new` contradicts itself.
+        let always = Condition { term: Term::ZERO, holds: false };
+        self.facts.iter().chain([&always]).any(|&fact| super::residues::are_contradictory(fact, new, terms))
     }
 
     /// This path, on which `counters` have these numbers.

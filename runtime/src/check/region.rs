@@ -193,11 +193,12 @@ impl<'a> Programs<'a> {
     ) -> Result<BTreeMap<BlockId, Vec<Arrival>>, Violation> {
         let (anchor, mut arrivals) = (region.anchor, BTreeMap::<BlockId, Vec<Arrival>>::new());
         // Ruling out paths must not hide what only more trips would reach: each block has to run, and each kernel to repeat.
-        let (mut unseen, mut unrepeated, mut has_ruled_out) = (region.blocks.clone(), region.kernels.clone(), false);
+        let (mut unseen, mut unrepeated) = (region.blocks.clone(), region.kernels.clone());
+        let (mut has_ruled_out, mut is_cut_off) = (false, false);
         let mut paths = vec![(Path::default(), false)];
         for _ in 0..PATHS {
             let Some((mut path, has_counters)) = paths.pop() else {
-                let is_hidden = has_ruled_out && !(unseen.is_empty() && unrepeated.is_empty());
+                let is_hidden = has_ruled_out && is_cut_off && !(unseen.is_empty() && unrepeated.is_empty());
                 return if is_hidden {
                     Err(Fault::Shape("a loop is unrolled too far").at(anchor, 0))
                 } else {
@@ -226,7 +227,8 @@ impl<'a> Programs<'a> {
             });
             match outcome {
                 Ok(Some((target, arrival))) => arrivals.entry(target).or_default().push(arrival),
-                Ok(None) | Err(Halt::TooManyTrips) => {}
+                Ok(None) => {}
+                Err(Halt::TooManyTrips) => is_cut_off = true,
                 Err(Halt::Undecided(term)) => {
                     for fact in [true, false].map(|holds| Condition { term, holds }) {
                         if region.is_unrolled && path.rules_out(fact, terms) {

@@ -11,6 +11,7 @@ mod candidate;
 mod combine;
 mod options;
 mod pipelining;
+mod placements;
 mod portfolio;
 mod report;
 #[cfg(test)]
@@ -20,17 +21,19 @@ mod unchanged;
 use std::borrow::Cow;
 
 pub use options::{Options, Pressure};
+pub use placements::Placement;
 pub use report::{BlockReport, RegisterReport, Strategy};
 
 use crate::analysis::{Cfg, Liveness, split_webs};
+use crate::assembly::Idiomatic;
 use crate::check::{Fault, Violation, check};
 use crate::code::{Function, oddity, validate};
 use crate::cost::Cost;
-use crate::loops::LoopReport;
+use crate::loops::{LoopReport, Pipeline};
 use crate::{Described, Error, Frame, Lowering, allocate};
 use candidate::Candidate;
 
-/// A checked result.
+/// A result, which is checked unless the options say otherwise.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Schedule<'m> {
@@ -51,13 +54,21 @@ pub struct Schedule<'m> {
     pub cost: Cost,
 }
 
-/// Schedules `function` and gives its values registers, adding only what the description provides.
+/// Schedules `function` and gives its values registers, adding only what the description provides: the classes of its
+/// `provides` lines, or without any, the idioms of its calling convention. Those also give it a frame.
 ///
 /// # Errors
 ///
 /// If the function is malformed, or cannot be given registers.
 pub fn schedule<'m>(function: &Function<'m>, options: &Options) -> Result<Schedule<'m>, Error> {
-    schedule_with(function, options, &Described)
+    if !Idiomatic::suits(function.machine) {
+        return schedule_with(function, options, &Described);
+    }
+    let mut function = Cow::Borrowed(function);
+    if function.stack.is_none() {
+        function.to_mut().add_stack_pointer();
+    }
+    schedule_with(&function, options, &Idiomatic::default())
 }
 
 /// Like [`schedule`], with `lowering` to write the copies, spills, loop control and frame.
@@ -82,10 +93,10 @@ pub fn schedule_with<'m>(
     let winner = winner.map_err(|error| mistake.unwrap_or(error))?;
 
     let Checked { candidate: Candidate { mut function, frame, strategy, cost, .. }, reshaped, mut loops } = winner;
-    if let Some(tamper) = options.tamper {
-        tamper.0(reshaped.as_ref().unwrap_or(&input.source), &mut function);
-    }
-    let blocks = report::blocks(&input.source, &function);
+    tamper(options, reshaped.as_ref().unwrap_or(&input.source), &mut function);
+    // The interval of a kernel that keeps its test is known only from its block.
+    let has_reports = options.has_reports || loops.iter().any(|report| report.outcome.is_ok());
+    let blocks = if has_reports { report::blocks(&input.source, &function) } else { Vec::new() };
     for overlap in
         loops.iter_mut().filter_map(|report| report.outcome.as_mut().ok()).filter(|overlap| overlap.interval == 0)
     {
@@ -93,6 +104,14 @@ pub fn schedule_with<'m>(
             blocks.iter().find(|report| report.block == overlap.kernel).map_or(0, |kernel| kernel.cycles);
     }
     Ok(Schedule { function, frame, strategy, blocks, loops, refused: driver.refused, cost })
+}
+
+/// Lets a test spoil a result that has passed the check.
+fn tamper(_options: &Options, _source: &Function<'_>, _result: &mut Function<'_>) {
+    #[cfg(feature = "tamper")]
+    if let Some(tamper) = _options.tamper {
+        tamper.0(_source, _result);
+    }
 }
 
 /// The client's function, in the forms from which candidates start.
@@ -174,6 +193,9 @@ impl<'m> Driver<'_, 'm> {
 
     /// Runs the checker, and keeps its objection unless that is a repeat, or no fault of the result.
     fn admit(&mut self, reference: &Function<'_>, result: &Function<'_>) -> Result<(), Violation> {
+        if !self.options.is_checked && self.options.pipeline == Pipeline::Off {
+            return Ok(());
+        }
         check(reference, result).inspect_err(|violation| {
             if violation.fault != Fault::TooLong && !self.refused.contains(violation) {
                 self.refused.push(violation.clone());

@@ -1,6 +1,5 @@
 //! The choice of algorithms.
 
-use crate::check::Tamper;
 use crate::loops::Pipeline;
 
 /// How to schedule. The default tries every algorithm and keeps the best result.
@@ -15,8 +14,14 @@ pub struct Options {
     pub interruptible: bool,
     /// How long [`Pressure::Best`] searches, as a percentage of the default. With 0 it only compares the algorithms.
     pub effort: u16,
+    /// Whether the checker has to prove the result. It always does while loops may be pipelined, since it is what rules out
+    /// some kernels.
+    pub is_checked: bool,
+    /// Whether [`Schedule::blocks`](crate::Schedule::blocks) is filled in.
+    pub has_reports: bool,
+    #[cfg(feature = "tamper")]
     #[doc(hidden)]
-    pub tamper: Option<Tamper>,
+    pub tamper: Option<crate::check::Tamper>,
 }
 
 impl Default for Options {
@@ -26,8 +31,52 @@ impl Default for Options {
             pipeline: Pipeline::default(),
             interruptible: false,
             effort: 100,
+            is_checked: true,
+            has_reports: true,
+            #[cfg(feature = "tamper")]
             tamper: None,
         }
+    }
+}
+
+impl Options {
+    /// For when time counts most: one order, one allocation, no pipelining, no reports and no check. Turn the check on in tests.
+    pub fn jit() -> Self {
+        Self::default()
+            .with_pressure(Pressure::Model)
+            .with_pipeline(Pipeline::Off)
+            .with_check(false)
+            .with_reports(false)
+    }
+
+    /// These, with another [`Self::pressure`].
+    pub fn with_pressure(self, pressure: Pressure) -> Self {
+        Self { pressure, ..self }
+    }
+
+    /// These, with another [`Self::pipeline`].
+    pub fn with_pipeline(self, pipeline: Pipeline) -> Self {
+        Self { pipeline, ..self }
+    }
+
+    /// These, with another [`Self::interruptible`].
+    pub fn with_interruptible(self, interruptible: bool) -> Self {
+        Self { interruptible, ..self }
+    }
+
+    /// These, with another [`Self::effort`].
+    pub fn with_effort(self, effort: u16) -> Self {
+        Self { effort, ..self }
+    }
+
+    /// These, with another [`Self::is_checked`].
+    pub fn with_check(self, is_checked: bool) -> Self {
+        Self { is_checked, ..self }
+    }
+
+    /// These, with another [`Self::has_reports`].
+    pub fn with_reports(self, has_reports: bool) -> Self {
+        Self { has_reports, ..self }
     }
 }
 

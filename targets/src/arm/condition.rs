@@ -1,5 +1,6 @@
 //! Condition codes.
 
+use pipewright::assembly::conditions;
 use pipewright::code::{Guard, Inst, Operand, Role, Test};
 
 use crate::gnu::registers::{self, Core};
@@ -43,8 +44,7 @@ impl Condition {
 
     /// `inst` under it, with the flags that it tests.
     pub fn apply(self, core: &Core<'_>, inst: Inst) -> Inst {
-        let names = [&["NZ"][..], &["C"], &["NZ"], &["V"], &["NZ", "C"], &["NZ", "V"], &["NZ", "V"]];
-        let flags = names[usize::from(self.0 / 2)].iter().filter_map(|name| core.machine.registers.named(name));
+        let flags = conditions(core.machine).nth(usize::from(self.0 / 2)).into_iter().flat_map(|(_, flags)| flags);
         let mut inst = inst.guarded(self.guard());
         inst.is_if_unequal = self.name() == "ne";
         inst.operands.extend(flags.map(|flag| Operand::new(registers::part(flag), Role::Guard)));

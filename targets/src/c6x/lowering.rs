@@ -26,6 +26,8 @@ pub(super) struct Code<'a> {
     /// B15; `None` if the procedure can have no frame.
     pub stack: Option<Part>,
     pub may_spill: bool,
+    /// Whether the result goes to a writer that knows how to print SPLOOPD.
+    pub may_bias: bool,
     /// If the procedure clears secrets, the registers to clear on the way out besides those that the result uses.
     pub cleared: Option<RegSet>,
 }
@@ -33,7 +35,7 @@ pub(super) struct Code<'a> {
 impl<'a> Code<'a> {
     /// One that adds no frame.
     pub fn new(abi: &'a Abi, selector: Selector) -> Self {
-        Self { abi, selector, stack: None, may_spill: false, cleared: None }
+        Self { abi, selector, stack: None, may_spill: false, may_bias: false, cleared: None }
     }
 
     /// Sets `to` to the address `bytes` above B15.
@@ -250,7 +252,7 @@ impl Lowering for Code<'_> {
 
     /// SPLOOPD does not look at ILC in its first three cycles.
     fn loop_bias(&self, interval: u32) -> Option<u32> {
-        (!self.abi.is_untouchable(self.abi.count.1)).then(|| 4_u32.div_ceil(interval))
+        (self.may_bias && !self.abi.is_untouchable(self.abi.count.1)).then(|| 4_u32.div_ceil(interval))
     }
 
     /// The packet is an MVC to ILC, and what the writer prints as SPLOOPD. That names the count, for the checker's sake.

@@ -16,11 +16,14 @@ mod write;
 
 use std::path::PathBuf;
 
+use pipewright::code::Function;
 use pipewright::{Error, Machine, Options, Pipeline, RegSet, Schedule, schedule_with};
 
 use self::abi::Abi;
+use self::lowering::Code;
 use self::outline::{Outline, Procedure};
 use self::read::{Caution, Reach, Routine, StackUse};
+use self::select::Selector;
 use crate::dialect::in_parallel;
 use crate::report::Report;
 use crate::{Message, Output, Settings, Severity};
@@ -61,6 +64,19 @@ pub(crate) fn schedule(machine: &Machine, source: &str, settings: &Settings) -> 
         }
         _ => Err(messages),
     }
+}
+
+/// Schedules a client's own function. It gets a frame unless it names the stack pointer itself.
+pub(crate) fn schedule_function<'m>(function: &Function<'m>, options: &Options) -> Result<Schedule<'m>, Error> {
+    let abi = Abi::of(function.machine, RegSet::EMPTY).ok_or(Error::NotProvided("the registers of the C6000"))?;
+    let mut function = function.clone();
+    let mut named = function.insts().flat_map(|inst| &inst.operands).map(|operand| function.register(operand.part));
+    let has_frame = named.all(|register| register != Some(abi.stack));
+    drop(named);
+    let stack = has_frame.then(|| abi.fixed(&mut function, abi.stack));
+    (function.stack, function.preserved) = (Some(abi.stack), function.preserved | abi.preserved);
+    let code = Code { stack, may_spill: true, ..Code::new(&abi, Selector { wraps: false }) };
+    schedule_with(&function, options, &code)
 }
 
 /// The output, unless `messages` say why a procedure has none.

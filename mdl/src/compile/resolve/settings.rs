@@ -38,7 +38,7 @@ const ALLOWANCES: [(&str, Allowance); 4] = [
     ("dead_bypasses", Allowance::DeadBypasses),
 ];
 
-const MARKS: [(&str, Mark); 9] = [
+const MARKS: [(&str, Mark); 10] = [
     ("comment", Mark::Comment),
     ("separator", Mark::Separator),
     ("parallel", Mark::Parallel),
@@ -48,6 +48,7 @@ const MARKS: [(&str, Mark); 9] = [
     ("header", Mark::Header),
     ("immediate", Mark::Immediate),
     ("llvm", Mark::Llvm),
+    ("conditions", Mark::Conditions),
 ];
 
 impl<'a> Settings<'a> {

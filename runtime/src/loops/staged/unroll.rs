@@ -102,10 +102,8 @@ fn unless_zero(condition: &Formula) -> Option<Formula> {
         }
         Node::Apply(..) => None,
     })?;
-    match truth {
-        Truth::NonZero(number) | Truth::Unequal(number) => Some(number),
-        Truth::Zero(_) => None,
-    }
+    // A bare operand is what a client puts for a test that it does not know.
+    if let Truth::Unequal(number) = truth { Some(number) } else { None }
 }
 
 /// The loop `insts` with `factor` iterations in its kernel, which is a power of two.

@@ -60,7 +60,7 @@ fn a_branch_round_too_much_work_says_so() {
     let [counter, flag, total] = [(); 3].map(|()| input(&mut source));
     source.push(jump(&source, HEAD + 2).when(flag));
     source.block();
-    for _ in 0..60 {
+    for _ in 0..401 {
         source.push(inst(&source, "add").modify(total));
     }
     source.block();

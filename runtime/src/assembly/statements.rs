@@ -1,18 +1,19 @@
-//! Between assembly statements and the runtime's instructions.
+//! Between assembly statements and instructions.
 //!
 //! All that an instruction says of itself comes from its forms in the description. A dialect adds what depends on
 //! the file around it: the guard, a branch's block, a call's registers, and promises about memory.
 
-use pipewright::code::{BlockId, Flow, Function, Inst, Operand, Part, Role, Space, Variant};
 use pipewright_mdl::{
     Argument, Control, Direction, FieldKind, Formula, Machine, PortId, RegClassId, Register, Statement, Step,
 };
+
+use crate::code::{BlockId, Flow, Function, Inst, Operand, Part, Role, Space, Variant};
 
 /// One instruction with a variant for each of `statements`, which are ways to write the same thing.
 ///
 /// The first gives the operands their order; one that does not use the same registers in the same roles is left out.
 /// `implied` names the registers that the text does not. A branch or a call comes out as a barrier.
-pub(crate) fn build(
+pub fn build(
     machine: &Machine,
     statements: &[Statement<Part>],
     mut implied: impl FnMut(Register) -> Part,
@@ -45,24 +46,24 @@ pub(crate) fn build(
 }
 
 /// The flow of `inst`, a branch from [`build`], when its label is at `target`.
-pub(crate) fn branch_to(machine: &Machine, inst: &Inst, target: BlockId) -> Flow {
+pub fn branch_to(machine: &Machine, inst: &Inst, target: BlockId) -> Flow {
     Flow::Branch { target, condition: condition(machine, inst) }
 }
 
 /// The test that the description gives the branch `inst`, over its operands.
-pub(crate) fn condition(machine: &Machine, inst: &Inst) -> Option<Formula> {
+pub fn condition(machine: &Machine, inst: &Inst) -> Option<Formula> {
     let statement = statement(inst)?;
     let Control::Branch { condition, .. } = &machine[statement.form].control else { return None };
     over_operands(condition.as_ref()?, statement)
 }
 
 /// The statement of the variant that `inst` now follows.
-pub(crate) fn statement(inst: &Inst) -> Option<&Statement<u8>> {
+pub fn statement(inst: &Inst) -> Option<&Statement<u8>> {
     inst.variants().get(usize::from(inst.variant))?.statement.as_ref()
 }
 
 /// The text of `statement` after its mnemonic, with the registers and the units that `inst` was given.
-pub(crate) fn print(function: &Function<'_>, inst: &Inst, statement: &Statement<u8>) -> String {
+pub fn print(function: &Function<'_>, inst: &Inst, statement: &Statement<u8>) -> String {
     function.machine.print(statement, inst.alternative.into(), |&position| {
         let name = |operand: &Operand| match operand.class {
             Some(class) => function.machine.registers.name_in(function.register(operand.part)?, class),
@@ -139,5 +140,13 @@ fn over_operands(formula: &Formula, statement: &Statement<u8>) -> Option<Formula
         Argument::Register(position) => Some(Step::Operand(*position)),
         Argument::Expression(expression) => expression.value.map(Step::Constant),
         _ => None,
+    })
+}
+
+/// Whether the branch `inst` names its target, and does not go through a register.
+pub fn has_label(machine: &Machine, inst: &Inst) -> bool {
+    statement(inst).is_some_and(|statement| match machine[statement.form].control {
+        Control::Branch { target, .. } => matches!(statement.arguments[usize::from(target)], Argument::Expression(_)),
+        _ => false,
     })
 }
