@@ -37,6 +37,13 @@ pub fn assemble_c6x(code: &[u8], cpu: &str) -> Result<(), String> {
     })
 }
 
+/// Like [`compare_c6x`] on the C674x, for output in TI's syntax. There is no assembler for it, so the judge reads it strictly.
+pub fn compare_c6x_for_ti(source: &Path, scheduled: &[u8]) -> Result<Value, String> {
+    with_file(scheduled, |file| {
+        verdict(judge("c6x", "compare", source).args(["--cpu", "c674x", "--ti-only"]).arg(source).arg(file))
+    })
+}
+
 /// Assembles `scheduled` and runs it against the linear assembly at `source`, as the spec beside that says.
 ///
 /// The verdict has `cycles` by size, and `cycles_per_n`.

@@ -10,6 +10,12 @@ fn source(name: &str) -> String {
     String::from_utf8(corpus::read(&format!("c6x/field/{name}.sa"))).unwrap()
 }
 
+fn accepted_cases() -> Vec<std::path::PathBuf> {
+    let mut paths = corpus::files("c6x/field", "sa");
+    paths.retain(|path| !["ring_offset.sa", "newer_core.sa"].iter().any(|name| path.ends_with(name)));
+    paths
+}
+
 pub fn warnings(source: &str) -> Vec<String> {
     let messages = schedule_with(source.as_bytes(), &quick()).1.into_iter();
     messages.filter(|message| message.severity == Severity::Warning).map(|message| message.text).collect()
@@ -34,7 +40,7 @@ pub fn cycles(code: &[String], text: &str) -> Vec<usize> {
 
 #[test]
 fn every_case_passes_the_checker() {
-    for path in corpus::files("c6x/field", "sa").into_iter().filter(|path| !path.ends_with("ring_offset.sa")) {
+    for path in accepted_cases() {
         schedule_with(&std::fs::read(path).unwrap(), &quick());
     }
 }
@@ -42,7 +48,7 @@ fn every_case_passes_the_checker() {
 #[test]
 #[ignore = "needs the GNU assembler for the C6X"]
 fn the_assembler_takes_every_case() {
-    for path in corpus::files("c6x/field", "sa").into_iter().filter(|path| !path.ends_with("ring_offset.sa")) {
+    for path in accepted_cases() {
         let (text, _) = schedule_with(&std::fs::read(&path).unwrap(), &quick());
         assert_eq!(judge::assemble_c6x(text.as_bytes(), "c674x"), Ok(()), "{path:?}");
     }
@@ -188,6 +194,12 @@ fn scheduled_code_gets_the_units_that_its_registers_need() {
     for line in [" B .S1 IRP", " B .S1 B3", " BNOP IRP, 5"] {
         assert!(refusal(line).help.unwrap().contains("only .S2"), "{line}");
     }
+}
+
+#[test]
+fn an_instruction_of_the_c66x_is_named_as_one() {
+    let message = refusal(source("newer_core"));
+    assert!(message.line == Some(7) && format!("{message:?}").contains("C66x"), "{message:?}");
 }
 
 #[test]

@@ -143,3 +143,30 @@ fn a_new_frame_of_stores_has_its_unwind_directives() {
     let offset = saved.parse::<i32>().unwrap() - depth.parse::<i32>().unwrap();
     assert!(text.contains(&format!(".cfi_offset s0, {offset}\n")) && text.contains(".cfi_restore s0"), "{text}");
 }
+
+/// A copy whose loop is half control.
+const COPY: &str = "1:\tlw a4,0(a1)\n\tsw a4,0(a0)\n\taddi a0,a0,4\n\taddi a1,a1,4\n\tbne a1,a2,1b\n\tret\n";
+
+fn iterations(machine: &Machine, body: &str) -> u32 {
+    let output = attempt(machine, &function(body), |settings| settings.no_alias = true).unwrap();
+    assert_eq!(output.messages, []);
+    output.functions[0].regions[0].pipelined.as_ref().map_or(1, |pipelined| pipelined.iterations)
+}
+
+#[test]
+fn a_loop_is_unrolled_only_if_it_runs_until_two_numbers_are_equal() {
+    let core = named("sifive-u74").unwrap();
+    assert!(iterations(core, COPY) > 1);
+    assert_eq!(iterations(core, &COPY.replace("bne", "bltu")), 1);
+    assert_eq!(iterations(core, &COPY.replace("bne a1", "bne a4")), 1);
+}
+
+#[test]
+fn a_branch_whose_test_is_not_described_is_not_unrolled() {
+    let text = include_str!("../../targets/examples/rv32im.mdl");
+    let machine = |text: &str| compile::text("core.mdl", text).into_machine().unwrap();
+    assert!(iterations(&machine(text), COPY) > 1);
+    let (start, rest) = text.split_once("insn branch").unwrap();
+    let (when, end) = (rest.find(" when ").unwrap(), rest.find(';').unwrap());
+    assert_eq!(iterations(&machine(&format!("{start}insn branch{}{}", &rest[..when], &rest[end..])), COPY), 1);
+}

@@ -147,3 +147,14 @@ fn data_has_to_be_the_same_and_what_cannot_be_read_is_not_passed() {
     );
     assert!(verdict("c674x", ["nop", "nop"], |_| {}).unwrap_err().1.contains("nothing can be decided"));
 }
+
+#[test]
+fn an_unrolled_loop_is_entered_only_with_whole_trips_left() {
+    let (core, settings) = (named("sifive-u74").unwrap(), Settings::default());
+    let before = function("1:\tsw a3, 0(a0)\n\taddi a0, a0, 4\n\tbne a0, a1, 1b\n\tret\n");
+    let after = pipewright_targets::schedule(core, before.as_bytes(), &settings).unwrap().text;
+    let after = String::from_utf8(after).unwrap();
+    let verdict = |after: &str| verify(core, (before.as_bytes(), &settings), (after.as_bytes(), &settings)).ok();
+    assert_eq!((after.matches(", 15\n").count(), verdict(&after)), (2, Some(1)), "{after}");
+    assert_eq!(verdict(&after.replace(", 15\n", ", 7\n")), None);
+}

@@ -126,8 +126,7 @@ impl Reading {
         parts: [Part; 2],
         number: i64,
     ) -> Option<Self> {
-        let mut statement =
-            statements::statement(inst).filter(|_| parts[0] != parts[1] && inst.variants().len() == 1)?.clone();
+        let mut statement = statements::statement(inst).filter(|_| parts[0] != parts[1])?.clone();
         for argument in &mut statement.arguments {
             match argument {
                 Argument::Register(at) => *at = u8::from(inst.operands[usize::from(*at)].part == parts[1]),

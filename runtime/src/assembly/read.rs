@@ -94,7 +94,8 @@ pub(super) fn names_registers(inst: &Inst) -> bool {
 /// Gives a value of `function` to each register of the machine that `inst` names.
 pub(super) fn name_registers(function: &mut Function<'_>, inst: &mut Inst) {
     for operand in inst.operands.iter_mut().filter(|operand| operand.part.value == MACHINE) {
-        operand.part = fixed(function, Register { first: RegUnit(operand.part.lane.into()), lanes: operand.part.lanes });
+        operand.part =
+            fixed(function, Register { first: RegUnit(operand.part.lane.into()), lanes: operand.part.lanes });
     }
 }
 
