@@ -37,7 +37,16 @@ impl Assigner<'_, '_> {
     pub(super) fn choose(&self, bundle: BundleId) -> Option<RegUnit> {
         let hint = self.hint(bundle);
         let free = self.bundles[bundle].starts.iter().filter(|&first| self.fits(bundle, first));
-        free.min_by_key(|&first| (self.charge(bundle, first), Some(first) != hint))
+        let mut best: Option<((u64, bool), RegUnit)> = None;
+        for first in free {
+            let key = (self.charge(bundle, first), hint.is_some_and(|hint| hint != first));
+            best = best.filter(|&(least, _)| least <= key).or(Some((key, first)));
+            // Nothing beats a register against which nothing speaks, and most bundles soon find one.
+            if key == (0, false) {
+                break;
+            }
+        }
+        best.map(|(_, first)| first)
     }
 
     /// What speaks against the register at `first`: the instructions that it makes needed, and the policy's objection.
