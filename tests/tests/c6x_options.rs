@@ -149,3 +149,10 @@ fn a_declared_branch_or_call_is_one() {
     let call = attempt(&machine, &format!(" .ref g\n{}", function("SCALL g")), &quick()).unwrap_err();
     assert!(call.help.unwrap().contains(".call"));
 }
+
+#[test]
+fn only_gets_a_note_since_every_procedure_has_to_be_scheduled() {
+    let settings = settings(|settings| settings.only = vec!["f".into()]);
+    let messages = crate::c6x::schedule_with(function(".return x").as_bytes(), &settings).1;
+    assert!(matches!(&messages[..], [note] if note.text.contains("`--only` has no effect")), "{messages:?}");
+}

@@ -56,6 +56,8 @@ fn output_for_the_ti_assembler_computes_what_its_source_does() {
 fn an_inner_loop_of_a_few_fixed_trips_is_written_out() {
     let output = output("nest_fixed", &quick());
     assert_eq!(kernels(&output).len(), 1);
+    let nest = output.functions[0].regions.iter().find(|region| region.is_loop).unwrap();
+    assert!(nest.cycles_before > 4 * 15, "each trip of the inner loop counts: {nest}");
     assert!(code(&output).iter().filter(|line| line.contains("dotp2")).count() >= 4);
 }
 

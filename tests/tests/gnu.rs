@@ -170,3 +170,17 @@ fn a_branch_whose_test_is_not_described_is_not_unrolled() {
     let (when, end) = (rest.find(" when ").unwrap(), rest.find(';').unwrap());
     assert_eq!(iterations(&machine(&format!("{start}insn branch{}{}", &rest[..when], &rest[end..])), COPY), 1);
 }
+
+#[test]
+fn a_limit_whose_steps_cancel_is_not_taken_to_be_invariant() {
+    let body = "1:\tstr w5, [x1], #-8\n\tadd x0, x0, #4\n\tcmp x0, x1\n\tstr w6, [x1], #8\n\tb.ne 1b\n\tret\n";
+    assert_eq!(iterations(named("cortex-a55").unwrap(), body), 1);
+}
+
+#[test]
+fn arguments_that_may_overlap_are_answered_with_the_promise_that_parts_them() {
+    let (_, output) =
+        quietly("cortex-a55", &function(&SQUARES.replace("b.ne", "b.gt")), |settings| settings.explain = true);
+    let report = format!("{:?}", output.functions[0].regions[0]);
+    assert!(report.contains("--no-alias") && !report.contains("declared"), "{report}");
+}

@@ -120,6 +120,7 @@ fn text_that_is_no_instruction_is_refused_with_its_cause() {
         let error = function.inst(text, &[value]).unwrap_err();
         assert!(matches!(error, Error::Assembly { .. }) && error.to_string().contains(text), "{error}");
     }
+    assert!(function.emit_branch("[{0}] bne {to}", &[value], Function::ENTRY).is_err());
     assert!(function.emit_call("add {0}, {0}, {0}", &[value], &[], &[]).is_err());
     assert!(function.argument(cortex_a8::RegClass::R, "x0").is_err());
 }
@@ -137,4 +138,35 @@ fn every_shipped_core_is_listed() {
     let mut listed: Vec<&str> = machines().map(|machine| &*machine.name).collect();
     listed.sort_unstable();
     assert_eq!(listed, names);
+}
+
+#[test]
+fn a_tail_call_goes_through_a_register_that_the_frame_leaves_alone() -> Result<(), Error> {
+    let through = |register: &str| {
+        let mut function = Function::new(CortexA55::machine());
+        let target = function.argument(cortex_a55::RegClass::X, "x0")?;
+        function.emit_call("bl other", &[], &[], &[])?;
+        assert!(function.inst("br {0}", &[target]).is_err());
+        function.emit(&format!("mov {register}, {{0}}"), &[target])?;
+        function.emit(&format!("br {register}"), &[])?;
+        schedule(&function, &Options::jit())?.function.assembly(".L")
+    };
+    assert!(through("x16")?.ends_with("br\tx16\n") || through("x16")?.ends_with("br x16\n"), "{}", through("x16")?);
+    assert!(through("x19").is_err());
+    Ok(())
+}
+
+#[test]
+fn a_limit_in_a_named_register_may_move() -> Result<(), Error> {
+    let mut function = Function::new(CortexA55::machine());
+    let pointer = function.argument(cortex_a55::RegClass::X, "x0")?;
+    let body = function.block();
+    function.emit("str wzr, [{0}], #4", &[pointer])?;
+    function.emit("sub x9, x9, #4", &[])?;
+    function.emit("cmp {0}, x9", &[pointer])?;
+    function.emit_branch("b.ne {to}", &[], body)?;
+    function.block();
+    function.emit_return(&[])?;
+    assert_eq!(schedule(&function, &quick())?.refused, []);
+    Ok(())
 }

@@ -17,6 +17,11 @@ pub(super) fn build(idioms: &Idiomatic, function: &mut Function<'_>, frame: &Fra
         }
         // An epilogue cannot be skipped.
         (epilogue.is_empty() || exit.as_ref().is_none_or(|exit| exit.guard.is_none())).then_some(())?;
+        // Nor may it overwrite what the exit reads, but for the return address.
+        let read = exit.iter().flat_map(Inst::inputs).filter_map(|input| function.register(input.part));
+        let mut units = read.filter(|&register| Some(register) != function.link).flat_map(|register| register.units());
+        units.all(|unit| !frame.saved.contains(unit)).then_some(())?;
+        drop(units);
         let exit = match exit {
             Some(exit) if exit.variants.is_none() && exit.guard.is_none() && function.link.is_some() => {
                 let mut real = idioms.spelled(function, Task::Return, &[], &[])?;

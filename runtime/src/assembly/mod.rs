@@ -49,6 +49,13 @@ impl Function<'_> {
             Control::Branch { .. } if statements::has_label(self.machine, &inst) => {
                 return Err(refuse(text, "it branches to a label, which `emit_branch` adds"));
             }
+            // A value might be given a register that the frame restores first.
+            Control::Branch { .. } if self.machine.isa.abi.is_some() && !values.is_empty() => {
+                return Err(refuse(
+                    text,
+                    "it leaves through a value; copy that to a scratch register, and name the register",
+                ));
+            }
             Control::Branch { .. } => inst.flow = Flow::Return,
             _ => {}
         }

@@ -34,7 +34,8 @@ pub(super) fn instruction(function: &Function<'_>, text: &str, parts: &[Part]) -
     };
     let (mnemonic, operands) = text.split_once(char::is_whitespace).unwrap_or((text, ""));
     if machine.isa.mnemonic(mnemonic).is_none() {
-        return conditional_branch(holes, mnemonic, operands).ok_or("the description has no such mnemonic");
+        let branch = conditional_branch(holes, mnemonic, operands).ok_or("the description has no such mnemonic")?;
+        return predicate.map_or(Ok(branch), |_| Err("it has both a condition and a predicate"));
     }
     let mut readings = machine.read(mnemonic, operands, &holes);
     readings.retain(|own| predicate.is_none() || !machine[own.form].has_tag("unguarded"));

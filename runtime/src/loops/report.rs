@@ -173,7 +173,7 @@ pub enum Obstacle {
     #[error("each iteration waits for the one before through memory, where {0}")]
     Ordered(Conflict),
     /// It had a kernel, but the finished code costs no less than that of the plain loop.
-    #[error("it is at least as quick as it is written as with the kernel that was found")]
+    #[error("the plain loop is as fast as the best kernel that was found")]
     Slower,
     /// It makes a few fixed trips within another loop, and is no loop any more.
     #[error("its iterations are written out, as a part of the loop round it")]
@@ -193,7 +193,7 @@ impl Obstacle {
             Self::Short => "write its iterations out, so that they are scheduled as straight code",
             Self::Busy => "take work off its busiest units, with wider accesses or packed operations",
             Self::NotFound => "let both schedulers try, which is the default",
-            Self::Slower => "move work that it often skips into a loop of its own, or split it into smaller loops",
+            Self::Slower => "give it less work, or split it into smaller loops",
             Self::Abandoned => "keep fewer values live across it",
             Self::Call => "write the callee's code in the loop",
             Self::Barrier => "move that instruction out of the loop",

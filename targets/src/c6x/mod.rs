@@ -90,6 +90,10 @@ fn translate(
     let abi = Abi::of(machine, settings.reserved_units(machine)?);
     let abi = abi.ok_or_else(|| error(format!("`{}` lacks the registers of the C6000", machine.name)))?;
     outline::refuse_arm(source)?;
+    if !settings.only.is_empty() {
+        let text = "`--only` has no effect on this target: no procedure runs until it is scheduled";
+        messages.push(Message::new(Severity::Note, text));
+    }
     let lines = text::expand(machine, source, settings, messages, included)?;
     let context = Context { machine, abi, outline: Outline::of(machine, &lines)?, settings };
     let procedures: Vec<_> = context.outline.procedures.iter().enumerate().collect();

@@ -63,7 +63,7 @@ pub(crate) fn schedule(
         line_of: &|id| Some(expansion.line(source[lifted.op(id).item].line)),
         text_of: &|_, inst| writer.show(inst),
         name_of: &|_| None,
-        promise: Some("`--no-alias`"),
+        promise: Some("`--no-alias`, or with a comment `.no_mdep` in the loop"),
         can_pipeline: false,
         rival: rival.as_ref().map(|rival| report::Reading { function: &rival.function, line_of: &line_in_rival }),
     };

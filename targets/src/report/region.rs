@@ -233,11 +233,12 @@ impl Survey<'_> {
     }
 }
 
-/// The cycles along the longest way round the innermost loop `id`.
+/// The cycles along the longest way round the loop `id`, on which each block of an inner loop counts once.
 fn slowest_trip(cfg: &Cfg, id: LoopId, cycles: impl Fn(BlockId) -> u32) -> u32 {
     // The blocks are in an order in which each follows those that lead to it within a trip.
     let mut ends: FxHashMap<BlockId, u32> = FxHashMap::default();
-    for &block in &cfg.loops()[id].blocks {
+    let blocks = if cfg.loops()[id].is_innermost { &cfg.loops()[id].blocks } else { cfg.order() };
+    for &block in blocks.iter().filter(|&&block| cfg.contains(id, block)) {
         let start = cfg.predecessors(block).iter().filter_map(|before| ends.get(before)).max();
         ends.insert(block, start.unwrap_or(&0).saturating_add(cycles(block)));
     }

@@ -33,7 +33,7 @@ const FRAME_CYCLE: u64 = ADJACENT / 4;
 const HORIZON: Point = 128 * SLOTS;
 
 impl Assigner<'_, '_> {
-    /// The best free register for `bundle`. Of equals, it is the one that it had in the input.
+    /// The best free register for `bundle`, by its first unit. Of equals, it is the one that it had in the input.
     pub(super) fn choose(&self, bundle: BundleId) -> Option<RegUnit> {
         let hint = self.hint(bundle);
         let free = self.bundles[bundle].starts.iter().filter(|&first| self.fits(bundle, first));

@@ -68,7 +68,7 @@ enum Policy {
     Spread,
     /// The one that it fits most tightly.
     Packed,
-    /// The one that it had in the input.
+    /// The one that it had in the input, and where that is taken, as for `Packed`.
     Hinted,
 }
 

@@ -22,7 +22,7 @@ pub enum Conflict {
     /// Nothing tells them apart. A promise would.
     #[error("two accesses may overlap")]
     MayAlias,
-    /// What is promised of them keeps them together: they are of one object, or their dependence was restored.
+    /// They are promised to be independent of all others, and their own dependence was restored.
     #[error("two accesses are declared to depend on each other")]
     Declared,
     /// One is [volatile](Space::Volatile), and the other is volatile too or one of them is a store.
@@ -91,8 +91,8 @@ impl<'a> Reference<'a> {
             }
             _ if !function.aliasing.orders(first, second) => None,
             (_, Space::Volatile, _) | (_, _, Space::Volatile) => Some(Conflict::Volatile),
-            (_, Space::Any, _) | (_, _, Space::Any) => Some(Conflict::MayAlias),
-            _ => Some(Conflict::Declared),
+            (_, Space::Independent(_), Space::Independent(_)) => Some(Conflict::Declared),
+            _ => Some(Conflict::MayAlias),
         }
     }
 

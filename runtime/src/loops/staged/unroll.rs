@@ -54,7 +54,10 @@ impl Test {
             [(counter, sign, stride), (limit, other, 0)] if other == -sign => (counter, sign, stride, Some(limit)),
             _ => return None,
         };
-        let is_plain = sign.abs() == 1 && stride != 0 && function[counter.value].register.is_none();
+        // Steps that add up to nothing still move a limit, and a machine register can be written under another name.
+        let mut outputs = insts.iter().flat_map(Inst::outputs);
+        let is_invariant = limit.is_none_or(|limit| !outputs.any(|own| Place::is_shared(function, own.part, limit)));
+        let is_plain = is_invariant && sign.abs() == 1 && stride != 0 && function[counter.value].register.is_none();
         // With a large constant in its test, the checker would have to run the loop to its end.
         (is_plain && sum.constant.unsigned_abs() <= Trips::MAX_FOLDED).then_some(())?;
         let stepped = super::body::stride(function, &insts[..position], counter.value)?;
@@ -116,9 +119,10 @@ pub(super) fn blocks(
     live_in: LiveSet<'_>,
 ) -> Option<Blocks> {
     let mut writer = Writer { function, lowering, insts: Vec::new(), owed: BTreeMap::new(), ahead: BTreeMap::new() };
-    let (setup, guard) = writer.guard(insts, test, factor as i64)?;
+    let (setup, entry_test) = writer.entry_test(insts, test, factor as i64)?;
     writer.kernel(insts, test, factor, live_in)?;
-    Some(Blocks { shape: Shape::Unrolled(factor), insts: vec![setup, insts.to_vec(), guard, writer.insts] })
+    let (plain, kernel) = (insts.to_vec(), writer.insts);
+    Some(Blocks { shape: Shape::Unrolled(factor), insts: vec![setup, plain, entry_test, kernel] })
 }
 
 struct Writer<'a, 'm> {
@@ -133,7 +137,7 @@ struct Writer<'a, 'm> {
 
 impl Writer<'_, '_> {
     /// What runs once before the loop, and the test of whether the kernel may take over.
-    fn guard(&mut self, body: &[Inst], test: &Test, factor: i64) -> Option<(Vec<Inst>, Vec<Inst>)> {
+    fn entry_test(&mut self, body: &[Inst], test: &Test, factor: i64) -> Option<(Vec<Inst>, Vec<Inst>)> {
         // No smaller multiple of the stride than `factor` times it has all these bits clear.
         let mask = Some((factor << test.stride.trailing_zeros()) - 1).filter(|&mask| mask <= MAX_MASK)?;
         let low_bits = Formula::operand(0).apply(Operator::And, Formula::constant(mask));
@@ -144,8 +148,8 @@ impl Writer<'_, '_> {
         let setup = std::mem::take(&mut self.insts);
 
         // This is the counter as the last test of the kernel's next trip would see it. The comparison adds its offset again.
-        let ahead = (test.stepped + (factor - 1) * test.stride + test.offset) & mask;
-        let counter = self.plus(test.counter, ahead)?;
+        let distance = (test.stepped + (factor - 1) * test.stride + test.offset) & mask;
+        let counter = self.plus(test.counter, distance)?;
         let counter = self.computed(&low_bits, counter)?;
         let counter = self.plus(counter, -test.offset)?;
         let mut comparison = body[test.position].clone();
@@ -160,6 +164,7 @@ impl Writer<'_, '_> {
             };
         }
         self.insts.push(comparison);
+        // The branch follows, unless it is the comparison itself.
         self.insts.extend(body[test.position + 1..].last().cloned());
         Some((setup, std::mem::take(&mut self.insts)))
     }
@@ -173,6 +178,7 @@ impl Writer<'_, '_> {
             let Some(stride) = stride(self.function, body, value) else { continue };
             self.owed.insert(value, 0);
             // Stores come last. If their pointer's step waited for them, so would the test or the next trip.
+            // So it takes all its steps first, and what it owes is negative.
             if self.is_only_stored_through(body, test, value) {
                 self.advance(value, factor as i64 * stride)?;
             }
@@ -216,6 +222,8 @@ impl Writer<'_, '_> {
     }
 
     /// Adds `inst` to the kernel. A step is put off for as long as offsets can make up for it.
+    ///
+    /// It `has_idle_flags` if it is the exit test of an iteration that is not the last.
     fn write(&mut self, inst: Inst, has_idle_flags: bool) -> Option<()> {
         let function = &*self.function;
         let is_idle = |part: Part| has_idle_flags && function.register(part).is_some();
@@ -296,6 +304,7 @@ pub(super) fn install(
     jump: &Inst,
 ) -> Option<Vec<BlockId>> {
     let (exit, trips) = (function[head].next?, function[head].expected_trips(function.workload.trips()));
+    // Each goes right after `head`, so the layout is the reverse of this.
     let [kernel, test, leave, plain] = [(); 4].map(|()| function.insert_block(head));
     let ids = vec![head, plain, test, kernel];
     ids.iter().zip(blocks).for_each(|(&id, insts)| function[id].insts = insts);

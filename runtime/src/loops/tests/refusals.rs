@@ -79,7 +79,7 @@ fn a_recurrence_through_memory_says_what_holds_it() {
     for (addresses, spaces, obstacle) in [
         (["p++", "q++"], [Space::Any, Space::Independent(0)], Obstacle::Memory),
         (["p++", "q++"], [Space::Volatile, Space::Independent(0)], Obstacle::Ordered(Conflict::Volatile)),
-        (["p++", "q++"], [Space::Object(0); 2], Obstacle::Ordered(Conflict::Declared)),
+        (["p++", "q++"], [Space::Object(0); 2], Obstacle::Memory),
         (["p++", "p+0"], [Space::Independent(0); 2], Obstacle::Ordered(Conflict::MustAlias)),
     ] {
         let [from, to] = addresses;

@@ -24,7 +24,7 @@ const WRONG_SIDE: i32 = 16;
 const GAIN: i32 = 4;
 /// What a cycle of waiting costs at first, and at most once registers have run out.
 const WAITING: std::ops::RangeInclusive<i32> = 2..=4;
-/// How many cycles an operation may move at once.
+/// How far an operation may move at once: in cycles, or in intervals if its row is pinned.
 const REACH: i32 = 3;
 /// In one sweep of so many, also the operations that break no rule move; and in one of so many, weights fade.
 const TIDY: u32 = 8;
@@ -40,7 +40,7 @@ struct Link {
     demands: Vec<(Option<i32>, bool)>,
     /// Whether a value waits in a register from the one to the other.
     is_flow: bool,
-    /// What it costs to be a cycle short, and to disagree.
+    /// What it costs to be a cycle short, and then what it costs to disagree.
     weights: [i32; 2],
 }
 
@@ -142,7 +142,9 @@ impl<'a> Repair<'a> {
         for edge in &body.edges {
             let span = body.distance(edge, context.unroll) * interval;
             let gap = |encodings| Some(body.latency(edge, context.unroll, encodings) - span);
-            repair.link([edge.from, edge.to], gap, edge.rule == Rule::Flow, edge.rule == Rule::Flow);
+            // A value that flows along an edge waits in a register, on a side that both ends have to reach.
+            let is_flow = edge.rule == Rule::Flow;
+            repair.link([edge.from, edge.to], gap, is_flow, is_flow);
         }
         // The results of one web share a register, so they have to be on one side.
         for web in body.webs.iter().filter(|web| web.storage != Storage::Machine) {
@@ -199,10 +201,11 @@ impl<'a> Repair<'a> {
         let (context, old) = (self.context, self.placements[op]);
         let source = &context.body.ops[op];
         self.book(op, -1);
+        // Its distance from the end of the kernel pins its row, so such an operation moves by whole intervals.
         let step = if source.before_end.is_some() { context.interval } else { 1 };
         let times =
             (-REACH..=REACH).map(|steps| old.time + steps * step).filter(|time| (0..self.length).contains(time));
-        let (mut best, mut least, mut ties, mut before) = (old, i32::MAX, 0, i32::MAX);
+        let (mut best, mut least, mut ties, mut old_cost) = (old, i32::MAX, 0, i32::MAX);
         for (time, (encoding, own)) in times.flat_map(|time| (0..).zip(&source.encodings).map(move |own| (time, own))) {
             let placement = Placement { time, encoding, alternative: 0 };
             let price = |&link: &usize| {
@@ -222,7 +225,8 @@ impl<'a> Repair<'a> {
                 let cost = links
                     + self.cells_of(op, placement).map(|cell| self.cells[cell].0 * self.cells[cell].1).sum::<i32>();
                 self.work += 2;
-                before = if placement == old { cost } else { before };
+                old_cost = if placement == old { cost } else { old_cost };
+                // Reservoir sampling: each of the cheapest placements is as likely to be kept.
                 ties = if cost < least { 1 } else { ties + usize::from(cost == least) };
                 if cost <= least && self.random.below(ties) == 0 {
                     (best, least) = (placement, cost);
@@ -230,7 +234,7 @@ impl<'a> Repair<'a> {
             }
         }
         self.placements[op] = best;
-        if least >= before {
+        if least >= old_cost {
             self.add_weight(op);
         }
         self.book(op, 1);
