@@ -48,7 +48,7 @@ shapes! {
     RegUnit = RegUnit(index);
     Side = Side(index);
 
-    Unit = Unit { name, spelling, doc };
+    Unit = Unit { name, spelling, doc, is_private };
     Reservation = Reservation { choice, alternatives };
     Choice = Choice::FirstFit | Choice::Open;
     Alternative = Alternative { uses };

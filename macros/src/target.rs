@@ -1,7 +1,7 @@
 //! The items for one `cpu`: a unit struct, and a module with its enums and its tables.
 
 use pipewright_mdl::{Machine, PortId};
-use proc_macro2::{Ident, TokenStream};
+use proc_macro2::{Ident, Literal, TokenStream};
 use quote::{format_ident, quote};
 
 use crate::constant::{Constant, Pool};
@@ -15,6 +15,8 @@ struct Kind {
     doc: &'static str,
     /// The name and the comment of each entry.
     entries: fn(&Machine) -> Vec<(&str, &str)>,
+    /// Whether the entry at an index has no variant.
+    is_private: fn(&Machine, usize) -> bool,
 }
 
 const KINDS: [Kind; 4] = [
@@ -23,24 +25,28 @@ const KINDS: [Kind; 4] = [
         id: "ClassId",
         doc: "The timing classes.",
         entries: |machine| machine.classes.iter().map(|class| (&*class.name, &*class.doc)).collect(),
+        is_private: |_, _| false,
     },
     Kind {
         name: "Unit",
         id: "UnitId",
         doc: "The units that instructions reserve.",
         entries: |machine| machine.units.iter().map(|unit| (&*unit.name, &*unit.doc)).collect(),
+        is_private: |machine, index| machine.units[index].is_private,
     },
     Kind {
         name: "RegClass",
         id: "RegClassId",
         doc: "The register classes.",
         entries: |machine| machine.registers.classes.iter().map(|class| (&*class.name, &*class.doc)).collect(),
+        is_private: |_, _| false,
     },
     Kind {
         name: "Port",
         id: "PortId",
         doc: "The names of operands, by which a class says when each is read or written.",
         entries: |machine| machine.ports.iter().enumerate().map(|(index, name)| port(index, name)).collect(),
+        is_private: |_, _| false,
     },
 ];
 
@@ -108,9 +114,13 @@ fn items(
 fn enumeration(kind: &Kind, machine: &Machine) -> TokenStream {
     let (name, id, doc) = (format_ident!("{}", kind.name), format_ident!("{}", kind.id), kind.doc);
     let mut scope = Scope::default();
-    let variants = (kind.entries)(machine).into_iter().map(|(name, comment)| {
+    let is_private = |index: usize| (kind.is_private)(machine, index);
+    let entries = (kind.entries)(machine).into_iter().enumerate().filter(|&(index, _)| !is_private(index));
+    let variants = entries.map(|(index, (name, comment))| {
         let (doc, variant) = (documentation(name, comment), scope.camel_case(name));
-        quote!(#doc #variant)
+        // A variant's number is its index in the table, also after a gap.
+        let number = index.checked_sub(1).is_some_and(is_private).then(|| Literal::usize_unsuffixed(index)).into_iter();
+        quote!(#doc #variant #(= #number)*)
     });
     quote! {
         #[doc = #doc]

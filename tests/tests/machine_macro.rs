@@ -81,3 +81,12 @@ fn a_mistake_is_a_compile_error() {
         });
     }
 }
+
+#[test]
+fn a_private_unit_has_no_variant_and_keeps_its_index() {
+    pipewright::machine!(text = "cpu gap { unit a;  private unit b;  unit c;  class all { use a + b + c; } }");
+    let names = [gap::Unit::A, gap::Unit::C].map(|unit| match unit {
+        gap::Unit::A | gap::Unit::C => &*<Gap as pipewright::Target>::machine()[unit.id()].name,
+    });
+    assert_eq!(names, ["a", "c"]);
+}

@@ -13,6 +13,8 @@ pub struct Unit {
     pub spelling: Text,
     /// The description's comment on it.
     pub doc: Text,
+    /// Whether it has no name in Rust.
+    pub is_private: bool,
 }
 
 /// The ways in which an instruction can take its units.

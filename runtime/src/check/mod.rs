@@ -11,7 +11,7 @@
 //!
 //! A software-pipelined loop has no such point between iterations. It is run whole, at each trip count from the
 //! least promised to well past the one that fills its pipeline; beyond that the kernel only repeats. So is an unrolled
-//! loop, where [`residues`] rules out the paths on which a test that it lacks would have ended it.
+//! loop, where `residues` rules out the paths on which a test that it lacks would have ended it.
 
 mod effects;
 mod encoding;

@@ -40,6 +40,7 @@ impl Scope<'_> {
                 name: name.value.into(),
                 spelling: spelling.into(),
                 doc: unit.doc.clone().into(),
+                is_private: unit.is_private,
             });
             self.units.declared.push(unit.name.clone());
         }

@@ -31,6 +31,7 @@ const ITEMS: &[&str] = &[
     "loop_buffer",
     "operand",
     "presence",
+    "private",
     "read_limit",
     "registers",
     "reserved",

@@ -39,10 +39,10 @@ pub fn item(tree: &Tree<'_>) -> Option<Item> {
 }
 
 fn units(tree: &Tree<'_>) -> Option<Vec<Unit>> {
-    let doc = tree.doc();
+    let (doc, is_private) = (tree.doc(), tree.has(Rule::k_private));
     tree.each(Rule::unit_name, |unit| {
         let spelling = unit.get(Rule::string).map(|text| text.string().value).unwrap_or_default();
-        Some(Unit { name: unit.name()?, side: side(unit), spelling, doc: doc.clone() })
+        Some(Unit { name: unit.name()?, side: side(unit), spelling, doc: doc.clone(), is_private })
     })
 }
 

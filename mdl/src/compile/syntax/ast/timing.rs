@@ -10,6 +10,7 @@ pub struct Unit {
     pub side: Option<SideRef>,
     pub spelling: String,
     pub doc: String,
+    pub is_private: bool,
 }
 
 #[derive(Debug)]
