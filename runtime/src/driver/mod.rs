@@ -82,9 +82,14 @@ pub fn schedule_with<'m>(
     lowering: &dyn Lowering,
 ) -> Result<Schedule<'m>, Error> {
     validate(function)?;
-    let input = Input::of(function);
+    let mut input = Input::of(function);
+    // Without loops there is only one round of candidates, so it needs no copies of the forms from which it starts.
+    let only_round = input.cfg.loops().is_empty().then(|| input.take_forms());
     let mut driver = Driver { input: &input, options, lowering, refused: Vec::new() };
-    let winner = if input.cfg.loops().is_empty() { driver.plain(Vec::new()) } else { driver.best_with_loops() };
+    let winner = match only_round {
+        Some(forms) => driver.plain_from(forms, Vec::new()),
+        None => driver.best_with_loops(),
+    };
     let is_at_fault = !driver.refused.is_empty() || winner.as_ref().is_err_and(Error::is_internal);
     let mistake = is_at_fault.then(|| oddity(function)).flatten();
     if mistake.is_some() {
@@ -136,6 +141,11 @@ impl<'a, 'm> Input<'a, 'm> {
         allocate::coalesce(&mut plain);
         Self { source, cfg, as_written, plain }
     }
+
+    /// [`Self::plain`] and [`Self::as_written`], which are empty afterwards.
+    fn take_forms(&mut self) -> [Function<'m>; 2] {
+        [&mut self.plain, &mut self.as_written].map(|form| std::mem::replace(form, Function::new(form.machine)))
+    }
 }
 
 /// `function`, with every value that it reads before writing among its inputs.
@@ -169,8 +179,15 @@ struct Driver<'a, 'm> {
 impl<'m> Driver<'_, 'm> {
     /// The best result in which every loop keeps its shape, for the reasons in `loops`.
     fn plain(&mut self, loops: Vec<LoopReport>) -> Result<Checked<'m>, Error> {
-        let Input { source, as_written, plain, .. } = self.input;
-        let candidate = self.best_checked(source, plain.clone(), Some(as_written.clone()))?;
+        self.plain_from([self.input.plain.clone(), self.input.as_written.clone()], loops)
+    }
+
+    fn plain_from(
+        &mut self,
+        [plain, as_written]: [Function<'m>; 2],
+        loops: Vec<LoopReport>,
+    ) -> Result<Checked<'m>, Error> {
+        let candidate = self.best_checked(&self.input.source, plain, Some(as_written))?;
         Ok(Checked { candidate, reshaped: None, loops })
     }
 

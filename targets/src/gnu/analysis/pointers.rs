@@ -117,6 +117,10 @@ impl PartialEq for Contents<'_> {
 impl State for Contents<'_> {
     fn join(&mut self, other: &Self) {
         self.registers.iter_mut().zip(&other.registers).for_each(|(own, &other)| *own = own.or(other));
+        // Mostly both have stored the same words, and then none has to be looked up.
+        if self.words.keys().eq(other.words.keys()) {
+            return self.words.values_mut().zip(other.words.values()).for_each(|(own, &other)| *own = own.or(other));
+        }
         let offsets = self.words.keys().chain(other.words.keys());
         self.words = offsets.map(|&offset| (offset, self.word(offset).or(other.word(offset)))).collect();
     }

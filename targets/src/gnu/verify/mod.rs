@@ -36,6 +36,10 @@ use super::{Context, routine};
 use crate::dialect::in_parallel;
 use crate::{Message, Settings, Severity};
 
+/// The checker holds every slot of a private frame at every label. So where a routine's accesses to its frame times its blocks
+/// come to more than this, the shared frame is tried first.
+const LARGE_FRAME: usize = 100_000;
+
 /// One version of a routine.
 struct Version<'a> {
     context: Context<'a>,
@@ -106,6 +110,7 @@ fn compare(file: &File<'_>, position: usize, context: Context<'_>, routine: &Rou
     let mut restricted = old.clone();
     let restrictions = file.restrictions.apply(core, &file.source, &mut restricted, &reading.stack);
     old.ops_mut().zip(restricted.ops()).for_each(|(op, marked)| op.inst.memory.clone_from(&marked.inst.memory));
+    drop(restricted);
     let is_analysed = old.ops().any(|op| op.depth.is_some());
     let stack = is_analysed.then(|| stack::analyse(core, context.source, &mut new));
     let before = Version { context: file.context(), body: old, used_earlier: FxHashSet::default() };
@@ -128,6 +133,7 @@ fn compare(file: &File<'_>, position: usize, context: Context<'_>, routine: &Rou
     );
     terms.at_case =
         old.cases.iter().fold(terms.at_tail_call, |live, &case| live | old.blocks[case].live_in) - core.symbolic;
+    drop(old);
 
     let can_be_private = !restrictions.keeps_frame
         && !before.body.is_private
@@ -140,11 +146,13 @@ fn compare(file: &File<'_>, position: usize, context: Context<'_>, routine: &Rou
         let [old, new] = [&before, &after].map(|version| translate::run(version, &anchors, terms, &mut operations));
         check(&old.function, &new.function).map_err(|violation| describe(&violation, &new, &operations, start))
     };
-    let private = can_be_private.then(|| run(&terms.private(core, reading.stack.stale, [&before.body, &after.body])));
-    match private {
-        Some(Ok(())) => Ok(()),
-        Some(Err(objection)) => run(&terms).map_err(|_| objection),
-        None => run(&terms),
+    let private = || run(&terms.private(core, reading.stack.stale, [&before.body, &after.body]));
+    let accesses = before.body.ops().filter(|op| matches!(op.stack, StackUse::Access { .. })).count();
+    // Of two objections, the one about the private frame is nearer to the cause.
+    match can_be_private {
+        false => run(&terms),
+        true if accesses * before.body.blocks.len() > LARGE_FRAME => run(&terms).or_else(|_| private()),
+        true => private().or_else(|objection| run(&terms).map_err(|_| objection)),
     }
 }
 
