@@ -195,3 +195,12 @@ fn every_form_can_be_written_in_linear_assembly() {
         judge::assemble_c6x(&schedule(machine, &source, &settings).unwrap(), &machine.name).unwrap();
     }
 }
+
+#[test]
+fn a_single_algorithm_finds_sides_that_need_no_spill() {
+    let source = String::from_utf8(corpus::read("c6x/generated/no_spill_allowed.sa")).unwrap();
+    let mut settings = Settings::default();
+    settings.options = settings.options.with_pressure(Pressure::None).with_pipeline(Pipeline::Off).with_effort(2);
+    settings.secrets = true;
+    assert_eq!(schedule(cores()[0], &source, &settings).err(), None);
+}
