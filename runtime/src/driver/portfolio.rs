@@ -63,9 +63,7 @@ pub(super) fn candidates<'m>(
     match Candidate::by_algorithm_or_as_written(&function, with_sides, algorithm, lowering) {
         Ok(candidate) => Ok(vec![candidate.priced(lowering)]),
         // Sides that are merely balanced may need a spill where none is allowed. The full search minds the registers.
-        Err(Error::TooFewRegisters { .. }) if unsided.is_some() => {
-            best(&function, as_written, unsided, options, lowering)
-        }
+        Err(Error::TooFewRegisters(_)) if unsided.is_some() => best(&function, as_written, unsided, options, lowering),
         Err(error) => Err(error),
     }
 }
