@@ -158,3 +158,32 @@ fn an_unrolled_loop_is_entered_only_with_whole_trips_left() {
     assert_eq!((after.matches(", 15\n").count(), verdict(&after)), (2, Some(1)), "{after}");
     assert_eq!(verdict(&after.replace(", 15\n", ", 7\n")), None);
 }
+
+#[test]
+fn a_conditional_load_may_change_places_with_another_of_its_word() {
+    tells_apart(
+        "cortex-a8",
+        "cmp r2, #0; ldr r3, [r0]; ldrge r1, [r0]; add r0, r1, r3; bx lr",
+        "cmp r2, #0; ldrge r1, [r0]; ldr r3, [r0]; add r0, r1, r3; bx lr",
+        "cmp r2, #0; ldrlt r1, [r0]; ldr r3, [r0]; add r0, r1, r3; bx lr",
+    );
+}
+
+#[test]
+fn a_row_of_branches_is_found_past_a_write_to_other_flags() {
+    let [before, right, wrong] =
+        ["vcmp.f64 d0, d1; cmp r0, #0", "cmp r0, #0; vcmp.f64 d0, d1", "cmp r0, #0; vcmp.f64 d0, d1; cmp r1, #0"]
+            .map(|test| format!("{test}; addls pc, pc, r0, lsl #2; b 1f; b 2f; 1: mov r0, #1; 2: bx lr"));
+    tells_apart("cortex-a8", &before, &right, &wrong);
+}
+
+#[test]
+fn the_head_of_a_staged_loop_is_no_way_in() {
+    let [before, right, wrong] = [
+        ".Lloop: ldr r3, [r1], #4; subs r2, r2, #1; bne .Lloop",
+        ".Lloop: ldr r3, [r1], #4; subs r2, r2, #1; bne .Lnew; b .Lend; .Lnew: ldr r3, [r1], #4; subs r2, r2, #1; bne .Lnew; .Lend:",
+        ".Lloop: ldr r3, [r1], #4; subs r2, r2, #1; bne .Lnew; b .Lend; .Lnew: ldr r3, [r1], #8; subs r2, r2, #1; bne .Lnew; .Lend:",
+    ]
+    .map(|body| format!("ldr pc, [pc, r0, lsl #2]; b .Lcase; .word .Lcase; .Lcase: add r2, r2, #1; {body}; mov r0, r3; bx lr"));
+    tells_apart("cortex-a8", &before, &right, &wrong);
+}

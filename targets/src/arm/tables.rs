@@ -3,6 +3,8 @@
 //! A computed jump can be followed if all that it may come to is named: by the labels of a table, or by a row of
 //! branches whose length a comparison has just checked.
 
+use pipewright::code::Role;
+
 use super::condition::Condition;
 use super::mode::is_thumb;
 use crate::gnu::body::{Bailout, COMPUTED, Control, Op, union};
@@ -31,8 +33,9 @@ pub(crate) fn attach(core: &Core<'_>, source: &Source<'_>, ops: &mut [Op]) -> Re
 /// The number of branches after `cmp r0, #n` and `addls pc, pc, r0, lsl #2`: one for each case, and the default.
 fn row_of_branches(core: &Core<'_>, ops: &[Op], position: usize) -> Option<usize> {
     let (jump, index) = (&ops[position], union(decode::read(&ops[position].inst)) - core.counter);
+    let tested = union(jump.inst.operands.iter().filter(|operand| operand.role == Role::Guard));
     let test =
-        ops[..position].iter().rfind(|op| op.control != Control::Continue || meet(op.written(), core.flags | index))?;
+        ops[..position].iter().rfind(|op| op.control != Control::Continue || meet(op.written(), tested | index))?;
     let is_checked = test.operation() == Some("cmp")
         && test.inst.guard.is_none()
         && Condition::of(jump.inst.guard).map(Condition::name) == Some("ls")

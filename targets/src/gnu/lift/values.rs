@@ -196,11 +196,22 @@ impl<'a, 'm> Builder<'a, 'm> {
         Some(())
     }
 
+    /// Whether a wide register or a list of `op` has both fixed and free registers in it. The free ones cannot move away.
+    fn is_partly_fixed(&self, op: &Op) -> bool {
+        op.inst
+            .operands
+            .chunk_by(|_, next| next.is_joined)
+            .map(|list| union(list.iter()))
+            .any(|units| meet(units, self.plan.fixed) && !(units - self.plan.fixed).is_empty())
+    }
+
     /// If `op` branches to a side entry, those registers are `expected` to hold their values there.
     fn add(&mut self, op: &Op, expected: Option<RegSet>) -> Option<()> {
         let core = self.core;
-        let (is_pinned, expected) =
-            (op.is_pinned || op.is_described || expected.is_some(), expected.unwrap_or_default());
+        let (is_pinned, expected) = (
+            op.is_pinned || op.is_described || expected.is_some() || self.is_partly_fixed(op),
+            expected.unwrap_or_default(),
+        );
         let mut inst = (!is_pinned || !meet(op.named(), core.symbolic)).then(|| op.inst.clone())?;
         for operand in &mut inst.operands {
             let (part, register) = (operand.part, registers::register(operand.part));

@@ -125,7 +125,9 @@ impl<'t> Translator<'_, 't> {
         let (version, mut last, mut forks) = (self.version, Label::default(), 0);
         // Control may come to a side entry with anything in the registers. Both versions then have the same there.
         for block in version.body.blocks.iter().filter(|block| block.is_side_entry) {
-            for (_, label) in version.labels(block) {
+            // A label further down is one that only the earlier version refers to.
+            let is_at_top = |&(item, _): &(ItemId, Label<'_>)| block.ops.first().is_none_or(|op| item <= op.item);
+            for (_, label) in version.labels(block).filter(is_at_top) {
                 let Some(target) = anchors.get((label, 0)) else { continue };
                 let test = self.compute(format!("enters at {label:?}"), &[]);
                 let mut branch = Inst::new(ClassId(0)).when(test.value).branches(target);
@@ -216,6 +218,11 @@ impl<'t> Translator<'_, 't> {
             inst.guard = Some(*guard);
             inst.operands.extend(flags.iter().map(|&flag| Operand::new(flag, Role::Guard)));
         }
+        // The checker pairs the accesses of one operation to one word in their order, but two loads may change places.
+        let name = match inst.guard.filter(|_| inst.memory.is_some()) {
+            Some(guard) => format!("{name} {guard:?}"),
+            None => name,
+        };
         inst.origin = self.operations.id(name, item.map_or("", |item| item.name));
         self.function[self.block].insts.push(inst);
         self.lines.resize(self.function.blocks.len(), Vec::new());
