@@ -3,9 +3,9 @@
 use std::path::Path;
 
 /// Each module may use only those before it.
-const LAYERS: [&str; 15] = [
+const LAYERS: [&str; 16] = [
     "code", "assembly", "analysis", "check", "machine", "graph", "cost", "list", "pressure", "anneal", "cluster",
-    "modulo", "allocate", "loops", "driver",
+    "modulo", "allocate", "loops", "hoist", "driver",
 ];
 
 /// Whether `user` may name `used`. The checker shares no logic with the schedulers, so only the driver calls it.

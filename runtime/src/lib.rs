@@ -78,6 +78,7 @@ mod error;
 mod fixtures;
 #[doc(hidden)]
 pub mod graph;
+mod hoist;
 #[cfg(test)]
 mod layers;
 pub mod list;

@@ -60,6 +60,13 @@ pub trait Lowering: Sync {
         false
     }
 
+    /// Whether `inst`, from a block that `branch` leads to, may issue before that. If it [is pure](Inst::is_pure), it may
+    /// then run where the source skips it, so it must not be able to trap. Any other is put under the branch's guard.
+    #[doc(hidden)]
+    fn may_hoist(&self, _inst: &Inst, _branch: &Inst) -> bool {
+        false
+    }
+
     /// A branch to `target`.
     fn branch(&self, function: &Function<'_>, target: BlockId) -> Option<Inst> {
         Some(provided(function, Purpose::Branch, &[])?.branches(target))

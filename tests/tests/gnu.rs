@@ -1,6 +1,6 @@
 //! What every core with a convention gets: registers, frames, stages, and the options that go with them.
 
-use pipewright::{Machine, Pipeline};
+use pipewright::{Machine, Pipeline, Pressure};
 use pipewright_mdl::compile;
 use pipewright_targets::{Message, Output, Settings, Severity, named};
 
@@ -19,7 +19,7 @@ pub fn attempt(machine: &Machine, source: &str, set: impl Fn(&mut Settings)) -> 
     pipewright_targets::schedule(machine, source.as_bytes(), &settings)
 }
 
-fn quietly(core: &str, source: &str, set: impl Fn(&mut Settings)) -> (String, Output) {
+pub fn quietly(core: &str, source: &str, set: impl Fn(&mut Settings)) -> (String, Output) {
     let output = attempt(named(core).unwrap(), source, set).unwrap();
     assert_eq!(output.messages, []);
     (String::from_utf8(output.text.clone()).unwrap(), output)
@@ -183,4 +183,45 @@ fn arguments_that_may_overlap_are_answered_with_the_promise_that_parts_them() {
         quietly("cortex-a55", &function(&SQUARES.replace("b.ne", "b.gt")), |settings| settings.explain = true);
     let report = format!("{:?}", output.functions[0].regions[0]);
     assert!(report.contains("--no-alias") && !report.contains("declared"), "{report}");
+}
+
+#[test]
+fn a_counter_of_32_bits_is_unrolled_and_steps_once() {
+    let body = |count: &str| {
+        format!("1:\t// .trip 200\n\tldr w4, [x1], #4\n\tadd w0, w0, w4\n\t{count} 1b\n\tret\n").replace("; ", "\n\t")
+    };
+    for (count, step) in [
+        ("subs w2, w2, #1; b.ne", "#3"),
+        ("sub w2, w2, #1; cbnz w2,", "#4"),
+        ("add w2, w2, #1; cmp w2, w3; b.ne", "#4"),
+        ("add w2, w2, #1; cmp w2, #256; b.ne", "#4"),
+    ] {
+        let (text, output) = quietly("cortex-a55", &function(&body(count)), |_| {});
+        assert_eq!(
+            output.functions[0].regions[0].pipelined.as_ref().map(|kernel| kernel.iterations),
+            Some(4),
+            "{text}"
+        );
+        let is_step = |line: &str| line.contains("\tw") && !line.contains('[') && line.ends_with(step);
+        assert!(text.lines().any(is_step), "{text}");
+    }
+    let body = "1:\tlw a4,0(a1)\n\taddi a1,a1,4\n\taddw a0,a0,a4\n\taddiw a2,a2,-1\n\tbnez a2,1b\n\tret\n";
+    assert!(quietly("sifive-u74", &function(body), |_| {}).0.contains("addiw\ta2, a2, -4"));
+}
+
+#[test]
+fn a_loop_that_counts_from_one_constant_to_another_is_unrolled() {
+    let body =
+        "\tmov x5, #0\n1:\tldr w4, [x1], #4\n\tadd w0, w0, w4\n\tadd x5, x5, #1\n\tcmp x5, #256\n\tb.ne 1b\n\tret\n";
+    assert!(quietly("cortex-a55", &function(body), |_| {}).0.contains("unrolled 4 times"));
+}
+
+#[test]
+fn a_list_stays_together_if_some_of_its_registers_are_fixed() {
+    // A call keeps only a part of v14 and v15, so they stay where they are.
+    let body = "stp d14, d15, [sp, #-32]!; str x30, [sp, #16]; ldr q17, [x1]; fdiv v2.4s, v2.4s, v3.4s; mul v1.4s, v2.4s, v17.4s; \
+        ld4r {v14.4s, v15.4s, v16.4s, v17.4s}, [x0]; add v0.4s, v1.4s, v17.4s; str q0, [x1]; \
+        bl g; str q14, [x0]; ldr x30, [sp, #16]; ldp d14, d15, [sp], #32; ret\n".replace("; ", "\n");
+    let (text, _) = quietly("cortex-a55", &function(&body), |settings| settings.options.pressure = Pressure::Model);
+    assert!(text.contains("{v14.4s, v15.4s, v16.4s, v17.4s}"), "{text}");
 }

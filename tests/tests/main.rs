@@ -20,6 +20,7 @@ mod generic_timed;
 mod gnu;
 mod gnu_macros;
 mod gnu_verify;
+mod hoisting;
 mod library;
 mod loops;
 mod machine_macro;

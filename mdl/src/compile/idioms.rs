@@ -45,7 +45,8 @@ fn resolve(scope: &Scope<'_>, written: &Idiom) -> Option<AsmIdiom> {
     let class = written.class.as_ref().map(|name| scope.registers.class(&name.value)).transpose().ok()?;
     let (name, text) = (&written.task.value, written.text.value.trim());
     let moves_registers = !matches!(task, Task::Add | Task::Subtract | Task::Mask | Task::Jump | Task::Return);
-    let problem = if moves_registers != class.is_some() {
+    // A sum may have a class, for the counters that are narrower than a register.
+    let problem = if moves_registers != class.is_some() && !matches!(task, Task::Add | Task::Subtract) {
         let message = if moves_registers { "needs `for` and a register class" } else { "is for no register class" };
         Problem::error(written.task.span, format!("`idiom {name}` {message}"))
     } else if let Some(hole) = task.holes().iter().find(|hole| !text.contains(&format!("{{{hole}}}"))) {
@@ -74,6 +75,7 @@ fn fault(machine: &Machine, idiom: &AsmIdiom) -> Option<String> {
         Task::Spill | Task::Reload => vec![first, stack, "16"],
         Task::SpillPair | Task::ReloadPair => vec![first, second, stack, "16"],
         Task::Push | Task::Pop => vec![&*list],
+        Task::Add | Task::Subtract if idiom.class.is_some() => vec![first, second, "16"],
         Task::Add | Task::Subtract => vec![stack, stack, "16"],
         Task::Mask => vec![general, general, "3"],
         Task::Jump | Task::Return => vec!["there"],

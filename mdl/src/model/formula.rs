@@ -147,6 +147,24 @@ impl Formula {
         Some(Self { steps: self.steps.iter().map(rewrite).collect::<Option<_>>()? })
     }
 
+    /// Like [`Self::as_sum`], for a sum that may then be cut down to 32 bits. With it come the steps that do so, and fill
+    /// the rest with zeros or with its sign.
+    pub fn as_truncated_sum(&self, bits: u8) -> Option<(Sum, &[Step])> {
+        use {Operator::*, Step::*};
+        let length = match *self.steps {
+            [.., Constant(0xffff_ffff), Apply(And)] => 2,
+            [.., Constant(32), Apply(ShiftLeft), Constant(32), Apply(ShiftRight)] => 4,
+            _ => return Some((self.as_sum(bits)?, &[])),
+        };
+        let (whole, truncation) = self.steps.split_at(self.steps.len() - length);
+        Some((Self { steps: whole.to_vec().into() }.as_sum(32)?, truncation))
+    }
+
+    /// This formula, and then more `steps`, such as those of [`Self::as_truncated_sum`].
+    pub fn then(self, steps: &[Step]) -> Self {
+        Self { steps: [&self.steps, steps].concat().into() }
+    }
+
     /// The operand that it merely repeats, if it is a copy.
     pub fn as_operand(&self) -> Option<u8> {
         if let [Step::Operand(position)] = *self.steps { Some(position) } else { None }
@@ -161,6 +179,7 @@ impl Formula {
                 (_, Some(left), Some(right)) => Some(Sum::of(operator.apply(left, right, bits))),
                 (Operator::Add, ..) => Some(left.plus(1, right, bits)),
                 (Operator::Subtract, ..) => Some(left.plus(-1, right, bits)),
+                (Operator::And, _, Some(-1)) => Some(left),
                 (Operator::Multiply, Some(factor), _) => Some(Sum::of(0).plus(factor, right, bits)),
                 (Operator::Multiply, _, Some(factor)) => Some(Sum::of(0).plus(factor, left, bits)),
                 (Operator::ShiftLeft, _, Some(count)) => {

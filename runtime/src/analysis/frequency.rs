@@ -10,7 +10,7 @@
 use index_vec::{IndexVec, index_vec};
 
 use super::{Cfg, LoopId};
-use crate::code::{Block, BlockId, Flow, Function};
+use crate::code::{Block, BlockId, Flow, Function, Inst};
 
 /// The trips of a loop that holds another. Rows and passes are fewer than the elements within them.
 const OUTER_TRIPS: u32 = 16;
@@ -26,9 +26,19 @@ const MAX_RUNS: f64 = (1 << 28) as f64;
 /// Where control can go from a block; `None` is out of the function.
 pub(super) type Target = Option<BlockId>;
 
+/// The position of the branch or return of `block`. Once it is scheduled, what fills the delay slots comes after that.
+fn terminator(block: &Block) -> Option<usize> {
+    block.insts.iter().rposition(Inst::is_terminator)
+}
+
+/// The probability that the branch of `block` is said to have.
+fn stated(block: &Block) -> Option<f32> {
+    block.insts[terminator(block)?].probability
+}
+
 /// The two ways on from `block`, first that of its branch or return, if that has a condition.
-pub(super) fn fork(block: &Block) -> Option<[Target; 2]> {
-    let taken = match block.insts.last()?.flow {
+pub(crate) fn fork(block: &Block) -> Option<[Target; 2]> {
+    let taken = match block.insts[terminator(block)?].flow {
         Flow::Branch { target, .. } => Some(target),
         Flow::Return => None,
         _ => return None,
@@ -92,8 +102,7 @@ impl Frequencies {
             let seen = |to: Target| to.map_or(Ahead::default(), |to| ahead[to]);
             let block = &function[id];
             let mut here = if let Some(sides) = fork(block) {
-                let stated = block.insts.last().and_then(|branch| branch.probability);
-                let taken = stated.unwrap_or_else(|| self.guess(cfg, id, sides, sides.map(seen)));
+                let taken = stated(block).unwrap_or_else(|| self.guess(cfg, id, sides, sides.map(seen)));
                 self.ways[id] = [(sides[0], taken), (sides[1], 1.0 - taken)];
                 let [one, other] = sides.map(|to| if cfg.leaves_loop(id, to) { Ahead::default() } else { seen(to) });
                 let conditions = one.max(other).conditions + u32::from(one.loops != other.loops);
@@ -145,7 +154,7 @@ impl Frequencies {
     /// Where the client says how likely an exit is, the trips of its loop follow from that.
     fn follow_stated_exits(&mut self, function: &Function<'_>, cfg: &Cfg) {
         for (id, natural) in cfg.loops().iter_enumerated() {
-            let is_stated = |from: BlockId| function[from].insts.last().is_some_and(|last| last.probability.is_some());
+            let is_stated = |from: BlockId| stated(&function[from]).is_some();
             let header = &function[natural.header];
             if header.usual_trips.is_none() && natural.exits.iter().any(|&(from, _)| is_stated(from)) {
                 let leaving: f64 = natural.exits.iter().map(|&exit| self.exit_weight(natural.header, exit)).sum();

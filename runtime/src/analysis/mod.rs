@@ -17,6 +17,7 @@ mod webs;
 
 pub use cfg::{Cfg, Loop, LoopId};
 pub use density::dense_insts;
+pub(crate) use frequency::fork;
 pub use lanes::{Lane, Lanes};
 pub use liveness::{LiveSet, Liveness};
 pub(crate) use place::Place;

@@ -29,8 +29,8 @@ pub(super) struct Run<'a> {
 pub(super) struct Context<'c> {
     pub terms: &'c mut Terms,
     pub path: &'c mut Path,
-    /// The instructions of the source's loops of one block, which are those that can be pipelined.
-    pub looped: &'c FxHashSet<InstId>,
+    /// The instructions of the source that are in no loop of one block, and so cannot be pipelined.
+    pub unlooped: &'c FxHashSet<InstId>,
     /// Whether a branch on flags is taken to test the numbers that were compared.
     pub reads_flags: bool,
 }
@@ -191,7 +191,7 @@ impl<'a> Run<'a> {
             let term = context.evaluate(formula, &operands).unwrap_or_else(|| self.store.junk(context.terms));
             // A large constant may be loaded, or built in steps. Within a loop it may be a counter that has grown, which
             // the result is free to compute in another way.
-            let is_built = inst.source().is_some_and(|id| !context.looped.contains(&id)) && !operands.contains(&term);
+            let is_built = inst.source().is_some_and(|id| context.unlooped.contains(&id)) && !operands.contains(&term);
             let term = if is_built || formula.operands().next().is_none() { context.terms.literal(term) } else { term };
             let lanes = context.terms.unpack(term, operand.part.lanes);
             Place::of(self.function, operand.part)

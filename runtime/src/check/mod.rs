@@ -82,7 +82,8 @@ pub fn check(source: &Function<'_>, result: &Function<'_>) -> Result<(), Violati
     let mut pending = BTreeSet::from([0]);
     for _ in 0..VISITS * order.len() {
         let Some(anchor) = pending.pop_first().map(|index| order[index]) else { return Ok(()) };
-        let old = states[anchor].as_ref().filter(|_| changes[anchor] >= FREE_CHANGES);
+        // Every circle has an anchor with two ways in. Another has to keep what was computed ahead of its branch.
+        let old = states[anchor].as_ref().filter(|_| changes[anchor] >= FREE_CHANGES && arrivals[anchor].len() > 1);
         let old = old.map(|state| Arrival { state: state.clone(), ..Arrival::default() });
         let state = join::join(anchor, arrivals[anchor].values().flatten().chain(&old), &mut terms);
         if states[anchor].as_ref() == Some(&state) {

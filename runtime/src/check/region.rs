@@ -30,7 +30,7 @@ pub(super) struct Programs<'a> {
     result: &'a Function<'a>,
     /// Only to forget dead values. A mistake in it could refuse a good result, but not pass a bad one.
     liveness: [Liveness; 2],
-    looped: FxHashSet<InstId>,
+    unlooped: FxHashSet<InstId>,
 }
 
 /// The anchor that a path comes to, and its state there.
@@ -138,9 +138,13 @@ fn factor(source: &Function<'_>, block: BlockId) -> u32 {
 
 impl<'a> Programs<'a> {
     pub fn new(source: &'a Function<'a>, result: &'a Function<'a>) -> Self {
-        let loops = source.layout().filter(|&block| source[block].successors().any(|next| next == block));
-        let looped = loops.flat_map(|block| &source[block].insts).filter_map(Inst::source).collect();
-        Self { source, result, liveness: [Liveness::of(source), Liveness::of(result)], looped }
+        let ids = |is_loop: bool| -> FxHashSet<InstId> {
+            let blocks =
+                source.layout().filter(|&block| source[block].successors().any(|next| next == block) == is_loop);
+            blocks.flat_map(|block| &source[block].insts).filter_map(Inst::source).collect()
+        };
+        let unlooped = &ids(false) - &ids(true);
+        Self { source, result, liveness: [Liveness::of(source), Liveness::of(result)], unlooped }
     }
 
     /// Both programs on entry: each input of the source is what its register holds, unless another has that.
@@ -205,7 +209,8 @@ impl<'a> Programs<'a> {
                     Ok(arrivals)
                 };
             };
-            let mut context = Context { terms, path: &mut path, looped: &self.looped, reads_flags: region.is_unrolled };
+            let mut context =
+                Context { terms, path: &mut path, unlooped: &self.unlooped, reads_flags: region.is_unrolled };
             let mut source = self.start(Side::Source, anchor, state);
             let outcome = source::run(&mut source, region, &mut context).and_then(|(end, rounds)| {
                 if region.is_counted && !has_counters {

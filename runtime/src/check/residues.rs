@@ -7,17 +7,18 @@ use pipewright_mdl::Operator;
 
 use super::terms::{Condition, Kind, Term, Terms};
 
+/// How far into a term to look: a truncated difference of two numbers that are masked, and were truncated before.
+const DEPTH: u32 = 5;
+
 /// Whether the low bits show that `one` and `other` cannot both be so.
 pub(super) fn are_contradictory(one: Condition, other: Condition, terms: &mut Terms) -> bool {
     let (Some(one), Some(other)) = (zero(one, terms), zero(other, terms)) else { return false };
-    [(one, other), (other, one)].into_iter().any(|(masked, plain)| {
-        let mut mask = None;
-        let unmasked = unmasked(masked, &mut mask, terms);
-        // Both are zero in the bits of the mask, and then so are their sum and their difference.
-        [Operator::Add, Operator::Subtract].into_iter().any(|operator| {
-            let combined = terms.apply(operator, unmasked, plain);
-            terms.linear(combined).as_constant().zip(mask).is_some_and(|(number, mask)| number & mask != 0)
-        })
+    let mut bits = None;
+    let [one, other] = [one, other].map(|term| untruncated(term, &mut bits, DEPTH, terms));
+    // Both are zero in the bits that every truncation keeps, and then so are their sum and their difference.
+    [Operator::Add, Operator::Subtract].into_iter().any(|operator| {
+        let combined = terms.apply(operator, one, other);
+        terms.linear(combined).as_constant().zip(bits).is_some_and(|(number, bits)| number.trailing_zeros() < bits)
     })
 }
 
@@ -30,19 +31,20 @@ fn zero(fact: Condition, terms: &mut Terms) -> Option<Term> {
     }
 }
 
-/// A term that has the same bits as `term` within `mask`. That becomes the first mask of low bits that `term` applies.
-fn unmasked(term: Term, mask: &mut Option<i64>, terms: &mut Terms) -> Term {
-    let mut strip = |term: Term, terms: &Terms| {
-        let node = terms.get(term.node);
-        let (Kind::Apply(Operator::And), &[bits, inner]) = (node.kind, &node.children[..]) else { return term };
-        let is_low = |&bits: &i64| bits > 0 && bits & bits.wrapping_add(1) == 0 && *mask.get_or_insert(bits) == bits;
-        if bits.as_constant().filter(is_low).is_some() { terms.plus(inner, term.offset) } else { term }
-    };
+/// `term` without its truncations, down to `depth`. It is the same in as many low `bits` as the narrowest of them keeps.
+fn untruncated(term: Term, bits: &mut Option<u32>, depth: u32, terms: &mut Terms) -> Term {
+    let Some(depth) = depth.checked_sub(1) else { return term };
+    if let Some((inner, kept)) = terms.truncation(term) {
+        *bits = Some(bits.map_or(kept, |bits| bits.min(kept)));
+        return untruncated(inner, bits, depth, terms);
+    }
     let node = terms.get(term.node);
-    let (Kind::Apply(Operator::Subtract), &[left, right]) = (node.kind, &node.children[..]) else {
-        return strip(term, terms);
+    let (Kind::Apply(operator @ (Operator::Add | Operator::Subtract)), &[left, right]) =
+        (node.kind, &node.children[..])
+    else {
+        return term;
     };
-    let (left, right) = (strip(left, terms), strip(right, terms));
-    let difference = terms.apply(Operator::Subtract, left, right);
-    terms.plus(difference, term.offset)
+    let [left, right] = [left, right].map(|own| untruncated(own, bits, depth, terms));
+    let sum = terms.apply(operator, left, right);
+    terms.plus(sum, term.offset)
 }

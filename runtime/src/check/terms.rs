@@ -148,6 +148,15 @@ impl Terms {
     /// `left operator right`, with offsets drawn out of sums and products.
     pub fn apply(&mut self, operator: Operator, left: Term, right: Term) -> Term {
         use Operator::*;
+        // A truncation is left out if none of the bits that it changes can reach the result.
+        let (left, right) = match (operator, left.as_constant(), right.as_constant()) {
+            (And, Some(_), None) => return self.apply(And, right, left),
+            (And, None, Some(mask)) => (self.untruncated(left, 64 - mask.leading_zeros()), right),
+            (Multiply, None, Some(factor)) => {
+                (self.untruncated(left, u32::from(self.bits).saturating_sub(factor.trailing_zeros())), right)
+            }
+            _ => (left, right),
+        };
         let offset = operator.apply(left.offset, right.offset, self.bits);
         let base = match (operator, left.as_constant(), right.as_constant()) {
             (_, Some(_), Some(_)) => Term::ZERO,
@@ -167,6 +176,31 @@ impl Terms {
             _ => return self.node(Kind::Apply(operator), &[left, right]),
         };
         self.plus(base, offset)
+    }
+
+    /// If the node of `term` is another with only its low bits kept, and the rest zeros or their sign: a term with the same
+    /// low bits, and how many those are.
+    pub fn truncation(&self, term: Term) -> Option<(Term, u32)> {
+        let node = &self.nodes[term.node];
+        let (inner, bits) = match (node.kind, &node.children[..]) {
+            (Kind::Apply(Operator::And), &[mask, inner]) => {
+                let mask = mask.as_constant().filter(|&mask| mask > 0 && mask & mask.wrapping_add(1) == 0)?;
+                (inner, mask.count_ones())
+            }
+            (Kind::Apply(Operator::ShiftRight), &[raised, count]) => {
+                let count = count.as_constant().filter(|count| (1..i64::from(self.bits) - 1).contains(count))?;
+                let [(node, factor)] = self.summands(raised.node)[..] else { return None };
+                (factor == 1 << count && raised.offset % factor == 0).then_some(())?;
+                (Term { node, offset: raised.offset >> count }, u32::from(self.bits) - count as u32)
+            }
+            _ => return None,
+        };
+        Some((self.plus(inner, term.offset), bits))
+    }
+
+    /// `term`, for a reader of only so many of its low `bits`.
+    fn untruncated(&self, term: Term, bits: u32) -> Term {
+        self.truncation(term).filter(|&(_, kept)| kept >= bits).map_or(term, |(inner, _)| inner)
     }
 
     fn commuted(&mut self, operator: Operator, left: Term, right: Term) -> Term {

@@ -30,7 +30,7 @@ use crate::check::{Fault, Violation, check};
 use crate::code::{Function, oddity, validate};
 use crate::cost::Cost;
 use crate::loops::{LoopReport, Pipeline};
-use crate::{Described, Error, Frame, Lowering, allocate};
+use crate::{Described, Error, Frame, Lowering, allocate, hoist};
 use candidate::Candidate;
 
 /// A result, which is checked unless the options say otherwise.
@@ -90,6 +90,7 @@ pub fn schedule_with<'m>(
         Some(forms) => driver.plain_from(forms, Vec::new()),
         None => driver.best_with_loops(),
     };
+    let winner = winner.map(|winner| driver.across_branches(winner));
     let is_at_fault = !driver.refused.is_empty() || winner.as_ref().is_err_and(Error::is_internal);
     let mistake = is_at_fault.then(|| oddity(function)).flatten();
     if mistake.is_some() {
@@ -189,6 +190,20 @@ impl<'m> Driver<'_, 'm> {
     ) -> Result<Checked<'m>, Error> {
         let candidate = self.best_checked(&self.input.source, plain, Some(as_written))?;
         Ok(Checked { candidate, reshaped: None, loops })
+    }
+
+    /// `winner`, with instructions [moved across its branches](hoist) if that makes it cheaper.
+    fn across_branches(&mut self, mut winner: Checked<'m>) -> Checked<'m> {
+        let is_searching = self.options.pressure == Pressure::Best;
+        let hoisted = is_searching.then(|| hoist::hoisted(&winner.candidate.function, self.lowering)).flatten();
+        let Some(function) = hoisted else { return winner };
+        let rival = Candidate { function, by_block: Default::default(), ..winner.candidate }.priced(self.lowering);
+        let source = winner.reshaped.as_ref().unwrap_or(&self.input.source);
+
+        if rival.cost < winner.candidate.cost && self.admit(source, &rival.function).is_ok() {
+            winner.candidate = rival;
+        }
+        winner
     }
 
     /// The cheapest candidate for `function` that the checker finds equal to `reference`.

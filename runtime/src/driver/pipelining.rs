@@ -7,7 +7,7 @@
 use index_vec::{IndexVec, index_vec};
 use log::debug;
 
-use super::{Candidate, Checked, Driver, Options};
+use super::{Candidate, Checked, Driver, Options, Pressure};
 use crate::Error;
 use crate::analysis::LoopId;
 use crate::code::{BlockId, Function};
@@ -127,7 +127,9 @@ impl<'m> Driver<'_, 'm> {
         kept: &[BlockId],
         setbacks: &[Setback],
     ) -> (Option<Result<Candidate<'m>, Error>>, Vec<LoopReport>) {
-        let &Options { pipeline: algorithm, interruptible, effort, .. } = self.options;
+        let &Options { pipeline: algorithm, interruptible, effort, pressure, .. } = self.options;
+        // Stages are ranked by a search of the order, which a single algorithm does without.
+        let effort = if pressure != Pressure::Best && self.lowering.keeps_loop_tests() { 0 } else { effort };
         let settings = loops::Settings { algorithm, interruptible, effort };
         let mut function = reshaped.unwrap_or(&self.input.plain).clone();
         let pipeline = if self.lowering.keeps_loop_tests() { loops::staged::pipeline } else { loops::pipeline };

@@ -22,6 +22,7 @@ use crate::lists::Lists;
 use crate::machine::latency::Latencies;
 pub(crate) use crate::machine::latency::Mode;
 use places::Places;
+pub(crate) use registers::latency_between;
 pub(crate) use state::{Bookings, State};
 
 index_vec::define_index_type! {

@@ -129,7 +129,7 @@ impl<'m> Registers<'m> {
 
 /// The same rules for two instructions by themselves: the fewest cycles from `earlier` to `later` that their registers
 /// allow, or `None` if they share none.
-pub(super) fn latency_between(function: &Function<'_>, earlier: &Inst, later: &Inst) -> Option<i32> {
+pub(crate) fn latency_between(function: &Function<'_>, earlier: &Inst, later: &Inst) -> Option<i32> {
     let latencies = Latencies::new(function.machine, Mode::Block);
     let mut latency = None;
     for first in &earlier.operands {

@@ -233,6 +233,11 @@ impl Lowering for Code<'_> {
         self.with_flow(function, "b", &[Arg::Symbol("label".into())], Flow::Branch { target, condition: None })
     }
 
+    /// Nothing that is pure can trap. A procedure that clears its secrets computes with them only where its source does.
+    fn may_hoist(&self, _inst: &Inst, _branch: &Inst) -> bool {
+        self.cleared.is_none()
+    }
+
     fn guard(&self, function: &Function<'_>, inst: &Inst, guard: Guard, predicate: Part) -> Option<Inst> {
         select::guarded(function, inst, guard, predicate).filter(|_| guard.test == Test::NonZero)
     }

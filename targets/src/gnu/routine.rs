@@ -174,9 +174,12 @@ impl<'a> Attempts<'a, '_> {
     /// The source as it stands, with its cycles.
     fn unchanged(&self) -> Option<Attempt<'a>> {
         let lifted = self.lift(Freedom::Order).ok()?;
-        let schedule =
-            Schedule::unchanged(&lifted.function, &RoutineLowering { core: self.context.core, lifted: &lifted });
+        let schedule = Schedule::unchanged(&lifted.function, &self.lowering(&lifted));
         Some(Attempt { schedule: schedule.ok()?, lifted, is_unchanged: true })
+    }
+
+    fn lowering<'l>(&'l self, lifted: &'l Lifted<'a>) -> RoutineLowering<'l> {
+        RoutineLowering { core: self.context.core, source: self.context.source, lifted }
     }
 
     fn lift(&self, freedom: Freedom) -> Result<Lifted<'a>, Error> {
@@ -185,12 +188,12 @@ impl<'a> Attempts<'a, '_> {
     }
 
     fn make(&mut self, freedom: Freedom) -> Result<Attempt<'a>, Error> {
-        let (core, lifted) = (self.context.core, self.lift(freedom)?);
+        let lifted = self.lift(freedom)?;
         let mut options = self.options;
         if freedom == Freedom::Order {
             options.pipeline = Pipeline::Off;
         }
-        let schedule = schedule_with(&lifted.function, &options, &RoutineLowering { core, lifted: &lifted });
+        let schedule = schedule_with(&lifted.function, &options, &self.lowering(&lifted));
         match &schedule {
             Ok(schedule) => self.messages.extend(Message::refusals(self.line, schedule)),
             Err(error) if error.is_internal() => {

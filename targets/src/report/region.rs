@@ -9,7 +9,7 @@ use pipewright::code::{BlockId, Inst, Origin};
 use pipewright::loops::{LoopReport, Obstacle, Overlap, Refusal};
 use pipewright::modulo::Failure;
 use pipewright::{BlockReport, Machine, cost};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::bounds::Scope;
 use super::{Attempt, Instruction, NotPipelined, Pipelined, Region, Registers, Subject, bounds};
@@ -92,8 +92,18 @@ impl Survey<'_> {
     fn block_region(&self, report: &BlockReport) -> Option<Region> {
         let region = self.region(&[report.block], &[report], None)?;
         let region = Region { cycles_before: self.cycles_before(report.block), cycles: report.cycles.into(), ..region };
-        let has_bounds = self.is_full && !self.borders_on_kernel(report.block);
+        let has_bounds = self.is_full && !self.borders_on_kernel(report.block) && !self.is_started_early(report.block);
         Some(if has_bounds { self.with_bounds(region, &[report.block], Scope::Block) } else { region })
+    }
+
+    /// Whether instructions of `block` have moved up across the branch that leads to it.
+    fn is_started_early(&self, block: BlockId) -> bool {
+        let (source, result) = (self.subject.source, &self.subject.schedule.function);
+        let ([before], Some(own)) = (self.result_cfg.predecessors(block), source.blocks.get(block)) else {
+            return false;
+        };
+        let ids: FxHashSet<_> = own.insts.iter().filter_map(Inst::source).collect();
+        result[*before].insts.iter().filter_map(Inst::source).any(|id| ids.contains(&id))
     }
 
     /// Whether `block` is next to a pipelined loop. The two trade instructions and cycles, so no bound holds for it alone.

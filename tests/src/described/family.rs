@@ -18,7 +18,7 @@ pub struct Family {
     pub(super) call: &'static str,
     /// Each goes to `{label}` on some condition of `{0}` and `{1}`.
     pub(super) branches: &'static [&'static str],
-    /// Each counts `{0}` down, and goes to `{label}` while it is above zero.
+    /// Each counts `{0}` down, which is the fifth of [`Self::scratch`], and goes to `{label}` while it is above zero.
     pub(super) counters: &'static [&'static str],
     /// Goes to `{label}` if `{0}` and `{1}` differ.
     pub(super) unless_equal: &'static str,
@@ -45,6 +45,9 @@ pub const AARCH64: Family = Family {
         "subs {0}, {0}, #1; b.gt {label}",
         "sub {0}, {0}, #1; cbnz {0}, {label}",
         "sub {0}, {0}, #1; cmp {0}, #0; b.ne {label}",
+        "subs w4, w4, #1; b.ne {label}",
+        "sub w4, w4, #1; cbnz w4, {label}",
+        "cmp w4, #1; sub w4, w4, #1; b.ne {label}",
     ],
     unless_equal: "cmp {0}, {1}; b.ne {label}",
     interrupt: ".irp at, 16, 32, 48, 64, 96, 128, 192, 256; stp xzr, xzr, [sp, #-\\at]; .endr",
@@ -59,7 +62,11 @@ pub const RISCV64: Family = Family {
     constant: "li {0}, {1}",
     call: "call {label}",
     branches: &["bltu {0}, {1}, {label}", "bge {0}, {1}, {label}", "bgtz {0}, {label}"],
-    counters: &["addi {0}, {0}, -1; bnez {0}, {label}", "addiw {0}, {0}, -1; bgtz {0}, {label}"],
+    counters: &[
+        "addi {0}, {0}, -1; bnez {0}, {label}",
+        "addiw {0}, {0}, -1; bgtz {0}, {label}",
+        "addiw {0}, {0}, -1; bnez {0}, {label}",
+    ],
     unless_equal: "bne {0}, {1}, {label}",
     interrupt: ".irp at, 8, 16, 24, 32, 48, 64, 96, 128, 192, 256; sd zero, -\\at(sp); .endr",
 };

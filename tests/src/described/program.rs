@@ -137,19 +137,7 @@ impl<'m> Generator<'_, 'm> {
             0 if self.calls => self.line(family.call, &[], &format!("{}_helper", self.name)),
             0 | 1 => self.statements(length, true),
             2 => {
-                let general = self.pool.data.iter().filter(|&unit| {
-                    self.pool.machine.registers.bank_of(unit)
-                        == self.pool.machine.registers.bank_of(self.pool.base.first)
-                });
-                let names: Vec<&str> = general
-                    .filter_map(|first| self.pool.machine.registers.name(Register { first, lanes: 1 }))
-                    .chain([trips])
-                    .collect();
-                let (tested, branch) = (
-                    [(); 2].map(|()| names[self.pool.rng.usize(..names.len())]),
-                    family.branches[self.pool.rng.usize(..family.branches.len())],
-                );
-                self.line(branch, &tested, &label);
+                self.branch(&label);
                 self.statements(length, true);
                 self.text += &format!("{label}:\n");
             }
@@ -166,11 +154,30 @@ impl<'m> Generator<'_, 'm> {
             _ => {
                 self.idiom(Task::Add, &[counter, trips, "0"]);
                 self.text += &format!("{label}:\n");
+                // Some loops have a second way out.
+                let exit = (self.pool.rng.u8(..4) == 0).then(|| self.label());
+                if let Some(exit) = &exit {
+                    self.statements(length / 4, true);
+                    self.branch(exit);
+                }
                 self.statements(length, true);
                 let count = family.counters[self.pool.rng.usize(..family.counters.len())];
                 self.line(count, &[counter], &label);
+                self.text.extend(exit.map(|exit| format!("{exit}:\n")));
             }
         }
+    }
+
+    /// Goes to `label` on some condition of the data.
+    fn branch(&mut self, label: &str) {
+        let (registers, [_, _, trips, ..]) = (&self.pool.machine.registers, self.family.scratch);
+        let general =
+            self.pool.data.iter().filter(|&unit| registers.bank_of(unit) == registers.bank_of(self.pool.base.first));
+        let names: Vec<&str> =
+            general.filter_map(|first| registers.name(Register { first, lanes: 1 })).chain([trips]).collect();
+        let tested = [(); 2].map(|()| names[self.pool.rng.usize(..names.len())]);
+        let branch = self.family.branches[self.pool.rng.usize(..self.family.branches.len())];
+        self.line(branch, &tested, label);
     }
 
     /// With `may_step`, accesses may move the pointer on.

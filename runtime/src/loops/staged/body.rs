@@ -9,6 +9,7 @@
 
 use std::collections::BTreeMap;
 
+use super::induction::{Induction, step};
 use crate::Lowering;
 use crate::analysis::LiveSet;
 use crate::analysis::alias::loop_dependences;
@@ -36,15 +37,6 @@ pub(super) struct Edge {
     pub later: usize,
     pub latency: u32,
     pub distance: u32,
-}
-
-/// What `inst` adds to `value`, if it writes that in no other way.
-pub(super) fn step(function: &Function<'_>, inst: &Inst, value: Value) -> Option<i64> {
-    let mut outputs = inst.operands.iter().enumerate().filter(|(_, own)| own.role.writes() && own.part.value == value);
-    let Some((position, output)) = outputs.next() else { return Some(0) };
-    let (base, step) = inst.result(position)?.as_sum(function.machine.word_bits)?.as_offset()?;
-    (inst.guard.is_none() && inst.operands[usize::from(base)].part == output.part && function[value].lanes == 1)
-        .then_some(step)
 }
 
 /// The pointer and the offset of the access that `inst` makes.
@@ -191,13 +183,8 @@ fn split_stores(function: &mut Function<'_>, lowering: &dyn Lowering, insts: Vec
 
 fn strides(function: &Function<'_>, insts: &[Inst]) -> BTreeMap<Value, i64> {
     let pointers = insts.iter().filter_map(|inst| address(function, inst)).map(|(base, _)| base.value);
-    pointers.filter_map(|value| Some((value, stride(function, insts, value).filter(|&stride| stride != 0)?))).collect()
-}
-
-/// What `insts` add to `value` in all, if they write it in no other way. It is small enough for any sum of a few to be exact.
-pub(super) fn stride(function: &Function<'_>, insts: &[Inst], value: Value) -> Option<i64> {
-    let add = |sum: i32, inst: &Inst| sum.checked_add(step(function, inst, value)?.try_into().ok()?);
-    insts.iter().try_fold(0, add).map(i64::from)
+    let stride = |value| Induction::of(function, insts, value).filter(|own| own.stride != 0 && !own.is_narrow());
+    pointers.filter_map(|value| Some((value, stride(value)?.stride))).collect()
 }
 
 /// Gives the fixed registers that the branch of `insts` tests other names, from their last write on, if nothing else wants

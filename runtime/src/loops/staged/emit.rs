@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 
 use super::blocks::{Blocks, Shape};
-use super::body::{Body, step};
+use super::body::Body;
+use super::induction::step;
 use crate::Lowering;
 use crate::analysis::LiveSet;
 use crate::code::{BlockId, Flow, Function, Inst, Operand, Origin, Part, Reason, Role, Value};

@@ -24,6 +24,7 @@ mod blocks;
 mod body;
 mod cuts;
 mod emit;
+mod induction;
 mod unroll;
 
 use self::blocks::Blocks;

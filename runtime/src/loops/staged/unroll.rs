@@ -18,13 +18,17 @@ use std::collections::BTreeMap;
 use pipewright_mdl::{Formula, Node, Operator};
 
 use super::blocks::{Blocks, Shape};
-use super::body::{address, step, stride};
+use super::body::address;
+use super::induction::{Induction, step, stride};
 use crate::Lowering;
 use crate::analysis::{LiveSet, Place};
 use crate::code::{BlockId, Flow, Function, Inst, Origin, Part, Reason, Role, Trips, Value};
 
 /// Every instruction set has these bits as an immediate.
 const MAX_MASK: i64 = 255;
+
+/// The checker runs a loop that counts from one constant to another to its end, so that must not be far.
+const MAX_FIXED_TRIPS: u64 = 512;
 
 /// A loop's test: it goes on while `counter + offset` differs from `limit`, or without one from zero.
 pub(super) struct Test {
@@ -42,7 +46,8 @@ impl Test {
     /// That of the loop `insts`, if it can be unrolled. `live_in` is what is live at its top.
     pub fn of(function: &Function<'_>, insts: &[Inst], live_in: LiveSet<'_>) -> Option<Self> {
         let (position, difference) = comparison(function, insts, live_in)?;
-        let sum = difference.as_sum(function.machine.word_bits)?;
+        // Numbers that differ in their low bits do so in the low 32 too.
+        let (sum, _) = difference.as_truncated_sum(function.machine.word_bits)?;
         let mut terms = Vec::new();
         for &(operand, factor) in &sum.terms {
             let part = insts[position].operands.get(usize::from(operand))?.part;
@@ -58,9 +63,9 @@ impl Test {
         let mut outputs = insts.iter().flat_map(Inst::outputs);
         let is_invariant = limit.is_none_or(|limit| !outputs.any(|own| Place::is_shared(function, own.part, limit)));
         let is_plain = is_invariant && sign.abs() == 1 && stride != 0 && function[counter.value].register.is_none();
-        // With a large constant in its test, the checker would have to run the loop to its end.
-        (is_plain && sum.constant.unsigned_abs() <= Trips::MAX_FOLDED).then_some(())?;
-        let stepped = super::body::stride(function, &insts[..position], counter.value)?;
+        (is_plain && (sum.constant.unsigned_abs() + Trips::MAX_FOLDED) / stride.unsigned_abs() <= MAX_FIXED_TRIPS)
+            .then_some(())?;
+        let stepped = super::induction::stride(function, &insts[..position], counter.value)?;
         Some(Self { position, counter, offset: sign * sum.constant, limit, stride, stepped })
     }
 }
@@ -96,12 +101,18 @@ fn unless_zero(condition: &Formula) -> Option<Formula> {
     let truth = condition.fold(|node| match node {
         Node::Operand(position) => Some(Truth::NonZero(Formula::operand(position))),
         Node::Constant(number) => Some(Truth::NonZero(Formula::constant(number))),
+        Node::Apply(Operator::Equal, Truth::NonZero(number), Truth::NonZero(zero)) if zero == Formula::constant(0) => {
+            Some(Truth::Zero(number))
+        }
         Node::Apply(Operator::Equal, Truth::NonZero(left), Truth::NonZero(right)) => {
             Some(Truth::Zero(left.apply(Operator::Subtract, right)))
         }
         Node::Apply(Operator::Equal, Truth::Zero(number), Truth::NonZero(zero))
         | Node::Apply(Operator::Equal, Truth::NonZero(zero), Truth::Zero(number)) => {
             (zero == Formula::constant(0)).then_some(Truth::Unequal(number))
+        }
+        Node::Apply(Operator::And, Truth::NonZero(number), Truth::NonZero(mask)) => {
+            Some(Truth::NonZero(number.apply(Operator::And, mask)))
         }
         Node::Apply(..) => None,
     })?;
@@ -118,7 +129,8 @@ pub(super) fn blocks(
     factor: usize,
     live_in: LiveSet<'_>,
 ) -> Option<Blocks> {
-    let mut writer = Writer { function, lowering, insts: Vec::new(), owed: BTreeMap::new(), ahead: BTreeMap::new() };
+    let (inductions, owed, ahead) = Default::default();
+    let mut writer = Writer { function, lowering, insts: Vec::new(), inductions, owed, ahead };
     let (setup, entry_test) = writer.entry_test(insts, test, factor as i64)?;
     writer.kernel(insts, test, factor, live_in)?;
     let (plain, kernel) = (insts.to_vec(), writer.insts);
@@ -129,7 +141,9 @@ struct Writer<'a, 'm> {
     function: &'a mut Function<'m>,
     lowering: &'a dyn Lowering,
     insts: Vec<Inst>,
-    /// For each value with constant steps, how far it lags behind what it holds in the source.
+    /// The values with constant steps, once the kernel is being written.
+    inductions: BTreeMap<Value, Induction>,
+    /// For each of those, how far it lags behind what it holds in the source.
     owed: BTreeMap<Value, i64>,
     /// What holds such a value plus a number, since it was last advanced.
     ahead: BTreeMap<(Value, i64), Part>,
@@ -175,11 +189,15 @@ impl Writer<'_, '_> {
         written.sort_unstable();
         written.dedup();
         for &value in &written {
-            let Some(stride) = stride(self.function, body, value) else { continue };
+            let Some(induction @ Induction { stride, .. }) = Induction::of(self.function, body, value) else {
+                continue;
+            };
+            let is_narrow = induction.is_narrow();
+            self.inductions.insert(value, induction);
             self.owed.insert(value, 0);
             // Stores come last. If their pointer's step waited for them, so would the test or the next trip.
             // So it takes all its steps first, and what it owes is negative.
-            if self.is_only_stored_through(body, test, value) {
+            if !is_narrow && self.is_only_stored_through(body, test, value) {
                 self.advance(value, factor as i64 * stride)?;
             }
         }
@@ -237,6 +255,7 @@ impl Writer<'_, '_> {
             _ => {}
         }
         let moved = address(function, &inst).and_then(|(base, offset)| {
+            self.inductions.get(&base.value).filter(|own| !own.is_narrow())?;
             let access = self.lowering.readdress(function, &inst, base, offset + self.owed.get(&base.value)?, 0)?;
             Some((base.value, step(function, &inst, base.value)?, access))
         });
@@ -268,7 +287,7 @@ impl Writer<'_, '_> {
     fn advance(&mut self, value: Value, amount: i64) -> Option<()> {
         if amount != 0 {
             let part = self.function.whole(value);
-            self.compute(part, &Formula::operand(0).plus(amount), part, Reason::PointerUpdate)?;
+            self.compute(part, &self.sum(value, amount), part, Reason::PointerUpdate)?;
             *self.owed.get_mut(&value)? -= amount;
             self.ahead.retain(|&(own, _), _| own != value);
         }
@@ -276,7 +295,11 @@ impl Writer<'_, '_> {
     }
 
     fn plus(&mut self, from: Part, number: i64) -> Option<Part> {
-        if number == 0 { Some(from) } else { self.computed(&Formula::operand(0).plus(number), from) }
+        if number == 0 { Some(from) } else { self.computed(&self.sum(from.value, number), from) }
+    }
+
+    fn sum(&self, value: Value, number: i64) -> Formula {
+        self.inductions.get(&value).map_or_else(|| Formula::operand(0).plus(number), |own| own.plus(number))
     }
 
     fn computed(&mut self, formula: &Formula, from: Part) -> Option<Part> {

@@ -71,7 +71,10 @@ impl<'a> Layout<'a> {
         self.push(recorded)?;
         let words =
             [core.name(single(record.register)), core.name(core.abi.stack), &record.offset.unwrap_or(0).to_string()];
-        self.steps.push(Step { enter: decode::spelled(core, core.idioms(Task::Add).next()?, &words)?, leave: None });
+        self.steps.push(Step {
+            enter: decode::spelled(core, core.idioms(Task::Add).find(|idiom| idiom.class.is_none())?, &words)?,
+            leave: None,
+        });
         Some(recorded)
     }
 

@@ -12,6 +12,7 @@ use pipewright_mdl::{Argument, Formula, Operator, RegUnit, Step, Task};
 use super::decode;
 use super::lift::{Freedom, Lifted};
 use super::registers::Core;
+use super::source::{Item, Kind, Source, ids};
 use crate::instruction;
 
 /// The size of an instruction whose form states none.
@@ -20,6 +21,7 @@ const USUAL_BYTES: u32 = 4;
 /// The lowering for one routine.
 pub(crate) struct RoutineLowering<'a> {
     pub core: &'a Core<'a>,
+    pub source: &'a Source<'a>,
     pub lifted: &'a Lifted<'a>,
 }
 
@@ -53,19 +55,27 @@ impl Lowering for RoutineLowering<'_> {
         self.transfer(function, to, offset, Task::Reload)
     }
 
-    /// Only the sum of a value and a number, or their common bits.
+    /// Only the sum of a value and a number, which may be truncated, or their common bits.
     fn compute(&self, function: &mut Function<'_>, to: Part, formula: &Formula, inputs: &[Part]) -> Option<Vec<Inst>> {
         let core = self.core;
+        let (bits, mode) = (function.machine.word_bits, self.lifted.body.mode);
         let make = |task: Task, from: u8, number: i64| {
-            let inst = decode::idiom(core, core.idioms(task).next()?, &[to, *inputs.get(usize::from(from))?], number);
-            inst.filter(|inst| !inst.results.is_empty() && core.quirks.can_encode(core, inst, self.lifted.body.mode))
+            let parts = inputs.get(usize::from(from)).map(|&from| [to, from]);
+            let made = core.idioms(task).filter_map(move |idiom| decode::idiom(core, idiom, &parts?, number));
+            made.filter(|inst| !inst.results.is_empty() && core.quirks.can_encode(core, inst, mode))
         };
-        if let [Step::Operand(from), Step::Constant(mask), Step::Apply(Operator::And)] = *formula.steps {
-            return Some(vec![make(Task::Mask, from, mask)?]);
-        }
-        let (from, number) = formula.as_sum(function.machine.word_bits)?.as_offset()?;
-        let subtracted = (number < 0).then(|| make(Task::Subtract, from, number.checked_neg()?)).flatten();
-        Some(vec![subtracted.or_else(|| make(Task::Add, from, number))?])
+        let Some((sum, truncation)) = formula.as_truncated_sum(bits) else {
+            let [Step::Operand(from), Step::Constant(mask), Step::Apply(Operator::And)] = *formula.steps else {
+                return None;
+            };
+            return Some(vec![make(Task::Mask, from, mask).next()?]);
+        };
+        let (from, number) = sum.as_offset()?;
+        let subtracted =
+            number.checked_neg().filter(|&number| number > 0).map(|number| make(Task::Subtract, from, number));
+        let is_as_wide =
+            |inst: &Inst| inst.results[0].1.as_truncated_sum(bits).is_some_and(|(_, own)| own == truncation);
+        Some(vec![subtracted.into_iter().flatten().chain(make(Task::Add, from, number)).find(is_as_wide)?])
     }
 
     /// Only without a step.
@@ -78,6 +88,29 @@ impl Lowering for RoutineLowering<'_> {
 
     fn keeps_loop_tests(&self) -> bool {
         true
+    }
+
+    /// Only plain arithmetic on general registers. Another instruction may set a floating-point flag, or be one that the
+    /// branch has just found the processor to have.
+    fn may_hoist(&self, inst: &Inst, branch: &Inst) -> bool {
+        let (core, lifted) = (self.core, self.lifted);
+        let (Some(op), Some(branch)) = (inst.source(), branch.source()) else { return false };
+        let (op, branch) = (lifted.op(op), lifted.op(branch));
+        let is_described =
+            (0..inst.operands.len()).all(|at| !inst.operands[at].role.writes() || inst.result(at).is_some());
+        let is_harmless = (is_described || decode::has_tag(core, inst, "harmless"))
+            && (op.named() - core.general - core.flags - core.zero).is_empty();
+        // A directive between the two could change what the instruction's text means.
+        let mut between = ids(op.item.min(branch.item)..op.item.max(branch.item)).map(|id| &self.source[id]);
+        let is_inert = |item: &Item<'_>| match item.kind {
+            Kind::Blank | Kind::Label | Kind::Instruction | Kind::Location | Kind::Unwind => true,
+            _ => item.name.ends_with("align"),
+        };
+        lifted.freedom != Freedom::Order
+            && inst.is_pure()
+            && is_harmless
+            && !(inst.is_unique || op.is_pinned || op.is_described)
+            && between.all(is_inert)
     }
 
     fn branch(&self, _function: &Function<'_>, target: BlockId) -> Option<Inst> {

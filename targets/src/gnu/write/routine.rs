@@ -258,6 +258,10 @@ impl<'a> Writer<'a> {
             if let Some(Companions { before, location, .. }) = &companions {
                 before.iter().for_each(|&id| self.item(id));
                 self.locate(*location);
+            } else if let Some(op) = op {
+                // It has come from another block.
+                let earlier = ids(self.routine.items.start..op.item);
+                self.locate(earlier.rev().find(|&id| self.source[id].kind == Kind::Location));
             }
             let (early, late) = self.unwinder.as_mut().map(|unwinder| unwinder.step(inst)).unwrap_or_default();
             self.text(early);
