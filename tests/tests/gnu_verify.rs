@@ -187,3 +187,14 @@ fn the_head_of_a_staged_loop_is_no_way_in() {
     .map(|body| format!("ldr pc, [pc, r0, lsl #2]; b .Lcase; .word .Lcase; .Lcase: add r2, r2, #1; {body}; mov r0, r3; bx lr"));
     tells_apart("cortex-a8", &before, &right, &wrong);
 }
+
+#[test]
+fn a_new_label_stands_for_the_block_that_it_is_in() {
+    let [before, right, wrong] = [
+        "b.ne .La; add x0, x0, #1; .La: mov x9, x0; .Lb:",
+        "b.ne .Lnew; add x0, x0, #1; .La:; .Lnew:; .Lb:",
+        "b.ne .Lnew; .Lnew: add x0, x0, #1; .La:; .Lb:",
+    ]
+    .map(|rest| format!("cbz x1, .Lb; cmp x2, #0; {rest} ret"));
+    tells_apart("cortex-a55", &before, &right, &wrong);
+}

@@ -1,7 +1,7 @@
 //! The points that both versions of a routine have, at which the checker compares them.
 
 use pipewright::code::BlockId;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Version;
 use crate::gnu::body::{Block, Control, Op};
@@ -14,8 +14,12 @@ pub(super) type Label<'a> = (&'a str, usize);
 /// A label, or with a number above 0 what follows that conditional branch after it.
 pub(super) type Point<'a> = (Label<'a>, usize);
 
-/// The block that each common point starts, in both translations.
-pub(super) struct Anchors<'a>(FxHashMap<Point<'a>, BlockId>);
+pub(super) struct Anchors<'a> {
+    /// The block that each common point starts, in both translations.
+    blocks: FxHashMap<Point<'a>, BlockId>,
+    /// The labels that both versions have, whether or not another stands for them.
+    common: FxHashSet<Label<'a>>,
+}
 
 impl<'a> Anchors<'a> {
     pub fn of(versions: [&Version<'a>; 2]) -> Self {
@@ -29,10 +33,11 @@ impl<'a> Anchors<'a> {
             (places(versions[0]), places(versions[1]).into_iter().collect());
         let mut common: Vec<(Label<'a>, [usize; 2])> =
             old.into_iter().filter_map(|(label, place)| Some((label, [place, *new.get(&label)?]))).rev().collect();
+        let mut anchors =
+            Self { blocks: FxHashMap::default(), common: common.iter().map(|&(label, _)| label).collect() };
         // Of labels that mark one place in both versions, the last stands for all.
         common.dedup_by_key(|(_, places)| *places);
         let common: Vec<Label<'a>> = common.into_iter().rev().map(|(label, _)| label).collect();
-        let mut anchors = Self(FxHashMap::default());
         common.iter().for_each(|&label| anchors.add((label, 0)));
 
         // Branches are matched by counting, so only between labels where both versions have as many.
@@ -49,16 +54,21 @@ impl<'a> Anchors<'a> {
     }
 
     fn add(&mut self, point: Point<'a>) {
-        let block = BlockId::new(self.0.len() + 1);
-        self.0.entry(point).or_insert(block);
+        let block = BlockId::new(self.blocks.len() + 1);
+        self.blocks.entry(point).or_insert(block);
     }
 
     pub fn len(&self) -> usize {
-        self.0.len()
+        self.blocks.len()
+    }
+
+    pub fn is_common(&self, label: Label<'_>) -> bool {
+        let common: &FxHashSet<Label<'_>> = &self.common;
+        common.contains(&label)
     }
 
     pub fn get(&self, point: Point<'_>) -> Option<BlockId> {
-        let known: &FxHashMap<Point<'_>, BlockId> = &self.0;
+        let known: &FxHashMap<Point<'_>, BlockId> = &self.blocks;
         known.get(&point).copied()
     }
 

@@ -65,20 +65,7 @@ pub(super) fn run<'a>(
     (function.stack, function.allocatable) =
         (Some(core.abi.stack), (core.everything() | core.counter) - terms.reserved);
     (0..anchors.len()).for_each(|_| _ = function.later_block());
-    let mut blocks = FxHashMap::default();
-    // A label that is no anchor is another name for the next one at the same place, or else for an anchor there.
-    let (items, mut next): (Vec<ItemId>, _) = (body.ops().map(|op| op.item).collect(), None);
-    let place = |item: ItemId| items.partition_point(|&own| own < item);
-    let labels: Vec<_> = body.blocks.iter().flat_map(|block| version.labels(block)).collect();
-    let anchored: FxHashMap<usize, BlockId> =
-        labels.iter().filter_map(|&(item, label)| Some((place(item), anchors.get((label, 0))?))).collect();
-    for (item, label) in labels.into_iter().rev() {
-        let place = place(item);
-        let same = next.filter(|&(own, _)| own == place).map(|(_, block)| block).or(anchored.get(&place).copied());
-        let block = anchors.get((label, 0)).or(same).unwrap_or_else(|| function.blocks.push(Default::default()));
-        blocks.insert(item, block);
-        next = Some((place, block));
-    }
+    let blocks = label_blocks(version, anchors, &mut function);
     let changed = body.ops().filter(|op| op.stack == StackUse::None).fold(RegSet::EMPTY, |all, op| all | op.written());
     let (lines, values) = Default::default();
     let mut translator = Translator {
@@ -99,6 +86,34 @@ pub(super) fn run<'a>(
     let Translator { function, mut lines, .. } = translator;
     lines.resize(function.blocks.len(), Vec::new());
     Translation { function, lines }
+}
+
+/// The block of `function` that each label of `version` starts.
+///
+/// Several anchors may mark one place, if the code between them is gone. A label that only this version has was added
+/// at the top of a block, so it stands for the anchor before it. One that both have stands for the anchor after it.
+fn label_blocks(
+    version: &Version<'_>,
+    anchors: &Anchors<'_>,
+    function: &mut Function<'_>,
+) -> FxHashMap<ItemId, BlockId> {
+    let items: Vec<ItemId> = version.body.ops().map(|op| op.item).collect();
+    let place = |item: ItemId| items.partition_point(|&own| own < item);
+    let labels: Vec<_> = version.body.blocks.iter().flat_map(|block| version.labels(block)).collect();
+    let mut blocks = FxHashMap::default();
+    for together in labels.chunk_by(|one, other| place(one.0) == place(other.0)) {
+        let (anchor, mut plain) = (|&(_, label): &(ItemId, Label<'_>)| anchors.get((label, 0)), None);
+        for (position, &(item, label)) in together.iter().enumerate() {
+            let (before, after) =
+                (together[..position].iter().rev().find_map(anchor), together[position..].iter().find_map(anchor));
+            let nearest = if anchors.is_common(label) { after.or(before) } else { before.or(after) };
+            blocks.insert(
+                item,
+                nearest.unwrap_or_else(|| *plain.get_or_insert_with(|| function.blocks.push(Default::default()))),
+            );
+        }
+    }
+    blocks
 }
 
 struct Translator<'a, 't> {
