@@ -27,8 +27,9 @@ const WINDOW: usize = 40;
 /// The most instructions of a block that one may pass to reach a stall, where the order is the schedule.
 const MAX_RISE: usize = 8;
 
-/// Without delay slots a free slot is only a forecast, so the successor has to be the likely one.
-const LIKELY: f64 = 0.75;
+/// Without delay slots a free slot is only a forecast, so the successor has to be all but certain. A branch that leaves a
+/// loop, or leads to a call that never returns, is sure enough. A guess from the shape of the code is not.
+const LIKELY: f64 = 0.93;
 
 /// `function`, which is scheduled, with instructions moved across its branches; `None` if no move gains a cycle.
 pub(crate) fn hoisted<'m>(function: &Function<'m>, lowering: &dyn Lowering) -> Option<Function<'m>> {

@@ -39,6 +39,16 @@ impl Blocks {
         if let Shape::Stages(count) = self.shape { count - 1 } else { self.insts.len() - 1 }
     }
 
+    /// The positions of the blocks that run in so many `iterations`, if those leave no remainder.
+    pub fn path(&self, iterations: usize) -> Vec<usize> {
+        let runs = |position: usize| match self.shape {
+            _ if position == self.kernel() => (iterations + 1 - self.stages()) / self.iterations(),
+            Shape::Unrolled(_) if position == 1 => 0,
+            _ => 1,
+        };
+        (0..self.insts.len()).flat_map(|position| std::iter::repeat_n(position, runs(position))).collect()
+    }
+
     /// The copies that the kernel has gained.
     pub fn copies(&self) -> u32 {
         self.insts[self.kernel()].iter().filter(|inst| inst.origin == Origin::Added(Reason::Lifetime)).count() as u32

@@ -134,6 +134,7 @@ pub(super) fn install(
             function[layout[2 * position + 1]].insts.push(jump.clone().branches(epilogues[stages - 2 - position]));
         }
     }
-    function[kernel].usual_trips = Some((trips - (stages - 1) as f32).max(1.0));
+    // Each test ends the loop with the same probability, so a run that gets to the kernel has as many trips ahead as ever.
+    function[kernel].usual_trips = Some(trips);
     ids
 }

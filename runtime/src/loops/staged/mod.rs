@@ -33,7 +33,7 @@ use super::{LoopReport, Obstacle, Overlap, Pipeline, Refusal, Setback, Settings}
 use crate::analysis::{Cfg, LiveSet, Liveness, Loop, split_webs};
 use crate::anneal::{self, Effort, SpillWeight};
 use crate::code::{BlockId, Function, Inst, Operand, Role};
-use crate::cost::{self, Cost};
+use crate::cost::{self, CYCLE, Cost};
 use crate::pressure::{self, Algorithm};
 use crate::{Lowering, RegSet};
 
@@ -46,6 +46,9 @@ const UNROLLING: [(usize, usize); 2] = [(2, 48), (4, 20)];
 /// A loop that moves a pointer by so many bytes a trip has been vectorised or unrolled already, and makes that many fewer
 /// trips. It is unrolled only if that halves its time.
 const WIDE: i64 = 32;
+
+/// The iterations of a run that is timed from end to end. They fill any stages, and any unrolled kernel.
+const SHORT_RUN: usize = 4;
 
 /// The steps of annealing for each instruction of a proposal. It only has to rank them: the winner is searched in full.
 const STEPS: u64 = 1500;
@@ -125,7 +128,6 @@ fn replace(
         (false, true) => Obstacle::Recurrence,
         (false, false) => Obstacle::Slower,
     };
-    // Each block is timed from an empty pipeline, which flatters the ends of a loop. So the kernel itself has to gain.
     let is_wide = body.strides.values().any(|stride| stride.abs() >= WIDE);
     forecasts.retain(|own| !is_wide || own.blocks.iterations() == 1 || 2 * own.trip < plain.trip);
     forecasts.retain(|own| own.trip < plain.trip - plain.trip / DOUBT && own.cost < plain.cost);
@@ -197,9 +199,14 @@ impl<'m> Trial<'_, 'm> {
             SPILL_WEIGHT,
             Effort { per_inst, total: per_inst * MAX_INSTS as u64, seed: 0 },
         );
-        let trip = cost::times(&alone, &Cfg::of(&alone))[ids[blocks.kernel()]] / blocks.iterations() as Cost;
-        let cost = cost::of(&alone, self.lowering).saturating_add(spills);
-        Some(Forecast { cost, trip, blocks: blocks.reordered(&alone, &ids) })
+        let (blocks, times) = (blocks.reordered(&alone, &ids), cost::times(&alone, &Cfg::of(&alone)));
+        // The cost times each block from an empty pipeline, which flatters the ends of a loop. A short run shows by how much.
+        let path = blocks.path(SHORT_RUN);
+        let run: Vec<Inst> = path.iter().flat_map(|&position| &blocks.insts[position]).cloned().collect();
+        let in_one = CYCLE * Cost::from(*cost::issue_cycles(&alone, &run).last()?);
+        let error = in_one - path.iter().map(|&position| times[ids[position]]).sum::<Cost>();
+        let cost = cost::of(&alone, self.lowering).saturating_add(spills + error);
+        Some(Forecast { cost, trip: times[ids[blocks.kernel()]] / blocks.iterations() as Cost, blocks })
     }
 
     /// What the plain loop would cost if its busiest units, or its slowest recurrence, were all that held it up.

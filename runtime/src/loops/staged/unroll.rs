@@ -349,6 +349,6 @@ pub(super) fn install(
         (*target, branch.probability) = (to, probability);
     }
     function[test].usual_trips = Some(remainder + 1.0);
-    function[kernel].usual_trips = Some(((trips - remainder) / factor as f32).max(1.0));
+    function[kernel].usual_trips = Some((trips / factor as f32).max(1.0));
     Some(ids)
 }
