@@ -77,6 +77,18 @@ impl Machine {
         forms.filter_map(|&form| Some(Statement { mnemonic, form, arguments: reader.form(form, operands)? })).collect()
     }
 
+    /// The first of those, without the work of finding the others.
+    pub fn read_first<L: Lexicon>(
+        &self,
+        mnemonic: &str,
+        operands: &str,
+        lexicon: &L,
+    ) -> Option<Statement<L::Register>> {
+        let (mnemonic, mut reader) = (self.isa.mnemonic(mnemonic)?, Reader::new(self, lexicon));
+        let mut forms = self.isa.mnemonics[usize::from(mnemonic)].forms.iter();
+        forms.find_map(|&form| Some(Statement { mnemonic, form, arguments: reader.form(form, operands)? }))
+    }
+
     /// The text after the mnemonic, for a statement that took its reservation's `alternative`.
     pub fn print<R>(&self, statement: &Statement<R>, alternative: usize, name: impl Fn(&R) -> String) -> String {
         let (form, mut text) = (&self[statement.form], String::with_capacity(32));

@@ -9,6 +9,7 @@ mod budget;
 mod moves;
 mod order;
 mod pressure_cost;
+mod slack;
 #[cfg(test)]
 mod tests;
 
@@ -19,6 +20,7 @@ use crate::list;
 use crate::pressure::Planner;
 use pressure_cost::PressureCost;
 pub(crate) use pressure_cost::SpillWeight;
+use slack::LateRun;
 
 /// How long to search.
 #[derive(Clone, Copy, Debug)]
@@ -41,7 +43,8 @@ pub(crate) fn improve_order(function: &mut Function<'_>, weight: SpillWeight, ef
         let ranges = planner.ranges(region.last(), &graph);
         let pressure = || PressureCost::new(&ranges, planner.limits(region.last()), region.is_loop, weight);
         let mut simulator = InOrderSimulator::new(function, &body, region.is_loop);
-        let order = order::anneal(&region, &graph, &mut simulator, Some(pressure()), steps, effort.seed);
+        let late = LateRun::of(function, &region, &body);
+        let order = order::anneal(&region, &graph, &mut simulator, Some(pressure()), late, steps, effort.seed);
         let spills = pressure().attempt(&order, 0..order.len());
         charged = charged.saturating_add(cost::weighted(spills, planner.cfg(), region.last()));
         orders.push((region, simulator.cycles_of(&order), order));
@@ -58,7 +61,9 @@ pub(crate) fn improve_schedule(function: &mut Function<'_>, effort: Effort) -> R
     for (region, steps) in budget::funded(function, effort) {
         let body = region.body(function);
         let mut simulator = InOrderSimulator::new(function, &body, region.is_loop);
-        let order = order::anneal(&region, &region.graph(function, &body), &mut simulator, None, steps, effort.seed);
+        let late = LateRun::of(function, &region, &body);
+        let order =
+            order::anneal(&region, &region.graph(function, &body), &mut simulator, None, late, steps, effort.seed);
         arrange(function, &region, &order, &simulator.cycles_of(&order));
         for &block in &region.blocks {
             list::time_block(function, block)?;

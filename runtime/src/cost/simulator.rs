@@ -90,6 +90,15 @@ impl<'m> InOrderSimulator<'m> {
         simulator
     }
 
+    /// The same run, with each latency replaced by what `changed` makes of it. That must keep them in their order.
+    pub(crate) fn with_latencies(mut self, changed: impl Fn(u32) -> u32) -> Self {
+        self.waits.iter_mut().for_each(|(_, latency)| *latency = changed(*latency));
+        self.timings.iter_mut().for_each(|timing| timing.reach = changed(timing.reach));
+        let length = self.moments.split_off(1).len();
+        self.start(length);
+        self
+    }
+
     fn prepare(function: &Function<'m>, body: &[Inst], copies: usize, fills_slots: bool) -> Self {
         let machine = function.machine;
         let graph = Graph::unrolled(function, body, copies, Mode::Sequence);

@@ -34,7 +34,7 @@ impl<'m> Driver<'_, 'm> {
         }
         let mut flat = self.input.plain.clone();
         let written_out = loops::write_out(&mut flat, self.lowering);
-        match (!written_out.is_empty()).then(|| self.transformed(&flat, &[])) {
+        match (!written_out.is_empty()).then(|| self.transformed(Some(&flat), &[])) {
             Some(Ok(mut rival)) if rival.candidate.cost < nested.candidate.cost => {
                 rival.loops.extend(written_out);
                 rival.loops.sort_by_key(|report| report.block);
@@ -46,7 +46,7 @@ impl<'m> Driver<'_, 'm> {
 
     /// The cheapest result with none, some or all of the innermost loops transformed.
     fn best_as_nested(&mut self) -> Result<Checked<'m>, Error> {
-        let all = match self.transformed(&self.input.plain, &[]) {
+        let all = match self.transformed(None, &[]) {
             Ok(all) => all,
             Err(reports) => return self.plain(self.left_plain(&reports)),
         };
@@ -73,7 +73,7 @@ impl<'m> Driver<'_, 'm> {
         let losers: Vec<BlockId> = losers.map(|change| self.input.cfg.loops()[change.id].header).collect();
         debug!("plain costs {}, transformed {}; no gain at {losers:?}", none.candidate.cost, all.candidate.cost);
         let is_mixed = (1..changes.len()).contains(&losers.len());
-        let some = is_mixed.then(|| self.transformed(&self.input.plain, &losers).ok()).flatten().map(|mut some| {
+        let some = is_mixed.then(|| self.transformed(None, &losers).ok()).flatten().map(|mut some| {
             // The first round has the reports that say what was tried for those loops.
             some.loops.retain(|report| !losers.contains(&report.block));
             some.loops.extend(none.loops.iter().filter(|report| losers.contains(&report.block)).cloned());
@@ -86,16 +86,17 @@ impl<'m> Driver<'_, 'm> {
         Ok(some.into_iter().chain([all]).fold(none, cheaper))
     }
 
-    /// The best result in which some loop of `plain` is reshaped or pipelined, but none of those at the headers `kept`. If there is
-    /// none, what became of each loop.
-    fn transformed(&mut self, plain: &Function<'m>, kept: &[BlockId]) -> Result<Checked<'m>, Vec<LoopReport>> {
+    /// The best result in which some loop is reshaped or pipelined, but none of those at the headers `kept`. If there is none,
+    /// what became of each loop. It starts from the input, or from that with its short loops written out `flat`.
+    fn transformed(&mut self, flat: Option<&Function<'m>>, kept: &[BlockId]) -> Result<Checked<'m>, Vec<LoopReport>> {
+        let plain = flat.unwrap_or(&self.input.plain);
         let (mut reshaped, mut setbacks) = (None, Vec::new());
         if self.options.pipeline != Pipeline::Off && !self.lowering.keeps_loop_tests() {
             let mut prepared = plain.clone();
             setbacks = loops::prepare(&mut prepared, self.lowering, kept);
             if self.admit(&self.input.source, &prepared).is_ok() {
                 reshaped = Some(prepared);
-            } else if !std::ptr::eq(plain, &self.input.plain) {
+            } else if flat.is_some() {
                 return Err(Vec::new());
             }
         }

@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use index_vec::IndexVec;
 use pipewright_mdl::BankId;
 
 use crate::analysis::Cfg;
@@ -72,8 +73,35 @@ impl fmt::Display for Strategy {
 
 /// A report for each block of `result`.
 pub(super) fn blocks(source: &Function<'_>, result: &Function<'_>) -> Vec<BlockReport> {
-    let (before, after) = (PressureCurve::of(source), PressureCurve::of(result));
-    let (cycles_before, cycles) = (cost::cycles(source, &before.cfg), cost::cycles(result, &after.cfg));
+    compare(source, &Figures::of(source), result, &Figures::of(result))
+}
+
+/// The same for a `function` that stays as it is.
+pub(super) fn unchanged_blocks(function: &Function<'_>) -> Vec<BlockReport> {
+    let figures = Figures::of(function);
+    compare(function, &figures, function, &figures)
+}
+
+/// What is reported of one version of a function.
+struct Figures<'a> {
+    curve: PressureCurve<'a>,
+    cycles: IndexVec<BlockId, u32>,
+}
+
+impl<'a> Figures<'a> {
+    fn of(function: &'a Function<'a>) -> Self {
+        let curve = PressureCurve::of(function);
+        Self { cycles: cost::cycles(function, &curve.cfg), curve }
+    }
+}
+
+fn compare(
+    source: &Function<'_>,
+    before: &Figures<'_>,
+    result: &Function<'_>,
+    after: &Figures<'_>,
+) -> Vec<BlockReport> {
+    let (Figures { curve: before, cycles: cycles_before }, Figures { curve: after, cycles }) = (before, after);
     let report = |block: BlockId| {
         let old = source.blocks.get(block).map(|_| before.pressures(block)).unwrap_or_default();
         let registers = (0..).map(BankId).zip(after.pressures(block)).map(|(bank, pressure)| {

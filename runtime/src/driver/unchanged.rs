@@ -19,7 +19,7 @@ impl<'m> Schedule<'m> {
         Ok(Self {
             frame: Frame::default(),
             strategy: Strategy { algorithm: None, is_searched: false },
-            blocks: report::blocks(function, function),
+            blocks: report::unchanged_blocks(function),
             loops: Vec::new(),
             refused: Vec::new(),
             cost: cost::of(&timed, lowering),

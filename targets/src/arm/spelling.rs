@@ -27,7 +27,7 @@ pub(super) fn decode(lexicon: &Lexicon<'_>, mnemonic: &str, operands: &str) -> O
     let (core, machine) = (lexicon.core, lexicon.core.machine);
     Spelling::readings(mnemonic).find_map(|(spelling, condition)| {
         let names = spelling.mnemonics(machine, condition.is_some());
-        let read = |text: &str| names.iter().find_map(|name| machine.read(name, text, lexicon).into_iter().next());
+        let read = |text: &str| names.iter().find_map(|name| machine.read_first(name, text, lexicon));
         let rewritten = || operands::rewritings(lexicon, &spelling.operation, operands);
         // These would be read as they stand, but wrongly or with another timing.
         let is_plain = !operands.contains("asl");

@@ -52,7 +52,7 @@ pub(crate) trait Quirks: Sync {
 
     /// The instruction that `mnemonic` and `operands` spell, if the machine has it.
     fn decode(&self, lexicon: &Lexicon<'_>, mnemonic: &str, operands: &str) -> Option<(Inst, Spelling)> {
-        let statement = lexicon.core.machine.read(mnemonic, operands, lexicon).into_iter().next()?;
+        let statement = lexicon.core.machine.read_first(mnemonic, operands, lexicon)?;
         Some((decode::build(lexicon.core, statement)?, self.spelling(&mnemonic.to_ascii_lowercase())))
     }
 
