@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use pipewright::Machine;
+use pipewright::{Machine, Pressure};
 use pipewright_mdl::compile;
 use pipewright_targets::{Memory, Message, Settings, Severity};
 use pipewright_tests::c6x::cores;
@@ -125,11 +125,38 @@ fn secrets_are_cleared_and_never_spilled() {
     }
     assert!(!run(&function(&body.replace("ZERO key", "")), &secret).unwrap().concat().contains("zero"));
 
-    let each = |line: &str| format!(".eval 0, i / .loop 12 / {line} / .eval i + 1, i / .endloop");
+    let each = |line| repeated(12, line);
     let crowded =
         function(&[each(".reg v:i: / LDW *p++, v:i:"), ".call g()".into(), each("STW v:i:, *p++")].join(" / "));
     assert!(run(&crowded, &quick()).is_ok());
     assert!(run(&crowded, &secret).unwrap_err().help.unwrap().contains("--secrets"));
+}
+
+/// Fails unless `body` is scheduled without a spill in every mode.
+fn needs_no_spill(body: &str) {
+    for pressure in [Pressure::Best, Pressure::None, Pressure::Weighted, Pressure::Model] {
+        let settings = settings(|settings| (settings.secrets, settings.options.pressure) = (true, pressure));
+        assert_eq!(run(&function(body), &settings).err(), None, "{pressure:?}");
+    }
+}
+
+/// `line` once for each `i` below `count`.
+fn repeated(count: u32, line: &str) -> String {
+    format!(".eval 0, i / .loop {count} / {line} / .eval i + 1, i / .endloop")
+}
+
+#[test]
+fn predicates_that_find_no_predicate_register_wait_in_others() {
+    let [loads, tests, stores] = [".reg v:i: / LDW *p++, v:i:", "[v:i:] STW x, *p++", "STW v:i:, *p++"];
+    let [loads, tests, stores] = [loads, tests, stores].map(|line| repeated(12, line));
+    needs_no_spill(&format!("{loads} / again: / {tests} / SUB n, 1, n / [n] B again / {stores}"));
+}
+
+#[test]
+fn what_lives_across_blocks_can_fill_both_sides() {
+    let [loads, sums, stores] = [".reg v:i: / LDW *p++, v:i:", "ADD v:i:, 1, v:i:", "STW v:i:, *p++"];
+    let [loads, sums, stores] = [loads, sums, stores].map(|line| repeated(52, line));
+    needs_no_spill(&format!("{loads} / [x] B past / {sums} / past: / {stores}"));
 }
 
 #[test]

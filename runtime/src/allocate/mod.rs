@@ -5,7 +5,8 @@
 //! 1. [`ranges`] divides each value's life into the *use points* at which it is named and the *segments* between them.
 //! 2. [`spill`] sends segments to memory until no point needs more registers than there are.
 //! 3. [`assign`] gives a register to each *bundle* that still hangs together, and splits a bundle that finds none.
-//! 4. [`rewrite`] names the registers, adds the copies, stores and reloads, and drops copies that do nothing.
+//! 4. [`spare`] turns spills into copies where a clustered machine has other registers free, and the phases start again.
+//! 5. [`rewrite`] names the registers, adds the copies, stores and reloads, and drops copies that do nothing.
 //!
 //! [`coalesce`] is a pass of its own, to run before scheduling. `docs/allocation.md` has a worked example and a
 //! glossary.
@@ -20,6 +21,7 @@ mod preheaders;
 mod ranges;
 mod remat;
 mod rewrite;
+mod spare;
 mod spill;
 mod stores;
 
@@ -30,6 +32,9 @@ use crate::code::{Function, Phase};
 use crate::{Error, Frame, Lowering};
 use ranges::Ranges;
 
+/// How often spills are turned into copies. Each time costs another allocation, whose own spills are far fewer.
+const SPARE_ROUNDS: u32 = 4;
+
 /// Gives a register to every value that `function` names, within the constraints of the variants now selected, and
 /// returns what the code then needs of the stack frame.
 ///
@@ -38,9 +43,16 @@ use ranges::Ranges;
 pub(crate) fn allocate(function: &mut Function<'_>, lowering: &dyn Lowering) -> Result<Frame, Error> {
     abi_copies::shorten_fixed_ranges(function);
     let (cfg, before_preheaders) = preheaders::add(function);
-    let ranges = Ranges::of(function, &cfg, &Liveness::with_cfg(function, &cfg));
-    let spills = spill::choose_spills(function, &ranges);
-    let assignment = assign::assign(function, &ranges, spills)?;
+    let mut rounds_left = if function.machine.sides > 1 { SPARE_ROUNDS } else { 0 };
+    let (ranges, assignment) = loop {
+        let ranges = Ranges::of(function, &cfg, &Liveness::with_cfg(function, &cfg));
+        let spills = spill::choose_spills(function, &ranges);
+        let assignment = assign::assign(function, &ranges, spills)?;
+        if rounds_left == 0 || !spare::spill_to_registers(function, &ranges, &assignment, lowering) {
+            break (ranges, assignment);
+        }
+        rounds_left -= 1;
+    };
     let frame = rewrite::rewrite(function, &ranges, &assignment, lowering)?;
     preheaders::remove_empty(function, &before_preheaders);
     function.phase = Phase::Allocated;

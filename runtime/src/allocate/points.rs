@@ -113,6 +113,21 @@ impl ProgramPoints {
         self.positions.len() as u32 * SLOTS
     }
 
+    /// How many of `size` units are left at each point, when each of `taken` holds some of them over its points.
+    pub fn room(&self, size: usize, taken: impl IntoIterator<Item = (Range<Point>, u8)>) -> Vec<i32> {
+        // Note where the room changes, and then add the changes up.
+        let mut room = vec![0; self.end() as usize + 1];
+        room[0] = size as i32;
+        for (points, units) in taken {
+            room[points.start as usize] -= i32::from(units);
+            room[points.end as usize] += i32::from(units);
+        }
+        for point in 1..room.len() {
+            room[point] += room[point - 1];
+        }
+        room
+    }
+
     pub fn block(&self, point: Point) -> BlockId {
         self.positions[Position::of(point).0 as usize].0
     }

@@ -35,7 +35,12 @@ pub(super) fn rewrite(
     ranges.uses.indices().try_for_each(|segment| writer.split_copy(segment))?;
     reloads.into_iter().filter(|at| !dead.contains(at)).try_for_each(|at| writer.reload(at))?;
     writer.rename();
-    writer.splice(&dead.iter().map(|&at| Position::of(ranges[at].points.start).0).collect());
+    // Constants that nothing reads go, and so do copies that do nothing.
+    let dead: FxHashSet<u32> = dead.iter().map(|&at| Position::of(ranges[at].points.start).0).collect();
+    splice(writer.function, ranges, writer.added, |function, position, inst| {
+        let is_idle = inst.as_copy().is_some_and(|(to, from)| function.register(to) == function.register(from));
+        !is_idle && !dead.contains(&position.0)
+    });
     Ok(Frame { spill_bytes, saved: function.preserved & written_units(function) })
 }
 
@@ -188,28 +193,31 @@ impl Writer<'_, '_> {
         (self.function.inputs, self.function.outputs) = (inputs, outputs);
         debug_assert_eq!(uses.next(), None, "each use point that was listed has named its operand");
     }
+}
 
-    /// Puts the new instructions in their places, and drops those at the `dead` positions and the copies that do nothing.
-    fn splice(&mut self, dead: &FxHashSet<u32>) {
-        self.added.sort_by_key(|&(point, _)| point);
-        let mut added = std::mem::take(&mut self.added).into_iter().peekable();
-        let mut add_before = |end: Point, insts: &mut Vec<Inst>| {
-            insts.extend(std::iter::from_fn(|| added.next_if(|&(point, _)| point < end)).map(|(_, inst)| inst));
-        };
-        for block in self.function.plain_blocks() {
-            let extent = self.ranges.program.extents[block];
-            let old = std::mem::take(&mut self.function[block].insts);
-            let mut insts = Vec::with_capacity(old.len());
-            for (index, inst) in old.into_iter().enumerate() {
-                add_before(extent.position(index).at(Slot::Read), &mut insts);
-                let is_idle =
-                    inst.as_copy().is_some_and(|(to, from)| self.function.register(to) == self.function.register(from));
-                if !is_idle && !dead.contains(&extent.position(index).0) {
-                    insts.push(inst);
-                }
+/// Puts each of `added` at its point, and drops the instructions that `stays` refuses. It is told their positions.
+pub(super) fn splice(
+    function: &mut Function<'_>,
+    ranges: &Ranges,
+    mut added: Vec<(Point, Inst)>,
+    stays: impl Fn(&Function<'_>, Position, &Inst) -> bool,
+) {
+    added.sort_by_key(|&(point, _)| point);
+    let mut added = added.into_iter().peekable();
+    let mut add_before = |end: Point, insts: &mut Vec<Inst>| {
+        insts.extend(std::iter::from_fn(|| added.next_if(|&(point, _)| point < end)).map(|(_, inst)| inst));
+    };
+    for block in function.plain_blocks() {
+        let extent = ranges.program.extents[block];
+        let old = std::mem::take(&mut function[block].insts);
+        let mut insts = Vec::with_capacity(old.len());
+        for (index, inst) in old.into_iter().enumerate() {
+            add_before(extent.position(index).at(Slot::Read), &mut insts);
+            if stays(function, extent.position(index), &inst) {
+                insts.push(inst);
             }
-            add_before(extent.foot.end(), &mut insts);
-            self.function[block].insts = insts;
         }
+        add_before(extent.foot.end(), &mut insts);
+        function[block].insts = insts;
     }
 }

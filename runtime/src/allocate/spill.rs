@@ -71,6 +71,7 @@ pub(super) fn choose_spills(function: &Function<'_>, ranges: &Ranges) -> Spills 
 
     let mut spiller = Spiller { ranges, spills, is_stored: index_vec![false; ranges.uses.len()], chosen: Vec::new() };
     for pool in &crowded {
+        trace!("a pool of {} units lacks up to {}", pool.units.len(), -pool.room.iter().min().unwrap_or(&0));
         let crowding = Crowding::of(ranges, pool);
         for extent in blocks.iter().filter(|extent| crowding.within(extent.points()) > 0.0) {
             spiller.sweep(pool, &crowding, extent.points());
@@ -118,18 +119,9 @@ struct Pool {
 impl Pool {
     /// The pool of `units`, with the room that `spills` leave in it.
     fn of(ranges: &Ranges, units: RegSet, spills: &Spills) -> Self {
-        // Note where the room changes, and then add the changes up.
-        let mut room = vec![0; ranges.program.end() as usize + 1];
-        room[0] = units.len() as i32;
         let in_registers = |interval: &Interval| !interval.region.is_some_and(|region| spills.regions[region]);
-        for interval in intervals(ranges, units).filter(in_registers) {
-            room[interval.points.start as usize] -= i32::from(interval.units);
-            room[interval.points.end as usize] += i32::from(interval.units);
-        }
-        for point in 1..room.len() {
-            room[point] += room[point - 1];
-        }
-        Self { units, room }
+        let taken = intervals(ranges, units).filter(in_registers).map(|interval| (interval.points, interval.units));
+        Self { units, room: ranges.program.room(units.len(), taken) }
     }
 }
 

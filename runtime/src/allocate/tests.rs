@@ -222,3 +222,34 @@ fn random_code_keeps_its_meaning_with_any_number_of_registers() {
         allocated(&code(&superscalar(12), &random_loop(seed, 12)));
     }
 }
+
+/// `count` words that all have to be on side A, of two sides with four registers each, and that are all live in a loop.
+fn crowded_side(count: usize) -> Allocation {
+    let machine = machine(
+        "cpu clustered {
+            sides s = A | B;
+            bank R[s]: 32 = a0..a3 | b0..b3;
+            unit alu;
+            class add   { use alu;  provides copy; }
+            class jump  { use alu; }
+            class load  { use alu;  provides reload; }
+            class store { use alu;  provides spill; }
+        }",
+    );
+    let each = |line: fn(usize) -> String| (0..count).map(line).collect::<String>();
+    let loads = each(|index| format!("v{index} = load [p+{}];", 4 * index));
+    let sums = each(|index| format!("v{index} = add v{index} p;"));
+    let stores = each(|index| format!("store v{index} [p+{}];", 4 * index));
+    let mut source = code(&machine, &format!("{loads} loop; {sums} jump ?v0; {stores}"));
+    for info in &mut source.values {
+        info.class = machine.registers.class_named("RA").unwrap();
+    }
+    allocated(&source).1
+}
+
+#[test]
+fn a_full_side_spills_to_the_other_and_then_to_memory() {
+    let fitting = crowded_side(5);
+    assert!(fitting.frame.spill_bytes == 0 && fitting.copies > 0, "{fitting:?}");
+    assert!(crowded_side(9).spills > 0);
+}

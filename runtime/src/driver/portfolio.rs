@@ -48,7 +48,7 @@ pub(super) fn candidates<'m>(
     options: &Options,
     lowering: &dyn Lowering,
 ) -> Result<Vec<Candidate<'m>>, Error> {
-    let unsided = (function.machine.sides > 1).then(|| function.clone());
+    let unsided = (function.machine.sides > 1 && options.pressure == Pressure::Best).then(|| function.clone());
     cluster::assign(&mut function, lowering, cluster::Effort::BALANCE)?;
     let algorithm = match options.pressure {
         Pressure::Best => return best(&function, as_written, unsided, options, lowering),
@@ -56,16 +56,11 @@ pub(super) fn candidates<'m>(
         Pressure::Weighted => Algorithm::Weighted,
         Pressure::Model => Algorithm::Model,
     };
-    let with_sides = || match as_written.clone() {
+    let as_written = || match as_written {
         Some(mut source) => cluster::assign(&mut source, lowering, cluster::Effort::BALANCE).map(|()| source),
         None => Ok(function.clone()),
     };
-    match Candidate::by_algorithm_or_as_written(&function, with_sides, algorithm, lowering) {
-        Ok(candidate) => Ok(vec![candidate.priced(lowering)]),
-        // Sides that are merely balanced may need a spill where none is allowed. The full search minds the registers.
-        Err(Error::TooFewRegisters(_)) if unsided.is_some() => best(&function, as_written, unsided, options, lowering),
-        Err(error) => Err(error),
-    }
+    Ok(vec![Candidate::by_algorithm_or_as_written(&function, as_written, algorithm, lowering)?.priced(lowering)])
 }
 
 fn best<'m>(
