@@ -1,7 +1,8 @@
 //! Looks for the shortest schedule of a window that has no conflict.
 //!
 //! The length is fixed for one round of annealing. It shrinks after a round that ends without conflicts, and grows with
-//! the conflicts that remain. The first round is hot enough for whole expressions to change sides, and later ones repair.
+//! the conflicts that remain. After a round that has lost much ground, the next starts again from the best schedule so far.
+//! The first round is hot enough for whole expressions to change sides, and later ones repair.
 //!
 //! The constants were tuned on the blocks of the C6X corpus. They are not critical: halving or doubling one of the
 //! temperatures changes the result about as much as another seed.
@@ -31,6 +32,8 @@ const STRIDE_DIVISOR: i32 = 40;
 const CONFLICTS_PER_CYCLE: i32 = 3;
 /// The most empty cycles that are put directly after conflicts between two rounds. More would undo the round's work.
 const MAX_OPENINGS: i32 = 3;
+/// A round whose score is this much above the best is given up. Winning that back would take most of the other rounds.
+const SETBACK: i32 = price::CYCLE;
 
 /// The temperature of the first round, in the units of [`price`]. A move that adds a copy passes one time in four.
 const HOT: i64 = 24;
@@ -42,6 +45,13 @@ const COLD: i64 = 6;
 const STEPS: u64 = 16;
 /// What each step adds to the price of a conflict, which so ends at about twice what it was.
 const HARDENING: i32 = 8;
+
+/// How a round ended.
+struct Outcome {
+    trial: TrialSchedule,
+    conflicts: i32,
+    score: i32,
+}
 
 /// The best trial schedule that `sweeps` moves for each instruction find.
 pub(super) fn search(problem: &Problem<'_>, sweeps: u64, seed: u64) -> TrialSchedule {
@@ -57,7 +67,7 @@ pub(super) fn search(problem: &Problem<'_>, sweeps: u64, seed: u64) -> TrialSche
         length = length * SQUEEZE / 100;
     }
     let mut stride = 1 + length / STRIDE_DIVISOR;
-    let mut best: Option<(i32, TrialSchedule)> = None;
+    let mut best: Option<Outcome> = None;
     for round in 0..rounds {
         resize(problem, &mut trial, length.max(shortest), &mut random);
         let (heat, share) = if round == 0 { (HOT, first_share) } else { (WARM, 1) };
@@ -68,8 +78,14 @@ pub(super) fn search(problem: &Problem<'_>, sweeps: u64, seed: u64) -> TrialSche
         let score = state.trial.length * price::CYCLE + conflicts * price::LASTING_CONFLICT + state.price;
         trial = state.trial;
         trace!("round {round}: {} cycles, {conflicts} conflicts, score {score}", trial.length);
-        if best.as_ref().is_none_or(|(best_score, _)| score < *best_score) {
-            best = Some((score, trial.clone()));
+        match &best {
+            // Mend the conflicts of the best, or if it has none, take a cycle off it.
+            Some(best) if score - best.score >= SETBACK => {
+                (trial, length, stride) = (best.trial.clone(), best.trial.length - i32::from(best.conflicts == 0), 1);
+                continue;
+            }
+            Some(best) if score >= best.score => {}
+            _ => best = Some(Outcome { trial: trial.clone(), conflicts, score }),
         }
 
         // After a success, take a longer stride down. Otherwise add a cycle for every three conflicts that remain.
@@ -85,7 +101,7 @@ pub(super) fn search(problem: &Problem<'_>, sweeps: u64, seed: u64) -> TrialSche
             }
         }
     }
-    best.map_or(trial, |(_, trial)| trial)
+    best.map_or(trial, |best| best.trial)
 }
 
 /// One round of `sweeps`, from the temperature `heat` down.

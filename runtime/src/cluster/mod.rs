@@ -60,8 +60,8 @@ mod price {
     pub const LAST_RESORT: i32 = WRONG_SIDE * COPY;
     /// A register that the machine does not have, for one cycle.
     pub const SHORTAGE: i32 = 16;
-    /// A register that has to be saved, for one cycle. It only breaks ties.
-    pub const PRESERVED: i32 = 1;
+    /// A register that has to be saved, for one cycle. It also draws pressure down before that becomes a shortage.
+    pub const PRESERVED: i32 = 3;
 }
 
 /// Narrows every value to one side, selects a variant of every instruction that suits those sides, and adds the copies
