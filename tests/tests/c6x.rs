@@ -294,3 +294,19 @@ fn the_corpus_computes_what_its_source_does_on_c674x() {
     judge_corpus("c674x", &["habits", "traps", "field", "kernels", "blocks"], &[Pipeline::Best]);
     judge_corpus("c674x", &["habits", "traps", "field"], &[Pipeline::Backtrack, Pipeline::Iterative, Pipeline::Off]);
 }
+
+/// The output for `body` under `pipeline`, of which the checker must have refused no candidate.
+fn proved(body: &str, pipeline: Pipeline) -> String {
+    let mut settings = quick();
+    settings.options.pipeline = pipeline;
+    let (text, messages) = schedule_with(function(body).as_bytes(), &settings);
+    assert!(messages.iter().all(|message| message.severity == Severity::Note), "{messages:#?}");
+    text
+}
+
+#[test]
+fn steps_of_a_pointer_may_cancel_in_a_loop_with_a_constant_count() {
+    let body = ".reg a, i / MVK 12, i / again: .trip 12, 12 / LDW *p++, a / LDW *++p[x], a / STW n, *p--[x] / \
+                SUB i, 1, i / [i] B again / XOR p, a, a / .return a";
+    assert!(proved(&format!(".no_mdep / {body}"), Pipeline::Iterative).contains("in the loop buffer"));
+}

@@ -17,6 +17,8 @@ use crate::modulo::Order;
 /// The addresses of an access: `first` in the first iteration, and `stride` more in each that follows.
 struct StridedAddress {
     first: Affine,
+    /// Whether it has one base, which moves by constants alone. The checker does not see other steps cancel.
+    is_plain: bool,
     stride: Affine,
 }
 
@@ -98,7 +100,7 @@ impl Body {
 
         // The new pointer ends a fixed distance from where the old one would. Computing the old one from it after the loop
         // lets its updates be pruned.
-        let is_whole = step.is_some() && address.first.terms.len() == 1 && base == builder.function.whole(base.value);
+        let is_whole = step.is_some() && address.is_plain && base == builder.function.whole(base.value);
         if let Some(wanted) = self.live_out.iter_mut().find(|value| is_whole && **value == base.value) {
             builder.compute(base, Operator::Subtract, pointer.into(), address.first.constant.into())?;
             self.finish.splice(..0, builder.take());
@@ -155,7 +157,17 @@ fn strided_addresses(function: &Function<'_>, insts: &[Inst]) -> Vec<Option<Stri
     }
     let mut strided = |first: Affine| {
         let stride = evaluator.stride(&first).filter(|stride| stride.as_number() != Some(0))?;
-        Some(StridedAddress { first, stride })
+        let is_plain = matches!(first.terms[..], [(base, _)] if moves_by_constants(function, insts, base));
+        Some(StridedAddress { first, is_plain, stride })
     };
     firsts.into_iter().map(|first| strided(first?)).collect()
+}
+
+/// Whether each of `insts` that writes `pointer` adds a constant to it.
+fn moves_by_constants(function: &Function<'_>, insts: &[Inst], pointer: Part) -> bool {
+    insts.iter().filter(|inst| inst.outputs().any(|output| output.part.overlaps(pointer))).all(|inst| {
+        let mut evaluator = Evaluator::new(function);
+        evaluator.step(inst);
+        evaluator.growth(pointer).is_some_and(|growth| growth.as_number().is_some())
+    })
 }
