@@ -310,3 +310,10 @@ fn steps_of_a_pointer_may_cancel_in_a_loop_with_a_constant_count() {
                 SUB i, 1, i / [i] B again / XOR p, a, a / .return a";
     assert!(proved(&format!(".no_mdep / {body}"), Pipeline::Iterative).contains("in the loop buffer"));
 }
+
+#[test]
+fn a_pair_of_which_an_exit_wants_one_half_can_get_a_predicate() {
+    let body = ".reg hi:lo, a, b / LDW *p, hi / again: LDW *p, a / [a] .return hi / ADD p, n, hi:lo / MPY32 x, lo, b / \
+                AND 7, b, b / [b] B out / SUB n, 4, n / [n] B again / out: STW n, *p";
+    assert!(proved(body, Pipeline::Backtrack).contains("loop control"));
+}

@@ -131,6 +131,10 @@ impl IfConverter<'_, '_, '_> {
                     continue;
                 }
             }
+            // A result is kept whole, so a lane of it that holds nothing yet is cleared as well.
+            let lanes = kept.iter().flat_map(|&part| part.range().map(move |lane| Part { lane, lanes: 1, ..part }));
+            let unset: Vec<Part> = lanes.filter(|&lane| !self.is_wanted(lane)).collect();
+            unset.into_iter().try_for_each(|lane| self.builder.clear(lane))?;
             for part in fresh {
                 if has_one_predicate && !self.liveness.live_out(id).overlaps(part) {
                     undefined.push(part);
