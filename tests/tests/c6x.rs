@@ -222,7 +222,6 @@ fn bad_input_gets_its_line_a_cause_and_a_way_out() {
         ".word 1",
         ".reg t / STW t, *p",
         "MVK 0xFFFF, x",
-        "ADD .L1 x, x, x / SUB .S2 x, x, x / .rega t",
         "ADD x, x, x / .trip 4 / ADD x, x, x",
     ];
     let files = [

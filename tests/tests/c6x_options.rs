@@ -160,6 +160,27 @@ fn what_lives_across_blocks_can_fill_both_sides() {
 }
 
 #[test]
+fn the_sides_of_the_source_are_a_start_and_never_binding() {
+    // Four rows of sums and differences, which are best given to each side in turn.
+    let length = |declaration: fn(usize) -> &'static str, unit: fn(usize) -> &'static str| {
+        let row = |i: usize| {
+            let (reg, unit) = (declaration(i), unit(i));
+            let step =
+                format!("ADD {unit} a{i}, b{i}, c{i} / SUB {unit} a{i}, b{i}, b{i} / XOR {unit} c{i}, b{i}, a{i}");
+            let loads = format!("{reg} a{i}, b{i}, c{i} / LDW *p[{i}], a{i} / LDW *x[{i}], b{i}");
+            format!("{loads} / {} / STW a{i}, *n[{i}]", [&*step; 12].join(" / "))
+        };
+        let source = function(&format!(".no_mdep / {}", (0..4).map(row).collect::<Vec<_>>().join(" / ")));
+        let code = run(&source, &settings(|settings| settings.options.pressure = Pressure::None)).unwrap();
+        cycles(&code, "stw").into_iter().max().unwrap()
+    };
+    let plain = length(|_| ".reg", |_| "");
+    assert!(length(|i| [".rega", ".regb"][i % 2], |_| "") < plain);
+    assert!(length(|_| ".reg", |i| [".1", ".L2"][i % 2]) < plain);
+    assert!(length(|_| ".rega", |_| ".L1") <= plain);
+}
+
+#[test]
 fn a_declared_branch_or_call_is_one() {
     let machine = extension(
         r#"insn unless_same[s] = bne "{unit} {a: R[s]}, {b: R[s]}, {to: expr}" { branch to when a != b; }

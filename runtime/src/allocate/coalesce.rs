@@ -232,8 +232,9 @@ impl Groups {
         }
         self.parents[guest.value] = Some((host.value, lane));
         let hint = function[guest.value].hint.filter(|_| lane == 0);
+        let side = function[guest.value].side;
         let info = &mut function[host.value];
-        (info.class, info.hint) = (class, info.hint.or(hint));
+        (info.class, info.hint, info.side) = (class, info.hint.or(hint), info.side.or(side));
         Ok(())
     }
 

@@ -10,10 +10,10 @@
 use log::trace;
 
 use super::moves::Annealer;
-use super::price;
 use super::problem::Problem;
 use super::seed::{critical_path, greedy_seed, open_cycle, resize};
 use super::state::{State, TrialSchedule};
+use super::{Effort, price};
 use crate::random::Random;
 
 /// How many cycles the seed reaches back for a free unit. A short reach keeps the source's register pressure.
@@ -54,15 +54,15 @@ struct Outcome {
 }
 
 /// The best trial schedule that `sweeps` moves for each instruction find.
-pub(super) fn search(problem: &Problem<'_>, sweeps: u64, seed: u64) -> TrialSchedule {
+pub(super) fn search(problem: &Problem<'_>, sweeps: u64, Effort { seed, follows_hints, .. }: Effort) -> TrialSchedule {
     let (shortest, mut random) = (critical_path(problem), Random(seed));
     let rounds = (sweeps / SWEEPS_PER_ROUND).clamp(1, MAX_ROUNDS);
     let first_share = if problem.is_allocated { 1 } else { FIRST_SHARE };
 
     // Start from the seed that keeps pressure low, but aim at the length of one that ignores it. A single round has no
     // second chance, so it is not squeezed further.
-    let mut trial = greedy_seed(problem, LOOK_BACK);
-    let mut length = trial.length.min(greedy_seed(problem, i32::MAX).length);
+    let mut trial = greedy_seed(problem, LOOK_BACK, follows_hints);
+    let mut length = trial.length.min(greedy_seed(problem, i32::MAX, follows_hints).length);
     if rounds > 1 {
         length = length * SQUEEZE / 100;
     }

@@ -30,18 +30,30 @@ pub(crate) struct Effort {
     /// The moves for the whole function.
     pub(super) moves: u64,
     pub(super) seed: u64,
+    /// Whether values start on the [sides that their author gave them](crate::code::ValueInfo::side).
+    pub(super) follows_hints: bool,
 }
 
 impl Effort {
     /// Enough to balance the sides, for code that another algorithm will order.
-    pub(crate) const BALANCE: Self = Self { sweeps: 50, moves: 200_000, seed: 0 };
+    pub(crate) const BALANCE: Self = Self { sweeps: 50, moves: 200_000, seed: 0, follows_hints: false };
 
     /// The searches that `percent` of the default effort pays for. A short function gets several, with different seeds.
     pub(crate) fn searches(function: &Function<'_>, percent: u16) -> impl Iterator<Item = Self> + use<> {
         let scaled = |amount: u64| amount * u64::from(percent) / 100;
-        let effort = Self { sweeps: scaled(SWEEPS), moves: scaled(MOVES), seed: 0 };
+        let effort = Self { sweeps: scaled(SWEEPS), moves: scaled(MOVES), ..Self::BALANCE };
         let cost = moves(function, &effort.wishes(function, &Cfg::of(function)));
         (0..(effort.moves / cost.max(1)).clamp(1, MAX_SEARCHES)).map(move |seed| Self { seed, ..effort })
+    }
+
+    /// The same search from the author's sides, if `function` has any outside its kernels. They may be good or bad, so it
+    /// is made as well as the others, and the cost decides.
+    pub(crate) fn hinted(self, function: &Function<'_>) -> Option<Self> {
+        let blocks = function.layout().map(|block| &function[block]).filter(|block| block.pipelined.is_none());
+        let mut operands = blocks.flat_map(|block| &block.insts).flat_map(|inst| &inst.operands);
+        let has_hints =
+            function.machine.sides > 1 && operands.any(|operand| function[operand.part.value].side.is_some());
+        has_hints.then_some(Self { follows_hints: true, ..self })
     }
 
     /// The effort for planning again after allocation, when only the added code has to be fitted in.

@@ -106,7 +106,7 @@ fn plan_blocks(function: &mut Function<'_>, lowering: &dyn Lowering, effort: Eff
                 inst.select(leanest.map_or(0, |encoding| encoding.variant));
             }
             let problem = Problem::of(function, &topology, window, liveness.lanes(), &live)?;
-            let trial = anneal::search(&problem, sweeps[block], effort.seed);
+            let trial = anneal::search(&problem, sweeps[block], effort);
             log::debug!("{block:?}: {} instructions in {} cycles", window.len(), trial.length);
             let start = function[block].insts.last().map_or(0, |last| last.cycle + 1);
             let placed = rewrite::rewrite(function, lowering, &problem, &trial, window)?;

@@ -77,6 +77,8 @@ pub(super) struct Var {
     pub file: usize,
     /// The sides that it can have.
     pub sides: SmallVec<[Side; 2]>,
+    /// The one of those that its author gave it.
+    pub hint: Option<Side>,
     /// By side, the sets that it draws on there. The first is the whole file's.
     pub sets: SmallVec<[SmallVec<[SetId; 2]>; 2]>,
     pub versions: SmallVec<[VersionId; 2]>,
@@ -246,7 +248,9 @@ impl<'m> Builder<'_, 'm> {
         let (topology, starts) = (self.problem.topology, starts(self.function, value));
         let file = topology.file_of(starts)?;
         let sides = || topology.sides_of(starts).collect();
-        let var = || Var { value, file, sides: sides(), sets: SmallVec::new(), versions: SmallVec::new(), mentions: 0 };
+        let hint = self.function[value].side.filter(|&hint| topology.sides_of(starts).any(|side| side == hint));
+        let var =
+            || Var { value, file, sides: sides(), hint, sets: SmallVec::new(), versions: SmallVec::new(), mentions: 0 };
         let var = *self.named.entry(value).or_insert_with(|| self.problem.vars.push(var()));
         self.problem.vars[var].mentions += 1;
         Some(var)

@@ -6,7 +6,7 @@ use rustc_hash::FxHashMap;
 use super::problem::Problem;
 use super::state::TrialSchedule;
 use super::topology::{narrow, starts};
-use crate::code::{Flow, Function, Inst, Operand, Origin, Part, Reason, Value, ValueInfo};
+use crate::code::{Flow, Function, Inst, Operand, Origin, Part, Reason, Value};
 use crate::graph::{Graph, Mode, Node};
 use crate::machine::copies;
 use crate::machine::sides::class_on;
@@ -117,7 +117,8 @@ impl Writer<'_, '_> {
         let side = |units| problem.topology.only_side(units);
         let side = side(problem.machine[class].starts).or(side(starts(self.function, part.value))).unwrap_or(Side(0));
         let (class, root) = (class_on(problem.machine, class, side), self.function[part.value].root);
-        let value = self.function.values.push(ValueInfo { class, lanes: part.lanes, register: None, hint: None, root });
+        let value = self.function.value(class);
+        (self.function[value].lanes, self.function[value].root) = (part.lanes, root);
         let copy = self.function.whole(value);
         if operand.role.needs_value() {
             let reads = problem.ops[node].reads.iter();

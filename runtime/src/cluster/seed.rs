@@ -4,19 +4,21 @@ use index_vec::{IndexVec, index_vec};
 use pipewright_mdl::Side;
 
 use super::price;
-use super::problem::{Op, PricedEncoding, Problem, VarId, VersionId};
+use super::problem::{Op, PricedEncoding, Problem, Var, VarId, VersionId};
 use super::state::{Placement, TrialSchedule, uses};
 use crate::graph::Node;
 use crate::machine::reservations::{Straight, Table};
 use crate::random::Random;
 
 /// Takes the instructions in order, and gives each the encoding that can start first for the fewest copies. A variable
-/// gets the side of the first encoding that asks for one. Copies take no units or time yet.
+/// gets the side of its hint if the seed `follows_hints`, and otherwise that of the first encoding that asks for one.
+/// Copies take no units or time yet.
 ///
 /// No instruction goes more than `look_back` cycles before the latest so far.
-pub(super) fn greedy_seed(problem: &Problem<'_>, look_back: i32) -> TrialSchedule {
+pub(super) fn greedy_seed(problem: &Problem<'_>, look_back: i32, follows_hints: bool) -> TrialSchedule {
     let only = |sides: &[Side]| sides.first().copied().filter(|_| sides.len() == 1);
-    let mut sides: IndexVec<VarId, Option<Side>> = problem.vars.iter().map(|var| only(&var.sides)).collect();
+    let given = |var: &Var| only(&var.sides).or(var.hint.filter(|_| follows_hints));
+    let mut sides: IndexVec<VarId, Option<Side>> = problem.vars.iter().map(given).collect();
     let mut placements: IndexVec<Node, Placement> = IndexVec::new();
     let mut copies = vec![Placement::default(); problem.versions.len() * usize::from(problem.machine.sides)];
     let (mut table, mut latest) = (Table::straight(problem.machine), 0);

@@ -123,7 +123,14 @@ impl<'m> Function<'m> {
     pub fn value(&mut self, class: impl Into<RegClassId>) -> Value {
         let class = class.into();
         let lanes = self.machine.registers.classes.get(class.index()).map_or(0, |class| class.lanes);
-        self.values.push(ValueInfo { class, lanes, register: None, hint: None, root: self.values.next_idx() })
+        self.values.push(ValueInfo {
+            class,
+            lanes,
+            register: None,
+            hint: None,
+            side: None,
+            root: self.values.next_idx(),
+        })
     }
 
     /// A new value that holds something on entry.

@@ -1,6 +1,6 @@
 //! Values, and the operands that name them.
 
-use pipewright_mdl::{PortId, RegClassId, RegUnit};
+use pipewright_mdl::{PortId, RegClassId, RegUnit, Side};
 
 index_vec::define_index_type! {
     /// A variable that needs a register. It may be written any number of times.
@@ -24,6 +24,9 @@ pub struct ValueInfo {
     pub register: Option<RegUnit>,
     /// The first unit that it would like best, such as the one that it had in the input.
     pub hint: Option<RegUnit>,
+    /// On a clustered machine, the side that its author would give it. One search for sides starts there.
+    #[doc(hidden)]
+    pub side: Option<Side>,
     /// The value of the input that it was split or copied from; itself, if it is one.
     pub root: Value,
 }

@@ -48,19 +48,31 @@ pub(super) fn candidates<'m>(
     options: &Options,
     lowering: &dyn Lowering,
 ) -> Result<Vec<Candidate<'m>>, Error> {
-    let unsided = (function.machine.sides > 1 && options.pressure == Pressure::Best).then(|| function.clone());
-    cluster::assign(&mut function, lowering, cluster::Effort::BALANCE)?;
     let algorithm = match options.pressure {
-        Pressure::Best => return best(&function, as_written, unsided, options, lowering),
+        Pressure::Best => {
+            let unsided = (function.machine.sides > 1).then(|| function.clone());
+            cluster::assign(&mut function, lowering, cluster::Effort::BALANCE)?;
+            return best(&function, as_written, unsided, options, lowering);
+        }
         Pressure::None => Algorithm::None,
         Pressure::Weighted => Algorithm::Weighted,
         Pressure::Model => Algorithm::Model,
     };
-    let as_written = || match as_written {
-        Some(mut source) => cluster::assign(&mut source, lowering, cluster::Effort::BALANCE).map(|()| source),
-        None => Ok(function.clone()),
-    };
-    Ok(vec![Candidate::by_algorithm_or_as_written(&function, as_written, algorithm, lowering)?.priced(lowering)])
+    let mut ranking = Ranking { lowering, candidates: Vec::new(), error: None };
+    let hinted =
+        cluster::Effort::BALANCE.hinted(&function).map(|effort| (function.clone(), as_written.clone(), effort));
+    for (mut function, as_written, effort) in
+        [(function, as_written, cluster::Effort::BALANCE)].into_iter().chain(hinted)
+    {
+        ranking.enter(cluster::assign(&mut function, lowering, effort).and_then(|()| {
+            let as_written = || match as_written {
+                Some(mut source) => cluster::assign(&mut source, lowering, effort).map(|()| source),
+                None => Ok(function.clone()),
+            };
+            Candidate::by_algorithm_or_as_written(&function, as_written, algorithm, lowering)
+        }));
+    }
+    ranking.finish()
 }
 
 fn best<'m>(
@@ -110,7 +122,9 @@ fn search_with_sides<'m>(
     percent: u16,
     lowering: &dyn Lowering,
 ) {
-    for effort in cluster::Effort::searches(function, percent) {
+    let mut searches: Vec<_> = cluster::Effort::searches(function, percent).collect();
+    searches.extend(searches.first().and_then(|first| first.hinted(function)));
+    for effort in searches {
         let mut planned = function.clone();
         let outcome = cluster::assign(&mut planned, lowering, effort)
             .and_then(|()| Candidate::allocated(planned, Strategy { is_searched: true, ..AS_WRITTEN }, lowering));

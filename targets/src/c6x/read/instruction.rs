@@ -1,7 +1,7 @@
 //! One line with a mnemonic. Where no unit takes its operands as they are, it becomes several instructions.
 
 use pipewright::code::{Inst, Part, Role};
-use pipewright_mdl::{Control, wrap};
+use pipewright_mdl::{Control, Side, wrap};
 
 use super::control::{Branch, Predicate};
 use super::{Reader, memory};
@@ -17,9 +17,6 @@ impl Reader<'_, '_> {
     pub(super) fn instruction(&mut self) -> Result<(), Message> {
         let (line, machine) = (self.line, self.context.machine);
         let mnemonic = line.keyword();
-        if !line.unit.is_empty() {
-            self.ignore_hint("units and sides");
-        }
         if line.parallel.is_empty() {
             self.parallel.clear();
         }
@@ -35,6 +32,7 @@ impl Reader<'_, '_> {
             args.push(if mnemonic == "mvc" { arg } else { self.known(arg)? });
         }
         self.promises.current = reference;
+        self.hint_sides(&args);
         match (&*mnemonic, &args[..]) {
             // Linear assembly has no delay slots to wait for.
             ("nop", _) => Ok(()),
@@ -53,6 +51,26 @@ impl Reader<'_, '_> {
             // The linker refuses an address that does not fit in `MVK`.
             ("mvk", [Arg::Symbol(symbol), _]) if !symbol.starts_with('$') => self.emit("mvkl", &args, predicate),
             _ => self.emit(&mnemonic, &args, predicate),
+        }
+    }
+
+    /// Takes the line's unit as a hint. An access has its pointer on the unit's side, and its data on that of `T1` or `T2`.
+    /// Any other instruction has its last operand on the unit's side.
+    fn hint_sides(&mut self, args: &[Arg]) {
+        let (unit, path) = self.line.unit.split_once('t').unwrap_or((&self.line.unit, ""));
+        let [unit, path] =
+            [unit, path].map(|text| ['1', '2'].into_iter().zip(0..).find(|&(digit, _)| text.contains(digit)));
+        let is_access = args.iter().any(|arg| matches!(arg, Arg::Address(_)));
+        for (position, arg) in args.iter().enumerate() {
+            let (part, side) = match *arg {
+                Arg::Address(Address { base, .. }) => (base, unit),
+                Arg::Register(data) if is_access => (data, path),
+                Arg::Register(result) if position + 1 == args.len() => (result, unit),
+                _ => continue,
+            };
+            if let Some((_, side)) = side {
+                self.names.hint_side(&mut self.function, part.value, Side(side));
+            }
         }
     }
 

@@ -203,11 +203,11 @@ impl<'c, 'r> Reader<'c, 'r> {
             ".trip" => return self.trip(),
             ".call" => return self.call(),
             ".return" => return self.return_directive(),
-            ".rega" | ".regb" => self.ignore_hint("the sides of `.rega` and `.regb`"),
             ".mptr" => self.place_pointer(),
             ".align" => self.ignore_hint("alignments"),
             // `Names` and `Promises` have read these.
-            "" | ".reg" | ".map" | ".circ" | ".pref" | ".reserve" | ".no_mdep" | ".mdep" | ".volatile" => {}
+            "" | ".reg" | ".rega" | ".regb" => {}
+            ".map" | ".circ" | ".pref" | ".reserve" | ".no_mdep" | ".mdep" | ".volatile" => {}
             _ => {
                 return Err(error(format!("`{}` cannot stand in a procedure", line.word))
                     .with_help("move it outside, or look for a misspelling"));

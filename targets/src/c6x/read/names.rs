@@ -6,8 +6,9 @@
 
 use std::collections::BTreeMap;
 
-use pipewright::code::{Function, Part};
+use pipewright::code::{Function, Part, Value};
 use pipewright::{RegSet, Register};
+use pipewright_mdl::Side;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Caution;
@@ -33,6 +34,8 @@ struct Declarations {
     variables: FxHashSet<String>,
     pins: FxHashMap<Key, Register>,
     preferences: FxHashMap<Key, Register>,
+    /// What `.rega` and `.regb` declare.
+    sides: Vec<(Key, Side)>,
     /// High and low halves.
     pairs: Vec<(Key, Key)>,
     reserved: RegSet,
@@ -42,6 +45,8 @@ struct Declarations {
 pub(super) struct Names<'c> {
     context: &'c Context<'c>,
     parts: BTreeMap<Key, Part>,
+    /// The values for which the source has named a side, whether or not it kept to one.
+    hinted: FxHashSet<Value>,
     /// The registers of `.reserve`.
     pub reserved: RegSet,
 }
@@ -80,7 +85,11 @@ impl Declarations {
         for item in line.list() {
             match &*keyword {
                 ".cproc" | ".reg" | ".rega" | ".regb" => {
-                    item.splitn(2, ':').try_for_each(|name| self.declare(context, name.trim_ascii()).map(drop))?;
+                    let side = [".rega", ".regb"].into_iter().zip(0..).find(|&(own, _)| own == keyword);
+                    for name in item.splitn(2, ':') {
+                        let key = self.declare(context, name.trim_ascii())?;
+                        self.sides.extend(side.map(|(_, side)| (key, Side(side))));
+                    }
                 }
                 ".reserve" => {
                     item.split(':').try_for_each(|name| register(name).map(|own| self.reserved.insert(own.first)))?;
@@ -181,7 +190,17 @@ impl<'c> Names<'c> {
                 }
             });
         }
-        Self { context, parts, reserved: declared.reserved }
+        let mut names = Self { context, parts, hinted: FxHashSet::default(), reserved: declared.reserved };
+        for (key, side) in &declared.sides {
+            names.hint_side(function, names.parts[key].value, *side);
+        }
+        names
+    }
+
+    /// Notes that the source puts `value` on `side`. One that it puts on both has no hint.
+    pub fn hint_side(&mut self, function: &mut Function<'_>, value: Value, side: Side) {
+        let agrees = self.hinted.insert(value) || function[value].side == Some(side);
+        function[value].side = agrees.then_some(side);
     }
 
     pub fn get(&self, name: &str) -> Option<Part> {
