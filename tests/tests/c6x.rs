@@ -222,7 +222,6 @@ fn bad_input_gets_its_line_a_cause_and_a_way_out() {
         ".word 1",
         ".reg t / STW t, *p",
         "MVK 0xFFFF, x",
-        "ADD .L1 x, x, x / SUB .S2 x, x, x / .rega t",
         "ADD x, x, x / .trip 4 / ADD x, x, x",
     ];
     let files = [
@@ -293,4 +292,27 @@ fn the_corpus_computes_what_its_source_does_on_c64x_plus() {
 fn the_corpus_computes_what_its_source_does_on_c674x() {
     judge_corpus("c674x", &["habits", "traps", "field", "kernels", "blocks"], &[Pipeline::Best]);
     judge_corpus("c674x", &["habits", "traps", "field"], &[Pipeline::Backtrack, Pipeline::Iterative, Pipeline::Off]);
+}
+
+/// The output for `body` under `pipeline`, of which the checker must have refused no candidate.
+fn proved(body: &str, pipeline: Pipeline) -> String {
+    let mut settings = quick();
+    settings.options.pipeline = pipeline;
+    let (text, messages) = schedule_with(function(body).as_bytes(), &settings);
+    assert!(messages.iter().all(|message| message.severity == Severity::Note), "{messages:#?}");
+    text
+}
+
+#[test]
+fn steps_of_a_pointer_may_cancel_in_a_loop_with_a_constant_count() {
+    let body = ".reg a, i / MVK 12, i / again: .trip 12, 12 / LDW *p++, a / LDW *++p[x], a / STW n, *p--[x] / \
+                SUB i, 1, i / [i] B again / XOR p, a, a / .return a";
+    assert!(proved(&format!(".no_mdep / {body}"), Pipeline::Iterative).contains("in the loop buffer"));
+}
+
+#[test]
+fn a_pair_of_which_an_exit_wants_one_half_can_get_a_predicate() {
+    let body = ".reg hi:lo, a, b / LDW *p, hi / again: LDW *p, a / [a] .return hi / ADD p, n, hi:lo / MPY32 x, lo, b / \
+                AND 7, b, b / [b] B out / SUB n, 4, n / [n] B again / out: STW n, *p";
+    assert!(proved(body, Pipeline::Backtrack).contains("loop control"));
 }

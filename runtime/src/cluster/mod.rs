@@ -60,8 +60,8 @@ mod price {
     pub const LAST_RESORT: i32 = WRONG_SIDE * COPY;
     /// A register that the machine does not have, for one cycle.
     pub const SHORTAGE: i32 = 16;
-    /// A register that has to be saved, for one cycle. It only breaks ties.
-    pub const PRESERVED: i32 = 1;
+    /// A register that has to be saved, for one cycle. It also draws pressure down before that becomes a shortage.
+    pub const PRESERVED: i32 = 3;
 }
 
 /// Narrows every value to one side, selects a variant of every instruction that suits those sides, and adds the copies
@@ -106,7 +106,7 @@ fn plan_blocks(function: &mut Function<'_>, lowering: &dyn Lowering, effort: Eff
                 inst.select(leanest.map_or(0, |encoding| encoding.variant));
             }
             let problem = Problem::of(function, &topology, window, liveness.lanes(), &live)?;
-            let trial = anneal::search(&problem, sweeps[block], effort.seed);
+            let trial = anneal::search(&problem, sweeps[block], effort);
             log::debug!("{block:?}: {} instructions in {} cycles", window.len(), trial.length);
             let start = function[block].insts.last().map_or(0, |last| last.cycle + 1);
             let placed = rewrite::rewrite(function, lowering, &problem, &trial, window)?;
