@@ -54,3 +54,11 @@ fn delay_slots_are_filled_from_both_paths_and_a_load_keeps_its_condition() {
     let line = |source: &str| slots.lines().find(|line| line.ends_with(source)).unwrap_or_else(|| panic!("{text}"));
     assert!(line("LDW *p, a").contains("[!") && !line("MPY32 p, q, b").contains('['), "{text}");
 }
+
+#[test]
+fn a_block_does_not_wait_for_a_result_that_a_later_one_reads() {
+    let body = "\tfdiv d0, d0, d1\n\tcbz x0, 1f\n\tfadd d0, d0, d1\n1:\tret\n";
+    let (_, output) = quietly("cortex-a55", &function(body), |settings| settings.explain = true);
+    let first = output.functions[0].regions.iter().find(|region| region.first_line == 4).unwrap();
+    assert!(first.cycles <= 2.0, "{first:?}");
+}
