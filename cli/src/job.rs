@@ -29,6 +29,9 @@ pub struct Job {
     /// Never switch interrupts off around a loop
     #[arg(long)]
     interruptible: bool,
+    /// Promise that so many bytes past either end of any buffer may be read, so that C6000 loops can load ahead
+    #[arg(long, value_name = "BYTES", default_value_t = 0)]
+    speculate_loads: u32,
     /// The assembler that C6000 output is for
     #[arg(long, value_enum, ignore_case = true, default_value_t)]
     syntax: Syntax,
@@ -121,6 +124,7 @@ impl Job {
             Syntax::Ti => pipewright_targets::Syntax::Ti,
         };
         settings.options.interruptible = self.interruptible;
+        settings.speculate_loads = self.speculate_loads;
         settings.only = self.only.iter().map(|name| name.trim().to_owned()).collect();
         settings.heading = Some(self.words().join(" "));
         settings.explain = explain;
@@ -139,6 +143,7 @@ impl Job {
         let mut words = self.reading.words();
         words.extend(choice("--pressure", &self.pressure).into_iter().chain(choice("--pipeline", &self.pipeline)));
         words.extend(self.interruptible.then(|| "--interruptible".to_owned()));
+        words.extend((self.speculate_loads > 0).then(|| format!("--speculate-loads {}", self.speculate_loads)));
         words.extend((!self.only.is_empty()).then(|| format!("--only {}", self.only.join(","))));
         words
     }

@@ -17,6 +17,8 @@ pub struct Settings {
     pub options: Options,
     /// Promises that memory reached through different pointer arguments does not overlap.
     pub no_alias: bool,
+    /// Promises that so many bytes past either end of any buffer may be read. Only linear assembly makes use of it.
+    pub speculate_loads: u32,
     /// The names of registers that must never be written, not even saved and restored.
     pub reserve: Vec<String>,
     /// How freely accesses to memory may be rearranged.

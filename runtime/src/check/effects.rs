@@ -51,6 +51,7 @@ impl Effect<'_> {
 }
 
 /// Checks that `result` had each effect of `source` once, on the same values, in an order that cannot be told apart.
+/// It may have no others, but for loads from the [padding](Function::readable_padding).
 pub(super) fn compare(
     source: &Run<'_>,
     result: &Run<'_>,
@@ -79,10 +80,40 @@ pub(super) fn compare(
             .add(expected, effect.moment.time, &source.function.aliasing, context)
             .map_err(|fault| effect.fail(fault))?;
     }
-    match found.into_values().min().map(|position| &result.effects[position]) {
+    let padding = source.function.readable_padding;
+    let extras =
+        found.values().filter(|&&position| !is_in_padding(&result.effects, position, &found, padding, context));
+    match extras.min().map(|&position| &result.effects[position]) {
         Some(extra) => Err(extra.fail(Fault::Extra(extra.inst.origin))),
         None => Ok(()),
     }
+}
+
+/// Whether the effect at `position`, which the source does not have, is a load that the promise of `padding` allows.
+///
+/// The same instruction must have made a load that the source makes too, at most that many bytes away. That one must have
+/// no guard, or its address might be any, and no barrier may have come since, which could have taken the memory away. A
+/// distance of whole elements keeps the alignment.
+fn is_in_padding(
+    effects: &[Effect<'_>],
+    position: usize,
+    unmatched: &FxHashMap<Term, usize>,
+    padding: u32,
+    context: &Context<'_>,
+) -> bool {
+    let extra = &effects[position];
+    let Some(access) = extra.access().filter(|_| padding > 0 && extra.only_looks()) else { return false };
+    let vouches = |made: &Effect<'_>| {
+        let distance = made.address.zip(extra.address).and_then(|(from, to)| context.terms.distance(from, to));
+        let is_near = |bytes: u64| bytes <= padding.into() && bytes.is_multiple_of(access.bytes.into());
+        made.inst.origin == extra.inst.origin
+            && made.only_looks()
+            && made.access().is_some_and(|own| own.bytes == access.bytes)
+            && made.guard.is_none()
+            && !unmatched.contains_key(&made.name)
+            && distance.map(i64::unsigned_abs).is_some_and(is_near)
+    };
+    effects[..position].iter().rev().take_while(|earlier| !earlier.is_barrier).any(vouches)
 }
 
 /// The violation of a result that lacks `expected`. The usual cause is the same access at a wrong address.

@@ -23,6 +23,9 @@ pub struct Function<'m> {
     pub outputs: Vec<Value>,
     /// The dependences restored between independent accesses.
     pub aliasing: Aliasing,
+    /// A promise that so many bytes can be read, without harm, on either side of whatever a load reads. A loop whose exit
+    /// depends on its data may then load that far ahead. It does not hold for [`Space::Volatile`].
+    pub readable_padding: u32,
     /// The units that allocation may hand out.
     pub allocatable: RegSet,
     /// The units that must hold at each return what they held on entry. Using one costs a save and a restore.
@@ -107,6 +110,7 @@ impl<'m> Function<'m> {
             inputs: Vec::new(),
             outputs: Vec::new(),
             aliasing: Aliasing::default(),
+            readable_padding: 0,
             allocatable: units - machine.registers.reserved,
             preserved: RegSet::EMPTY,
             link: None,

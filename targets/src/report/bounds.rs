@@ -97,9 +97,12 @@ fn line(reading: Reading<'_>, inst: &Inst) -> Option<usize> {
 }
 
 impl Scope {
-    /// What its bounds take for granted. Code that is free of it may be quicker.
-    pub fn assumptions(self) -> &'static str {
+    /// What its bounds take for granted, if loads `may_run_ahead` or not. Code that is free of it may be quicker.
+    pub fn assumptions(self, may_run_ahead: bool) -> &'static str {
         match self {
+            Self::Kernel if may_run_ahead => {
+                "the source's operations, but for copies and loop control; accesses that may overlap stay in order, and any load may be speculated"
+            }
             Self::Kernel => {
                 "the source's operations, but for copies and loop control; accesses that may overlap stay in order, and none is speculated"
             }

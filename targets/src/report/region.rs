@@ -180,7 +180,8 @@ impl Survey<'_> {
         let bounds = self.finder.bounds(blocks, scope);
         // Equal fractions of whole numbers round to the same float.
         let is_optimal = bounds.as_ref().is_some_and(|bounds| region.cycles == bounds.resource.max(bounds.dependence));
-        let assumptions = bounds.is_some().then(|| scope.assumptions().to_owned());
+        let may_run_ahead = self.subject.source.readable_padding > 0;
+        let assumptions = bounds.is_some().then(|| scope.assumptions(may_run_ahead).to_owned());
         Region { bounds, assumptions, is_optimal, ..region }
     }
 

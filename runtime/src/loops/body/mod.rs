@@ -3,6 +3,7 @@
 mod control;
 mod invariants;
 mod pointers;
+mod read_ahead;
 mod speculate;
 
 pub(super) use control::{can_guard, count_down, test};
@@ -30,6 +31,8 @@ pub(super) struct Body {
     pub memory: Option<Vec<Dependence>>,
     /// The register that counts the repeats, if the last of `insts` is a branch that closes the loop by it.
     pub countdown: Option<Part>,
+    /// If loads run ahead of the test for the exit, in how many iterations after the last one they may do so.
+    pub overrun: Option<u32>,
 }
 
 impl Body {

@@ -15,9 +15,9 @@ use crate::loops::builder::{Builder, Word};
 use crate::modulo::Order;
 
 /// The addresses of an access: `first` in the first iteration, and `stride` more in each that follows.
-struct StridedAddress {
+pub(super) struct StridedAddress {
     first: Affine,
-    stride: Affine,
+    pub stride: Affine,
 }
 
 impl Body {
@@ -40,15 +40,19 @@ impl Body {
             builder.insts.clear();
         }
         body.prune(builder.function);
-        // The new pointers hide how the addresses are related, so the dependences are those of the old body. Only pure
-        // instructions have come or gone, so its accesses are those of the new one, in the same order.
+        // The new pointers hide how the addresses are related, so the dependences are those of the old body.
+        body.keep_dependences(builder.function, &self.insts);
+        has_changed.then_some(body)
+    }
+
+    /// Gives it the dependences through memory of `original`, which has the same accesses in the same order.
+    pub(super) fn keep_dependences(&mut self, function: &Function<'_>, original: &[Inst]) {
         let accesses = |insts: &[Inst]| (0..insts.len()).filter(|&at| insts[at].memory.is_some()).collect::<Vec<_>>();
-        let (old, new) = (accesses(&self.insts), accesses(&body.insts));
+        let (old, new) = (accesses(original), accesses(&self.insts));
         debug_assert_eq!(old.len(), new.len());
         let moved = |position: usize| new[old.partition_point(|&other| other < position)];
         let renumbered = |old: Dependence| Dependence { earlier: moved(old.earlier), later: moved(old.later), ..old };
-        body.memory = Some(loop_dependences(builder.function, &self.insts).into_iter().map(renumbered).collect());
-        has_changed.then_some(body)
+        self.memory = Some(loop_dependences(function, original).into_iter().map(renumbered).collect());
     }
 
     /// What must hold between its accesses, beyond what the modulo scheduler sees for itself.
@@ -71,7 +75,7 @@ impl Body {
 
     /// Adds `access` with a new pointer. Its update of the old one becomes an addition, in case that is still needed.
     /// `strides` lists those that the set-up has computed.
-    fn detach(
+    pub(super) fn detach(
         &mut self,
         builder: &mut Builder<'_, '_>,
         access: &Inst,
@@ -137,7 +141,7 @@ fn update_pointers(builder: &mut Builder<'_, '_>, access: &Inst) -> Result<(), C
 }
 
 /// Whether `access` updates a pointer that no other of `insts` names.
-fn has_own_pointer(access: &Inst, insts: &[Inst]) -> bool {
+pub(super) fn has_own_pointer(access: &Inst, insts: &[Inst]) -> bool {
     let names = |part: Part| {
         insts.iter().filter(|inst| inst.operands.iter().any(|operand| operand.part.overlaps(part))).count()
     };
@@ -146,7 +150,7 @@ fn has_own_pointer(access: &Inst, insts: &[Inst]) -> bool {
 }
 
 /// For each of the loop `insts`, its addresses if it is an access whose stride is fixed and not zero.
-fn strided_addresses(function: &Function<'_>, insts: &[Inst]) -> Vec<Option<StridedAddress>> {
+pub(super) fn strided_addresses(function: &Function<'_>, insts: &[Inst]) -> Vec<Option<StridedAddress>> {
     let mut evaluator = Evaluator::new(function);
     let mut firsts = Vec::new();
     for inst in insts {

@@ -16,13 +16,26 @@ use crate::loops::{Obstacle, Refusal};
 impl Body {
     /// The body of `info`, closed by a branch that has no target yet, and safe to run on after the last iteration.
     pub fn speculative(builder: &mut Builder<'_, '_>, info: &LoopInfo) -> Result<Self, Refusal> {
-        let uncounted = Refusal::at(Obstacle::Uncounted, &info.branch);
+        Self::under_flag(builder, info, &info.branch, |builder, running| {
+            guard_iteration(builder, info, &info.body, running)
+        })
+    }
+
+    /// The iteration that `add_iteration` adds when it is given the flag, and then the flag's update and a branch on it.
+    /// The loop goes on where `branch` would be taken.
+    pub(super) fn under_flag(
+        builder: &mut Builder<'_, '_>,
+        info: &LoopInfo,
+        branch: &Inst,
+        add_iteration: impl FnOnce(&mut Builder<'_, '_>, Predicate) -> Result<(), Refusal>,
+    ) -> Result<Self, Refusal> {
+        let uncounted = Refusal::at(Obstacle::Uncounted, branch);
         let failed = |cause| uncounted.because(cause);
         if builder.function.machine.isa.guards.is_none() {
             return Err(failed("the machine has no predicates to stop the iterations that start too early"));
         }
-        let is_plain = matches!(info.branch.flow, Flow::Branch { condition: None, .. });
-        let goes_on = Predicate::of(&info.branch).filter(|_| is_plain).ok_or(failed(OTHER_TEST))?;
+        let is_plain = matches!(branch.flow, Flow::Branch { condition: None, .. });
+        let goes_on = Predicate::of(branch).filter(|_| is_plain).ok_or(failed(OTHER_TEST))?;
         let running = Predicate::non_zero(builder.temporary(goes_on.part));
 
         builder.assign(running.part, Word::Number(1)).map_err(failed)?;
@@ -32,7 +45,7 @@ impl Body {
         }
         let setup = builder.take();
 
-        guard_iteration(builder, info, &info.body, running)?;
+        add_iteration(builder, running)?;
         // Once the flag is zero it stays so, whatever a later iteration makes of the stale values that it sees.
         builder.when(running, |builder| builder.set_flag(running.part, goes_on)).map_err(failed)?;
         builder.branch(Function::ENTRY, Some(running)).map_err(failed)?;

@@ -44,7 +44,8 @@ impl Form {
     }
 
     /// Adds to `request` what this form needs. Outside the loop buffer, the body ends with the branch that closes it.
-    pub(super) fn constrain(self, machine: &Machine, request: &mut modulo::Loop<'_>) {
+    /// With an `overrun`, loads may run in no more than so many iterations after the last.
+    pub(super) fn constrain(self, machine: &Machine, overrun: Option<u32>, request: &mut modulo::Loop<'_>) {
         if let (Self::Buffered, Some(buffer)) = (self, machine.loop_buffer) {
             request.limits.max_interval = buffer.max_interval.into();
             request.limits.max_length = buffer.max_length.into();
@@ -54,6 +55,17 @@ impl Form {
         let slots = u32::from(machine[branch.class].delay_slots);
         // The branch has to land as an interval ends.
         request.pins.push(Pin { inst: others.len(), before_end: slots + 1 });
+        if let Some(overrun) = overrun {
+            // The epilogue completes each iteration that has started, so the branch has to land before any part of the
+            // first that would go too far.
+            let (earlier, latency) = (others.len(), slots as i32 + 1);
+            request.orders.extend((0..others.len()).map(|later| Order {
+                earlier,
+                later,
+                latency,
+                distance: overrun + 1,
+            }));
+        }
         request.limits.max_unroll = (MAX_UNROLLED / request.body.len()).clamp(1, MAX_UNROLL) as u32;
         request.limits.interruptible = self == Self::Open;
         if !machine.is_exposed() {

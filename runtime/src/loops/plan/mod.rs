@@ -176,6 +176,12 @@ impl<'a, 'm> Planner<'a, 'm> {
         let mut bodies = self.with_and_without_pointers(base.clone());
         // Invariants take registers, which the loop may not have, so the body that computes them competes too.
         bodies.extend(hoisted.map(|_| single));
+        if self.counting.is_none() {
+            bodies.extend(Body::reading_ahead(
+                &mut Builder::new(self.builder.function, self.builder.lowering),
+                self.info,
+            ));
+        }
         if self.settings.algorithm == Pipeline::Best && self.info.min_interval == 1 && self.counting.is_some() {
             for times in REPEATS.into_iter().filter(|&times| times as usize * base.insts.len() <= MAX_REPEATED) {
                 let repeated = base.repeated(times, &self.info.carried);
@@ -221,7 +227,7 @@ impl<'a, 'm> Planner<'a, 'm> {
         if form != Form::Buffered {
             request.limits.min_interval = self.info.min_interval;
         }
-        form.constrain(self.builder.function.machine, &mut request);
+        form.constrain(self.builder.function.machine, body.overrun, &mut request);
         request.limits.max_interval = request.limits.max_interval.min(self.max_interval(&body, form));
 
         // A hopeless search is made only as the first, for the bounds that say why the loop stays plain.

@@ -305,6 +305,7 @@ impl<'c, 'r> Reader<'c, 'r> {
         let has_frame = stack_use == StackUse::None && !abi.is_untouchable(abi.stack);
         self.constants.hoist(function);
         function.stack = Some(abi.stack);
+        function.readable_padding = self.context.settings.speculate_loads;
         function.allocatable = function.allocatable - abi.reserved - self.names.reserved - self.context.circular();
         if self.procedure.is_function() {
             function.preserved = abi.preserved - abi.reserved;
