@@ -93,7 +93,10 @@ pub fn of_loop(
     body.reads.retain(|read| read.source.is_none_or(|(writer, _)| !may_be_split(writer)));
     let mut arcs = body.arcs(&is_kept);
     for &from in exit_branches.iter().filter(|&&branch| is_kept[branch]) {
-        let accesses = is_kept.indices().filter(|&to| is_kept[to] && body.insts[to].memory.is_some());
+        // With padding, a pipelined loop may load ahead of its test.
+        let waits = |is_store: bool| is_store || pipelining.is_none() || function.readable_padding == 0;
+        let must_wait = |to: Node| body.insts[to].memory.as_ref().is_some_and(|access| waits(access.is_store));
+        let accesses = is_kept.indices().filter(|&to| is_kept[to] && must_wait(to));
         arcs.extend(accesses.map(|to| Arc { from, to, latency: 0, distance: (to <= from).into(), label: None }));
     }
     let (recurrence, cycle) = recurrence::slowest(insts.len(), &arcs);
