@@ -31,7 +31,11 @@ pub fn schedule(machine: &Machine, source: &[u8], settings: &Settings) -> Result
             let text = format!("TI's syntax is for the C6000, and the target is {}", machine.name);
             Err(vec![Message::new(Severity::Error, text).with_help("leave out `--syntax`")])
         }
-        false => gnu::schedule(machine, quirks(machine), &source, settings),
+        false => gnu::schedule(machine, quirks(machine), &source, settings).map(|mut output| {
+            let idle = "`--speculate-loads` has no effect on this target: its loops read nothing ahead";
+            output.messages.extend((settings.speculate_loads > 0).then(|| Message::new(Severity::Note, idle)));
+            output
+        }),
     }
 }
 
