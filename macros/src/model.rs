@@ -36,7 +36,7 @@ shapes! {
         units, constraints, classes, ports, bypasses, idioms, registers, isa, automata
     };
     Pipeline = Pipeline::Interlocked | Pipeline::Exposed;
-    LoopBuffer = LoopBuffer { max_interval, max_length };
+    LoopBuffer = LoopBuffer { max_interval, max_length, test_lead, has_masks };
     Idiom = Idiom { purpose, registers, class };
     Purpose = Purpose::Copy | Purpose::Spill | Purpose::Reload | Purpose::Arithmetic | Purpose::Branch
         | Purpose::LoopStart | Purpose::LoopEnd;

@@ -61,6 +61,10 @@ pub struct LoopBuffer {
     pub max_interval: u16,
     /// The most cycles from an iteration's first issue to its last, inclusive.
     pub max_length: u16,
+    /// If it can run for as long as a predicate holds, the cycles from its look at that to the start of the next interval.
+    pub test_lead: Option<u16>,
+    /// Whether the body can hold instructions that run once, while it is being read, and are not stored.
+    pub has_masks: bool,
 }
 
 /// Names the class to use when a scheduler adds an instruction of its own.

@@ -74,9 +74,11 @@ impl<'a> Settings<'a> {
                 Item::Word(bits) => settings.word_bits = byte(bits, 64, "the bits of a word"),
                 Item::ReadLimit(limit) => settings.read_limit = byte(limit, 255, "the read limit"),
                 Item::Guards(class) => settings.guards = Some(class),
-                Item::LoopBuffer { interval, length } => {
+                Item::LoopBuffer { interval, length, test, has_masks } => {
                     let (max_interval, max_length) = (cycles(interval, "the interval"), cycles(length, "the length"));
-                    settings.loop_buffer = Some(LoopBuffer { max_interval, max_length });
+                    let test_lead = test.as_ref().map(|lead| cycles(lead, "the lead of the test"));
+                    settings.loop_buffer =
+                        Some(LoopBuffer { max_interval, max_length, test_lead, has_masks: *has_masks });
                 }
                 Item::MemoryBanks { count, bytes } => {
                     let both = byte(count, 64, "the number of banks").zip(byte(bytes, 128, "the bytes of a bank"));

@@ -57,7 +57,12 @@ fn item(tree: &Tree<'_>) -> Option<Item> {
         Rule::setting if tree.has(Rule::k_issue) => Item::Issue(number()?),
         Rule::setting if tree.has(Rule::k_word) => Item::Word(number()?),
         Rule::setting => Item::ReadLimit(number()?),
-        Rule::loop_buffer => Item::LoopBuffer { interval: number()?, length: tree.after(Rule::k_length)?.number() },
+        Rule::loop_buffer => Item::LoopBuffer {
+            interval: number()?,
+            length: tree.after(Rule::k_length)?.number(),
+            test: tree.after(Rule::k_test).map(Tree::number),
+            has_masks: tree.has(Rule::k_masks),
+        },
         Rule::guards => Item::Guards(tree.name()?),
         Rule::sides => {
             Item::Sides(Sides { variable: tree.name()?, labels: tree.all(Rule::side_label).map(Tree::word).collect() })

@@ -59,6 +59,8 @@ pub enum Item {
     LoopBuffer {
         interval: Number,
         length: Number,
+        test: Option<Number>,
+        has_masks: bool,
     },
     Guards(Name),
     Sides(Sides),
