@@ -45,13 +45,14 @@ impl Graph<'_> {
     }
 
     /// The fewest cycles from the issue of `node` to the start of `exit`. With none, it issues in that code's first cycle.
-    pub(crate) fn lead_time(&self, exit: &State<'_>, node: Node) -> u32 {
+    /// With fewer still, it issues so much later, but no more than `grace` cycles.
+    pub(crate) fn lead_time(&self, exit: &State<'_>, node: Node, grace: u32) -> i32 {
         let (function, inst) = (self.function, self.inst(node));
         let needed = exit.insts.iter().filter_map(|&(later, cycle)| Some(latency(function, inst, later)? - cycle));
         let over = Latencies::new(function.machine, Mode::Block).span(inst) as i32 - exit.end;
         // Only computations in registers may leave their block.
         let stays = Reference::of(function, inst, None).is_some() || !inst.is_pure();
-        needed.chain([over]).fold(stays.into(), i32::max) as u32
+        needed.chain([over]).fold(if stays { 1 } else { -(grace as i32) }, i32::max)
     }
 }
 
