@@ -94,6 +94,18 @@ pub trait Lowering: Sync {
         None
     }
 
+    /// The [`Flow::LoopStart`] of a buffer that runs for as long as `flag`, its guard, is not zero.
+    #[doc(hidden)]
+    fn start_tested_loop(&self, _function: &mut Function<'_>, _flag: Part) -> Option<Inst> {
+        None
+    }
+
+    /// Whether the client can write an instruction that [is masked](Inst::is_masked).
+    #[doc(hidden)]
+    fn writes_masks(&self) -> bool {
+        false
+    }
+
     /// The [`Flow::LoopEnd`] of a body in the loop buffer.
     fn end_loop(&self, function: &Function<'_>) -> Option<Inst> {
         Some(Inst { flow: Flow::LoopEnd, ..provided(function, Purpose::LoopEnd, &[])? })

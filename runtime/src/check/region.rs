@@ -1,6 +1,7 @@
 //! Checks every path from one anchor to the next.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -13,7 +14,7 @@ use super::store::{Place, Side, Store};
 use super::terms::{Condition, Kind, Terms};
 use super::{Fault, Violation, effects, trips};
 use crate::analysis::Liveness;
-use crate::code::{BlockId, Function, Inst, InstId, Origin};
+use crate::code::{BlockId, Function, Inst, InstId, Origin, Replay};
 
 /// The most paths through one region.
 const PATHS: usize = 10_000;
@@ -44,8 +45,8 @@ pub(super) struct Region {
     exits: BTreeSet<BlockId>,
     /// The sum of its blocks' lengths.
     length: u64,
-    /// Whether the loop buffer runs a part of it.
-    is_replayed: bool,
+    /// If the loop buffer runs a part of it, how, and in how many stages.
+    replay: Option<(Replay, u32)>,
     /// Whether its loop is pipelined with a count of its own, which has to be tried with numbers.
     is_counted: bool,
     /// The anchor, and the blocks that it reaches without passing another.
@@ -67,7 +68,7 @@ impl Region {
             anchor,
             exits: BTreeSet::new(),
             length: 0,
-            is_replayed: false,
+            replay: None,
             is_counted: false,
             blocks: BTreeSet::new(),
             kernels: BTreeSet::new(),
@@ -88,7 +89,8 @@ impl Region {
                 let stages = pipelined.replay.map_or(1, |replay| cycles.div_ceil(replay.interval));
                 let own = block.insts.iter().filter(|inst| matches!(inst.origin, Origin::Source(_)));
                 own.for_each(|inst| *copies.entry(inst.origin).or_default() += stages);
-                (is_pipelined, region.is_replayed) = (true, region.is_replayed || pipelined.replay.is_some());
+                is_pipelined = true;
+                region.replay = region.replay.or(pipelined.replay.map(|replay| (replay, stages)));
             }
             for next in block.successors() {
                 if result[next].is_anchor {
@@ -114,6 +116,19 @@ impl Region {
 
     pub fn is_pipelined(&self) -> bool {
         self.most_trips > 0
+    }
+
+    /// After how many iterations an interrupt is to drain the loop buffer, in further runs of a loop that makes so many
+    /// `trips`. `is_longest` says that no more trips are tried.
+    fn cuts(&self, trips: u32, is_longest: bool) -> Range<u32> {
+        match self.replay {
+            // With a test, the interrupt may also come among the iterations that start in vain. It waits until the body
+            // has been read.
+            Some((replay, stages)) if replay.is_tested && is_longest => stages..trips + stages,
+            Some((replay, stages)) if replay.is_tested => trips.saturating_sub(1).max(stages)..trips.max(stages) + 1,
+            Some(_) if is_longest && trips > 1 => 1..2,
+            _ => 0..0,
+        }
     }
 
     /// Whether the source leaves the region when it goes from one block to another.
@@ -210,24 +225,35 @@ impl<'a> Programs<'a> {
             let outcome = source::run(&mut source, region, &mut context).and_then(|(end, rounds)| {
                 if region.is_counted && !has_counters {
                     if rounds.trips < region.least_trips || rounds.trips % factor(self.source, anchor) != 0 {
-                        return Ok(None);
+                        return Ok(Vec::new());
                     }
                     let counters = trips::solve(&rounds.tests, state, context.terms);
                     if !counters.is_empty() {
                         paths.extend(counters.iter().map(|counters| (context.path.with_counters(counters), true)));
-                        return Ok(None);
+                        return Ok(Vec::new());
                     } else if trips::is_impossible(&rounds.tests, self.source.machine.word_bits, context.terms) {
-                        return Ok(None);
+                        return Ok(Vec::new());
                     }
                 }
-                let (arrival, trail) = self.follow(region, state, source, &end, &rounds, &mut context)?;
+                let (landing, trail) = self.follow(region, state, (&mut source, &end), &rounds, None, &mut context)?;
+                // An interrupt drains the loop buffer and starts it again, which has to work too.
+                let is_longest =
+                    rounds.tests.is_empty() || rounds.trips + factor(self.source, anchor) > region.most_trips;
+                let mut landings = Vec::from_iter(landing);
+                for cut in region.cuts(rounds.trips, is_longest) {
+                    landings
+                        .extend(self.follow(region, state, (&mut source, &end), &rounds, Some(cut), &mut context)?.0);
+                }
                 trail.windows(2).filter(|pair| pair[0] == pair[1]).for_each(|pair| _ = unrepeated.remove(&pair[0]));
                 trail.iter().for_each(|block| _ = unseen.remove(block));
-                Ok(arrival)
+                Ok(landings)
             });
             match outcome {
-                Ok(Some((target, arrival))) => arrivals.entry(target).or_default().push(arrival),
-                Ok(None) => {}
+                Ok(landings) => {
+                    for (target, arrival) in landings {
+                        arrivals.entry(target).or_default().push(arrival);
+                    }
+                }
                 Err(Halt::TooManyTrips) => is_cut_off = true,
                 Err(Halt::Undecided(term)) => {
                     for fact in [true, false].map(|holds| Condition { term, holds }) {
@@ -251,30 +277,29 @@ impl<'a> Programs<'a> {
     }
 
     /// Runs the result along the path that `source` took to `end`, and compares the two. Also returns its blocks.
+    /// An interrupt drains the loop buffer after `cut` iterations.
     fn follow(
         &self,
         region: &Region,
         state: &State,
-        mut source: Run<'a>,
-        end: &End<'a>,
+        (source, end): (&mut Run<'a>, &End<'a>),
         rounds: &Rounds,
+        cut: Option<u32>,
         context: &mut Context<'_>,
     ) -> Result<(Option<Landing>, Vec<BlockId>), Halt> {
         let anchor = region.anchor;
         // A kernel with the source's test asks a new question in each trip too many, and each answer starts the path again.
         let each_trip = if region.kernels.is_empty() { 4 * (region.length + 64) } else { region.length };
         let fuel = each_trip * u64::from(rounds.trips + 1);
-        // An interrupt drains the loop buffer and starts it again, which has to work too.
-        let is_cut = region.is_replayed && rounds.trips + 1 == region.most_trips;
-        let mut result = self.start(Side::Result, anchor, state).following(&source);
-        let (own_end, underway) = Simulation::new(&mut result, context, &state.underway, fuel, is_cut).run(anchor)?;
-        effects::compare(&source, &result, anchor, context)?;
+        let mut result = self.start(Side::Result, anchor, state).following(source);
+        let (own_end, underway) = Simulation::new(&mut result, context, &state.underway, fuel, cut).run(anchor)?;
+        effects::compare(source, &result, anchor, context)?;
         let landing = match (end, &own_end) {
             (&End::Anchor(target), &End::Anchor(own)) if target == own => {
-                Some((target, self.arrival(target, [&source, &result], underway, context)))
+                Some((target, self.arrival(target, [source, &result], underway, context)))
             }
             (End::Exit(expected), End::Exit(exit)) => {
-                let outcome = effects::compare_exits((&mut source, expected), (&mut result, exit), context);
+                let outcome = effects::compare_exits((source, expected), (&mut result, exit), context);
                 outcome.map_err(|fault| fault.at(anchor, 0))?;
                 None
             }

@@ -268,7 +268,7 @@ fn buffered(count: i64, sum: u32, last: i64) -> Option<Fault> {
     body.push(added(&result, marker(Flow::LoopEnd), Reason::LoopControl, sum));
     result[kernel].insts = body;
     result[kernel].cycles = Some(sum + 1);
-    let replay = Some(Replay { interval: 1, resume: 16, bias: 0 });
+    let replay = Some(Replay { interval: 1, resume: 16, bias: 0, is_tested: false });
     result[kernel].pipelined = Some(Box::new(Pipelined { replay, ..Pipelined::default() }));
 
     result.blocks[0].insts = vec![added(&result, step(n, count), Reason::LoopControl, 0)];

@@ -72,6 +72,8 @@ pub struct Pipelined {
     pub writes: Vec<Value>,
     /// Set if the block is one iteration, which the loop buffer repeats.
     pub replay: Option<Replay>,
+    /// Whether the client can write [masked](Inst::is_masked) instructions in that block.
+    pub(crate) takes_masks: bool,
 }
 
 /// How the loop buffer runs a block. Iteration `k` issues the block's cycle `c` at `k × interval + c`.
@@ -85,6 +87,11 @@ pub struct Replay {
     pub resume: u32,
     /// How many more iterations it runs than the [`Flow::LoopStart`] is given.
     pub bias: u32,
+    /// Whether it has no count, and starts iterations for as long as the guard of the [`Flow::LoopStart`] is met. It then
+    /// stops dead, and the next block starts at once. `resume` only says how long after its interval the last whole
+    /// iteration is expected to end. A client gets such a loop only if its [`Lowering`](crate::Lowering) offers one.
+    #[doc(hidden)]
+    pub is_tested: bool,
 }
 
 impl Block {

@@ -25,6 +25,7 @@ impl Inst {
             cycle: 0,
             alternative: 0,
             stage: 0,
+            is_masked: false,
             probability: None,
             is_fatal: false,
         }

@@ -57,6 +57,9 @@ pub struct Inst {
     pub alternative: u16,
     /// In a pipelined loop with a prologue of its own, how many intervals ago its iteration started.
     pub stage: u16,
+    /// In the body of a loop in the buffer, whether it is a part of the set-up, which runs once as the body is read.
+    #[doc(hidden)]
+    pub is_masked: bool,
     /// How likely it is to be [taken](Self::taken), if that is known.
     pub(crate) probability: Option<f32>,
     /// Whether it is said to [never return](Self::never_returns).
@@ -121,7 +124,7 @@ pub enum Flow {
     },
     /// Leaves the function. Its operands without a name are what the caller reads, once the delay slots have passed.
     Return,
-    /// Hands the next block to the loop buffer. Its first operand is the number of iterations.
+    /// Hands the next block to the loop buffer. Its first operand is the number of iterations, unless it has a guard.
     LoopStart,
     /// Marks the last cycle of the body in the loop buffer.
     LoopEnd,

@@ -26,8 +26,8 @@ pub(super) struct Code<'a> {
     /// B15; `None` if the procedure can have no frame.
     pub stack: Option<Part>,
     pub may_spill: bool,
-    /// Whether the result goes to a writer that knows how to print SPLOOPD.
-    pub may_bias: bool,
+    /// Whether the result goes to a writer that knows how to print SPLOOPD, SPLOOPW and SPMASK.
+    pub is_for_writer: bool,
     /// If the procedure clears secrets, the registers to clear on the way out besides those that the result uses.
     pub cleared: Option<RegSet>,
 }
@@ -35,7 +35,7 @@ pub(super) struct Code<'a> {
 impl<'a> Code<'a> {
     /// One that adds no frame.
     pub fn new(abi: &'a Abi, selector: Selector) -> Self {
-        Self { abi, selector, stack: None, may_spill: false, may_bias: false, cleared: None }
+        Self { abi, selector, stack: None, may_spill: false, is_for_writer: false, cleared: None }
     }
 
     /// Sets `to` to the address `bytes` above B15.
@@ -252,7 +252,7 @@ impl Lowering for Code<'_> {
 
     /// SPLOOPD does not look at ILC in its first three cycles.
     fn loop_bias(&self, interval: u32) -> Option<u32> {
-        (self.may_bias && !self.abi.is_untouchable(self.abi.count.1)).then(|| 4_u32.div_ceil(interval))
+        (self.is_for_writer && !self.abi.is_untouchable(self.abi.count.1)).then(|| 4_u32.div_ceil(interval))
     }
 
     /// The packet is an MVC to ILC, and what the writer prints as SPLOOPD. That names the count, for the checker's sake.
@@ -266,6 +266,21 @@ impl Lowering for Code<'_> {
         set.select(set.variants().iter().position(is_direct)?);
         (start.variants, start.operands) = (None, [Operand::new(near, Role::Read)].into_iter().collect());
         Some([self.copy(function, near, count)?, vec![set, start]])
+    }
+
+    /// The writer prints this as SPLOOPW. That needs no count, and yet is said to change ILC.
+    fn start_tested_loop(&self, function: &mut Function<'_>, flag: Part) -> Option<Inst> {
+        self.is_for_writer.then_some(())?;
+        let count = self.abi.variable(function, 1);
+        let mut start = self.start_loop(function, count)?.pop()?;
+        let mut flag = Operand::new(flag, Role::Guard);
+        flag.class = function.machine.isa.guards;
+        (start.variants, start.operands) = (None, [flag].into_iter().collect());
+        Some(start.guarded(Guard { test: Test::NonZero, negated: false }))
+    }
+
+    fn writes_masks(&self) -> bool {
+        self.is_for_writer
     }
 
     fn end_loop(&self, function: &Function<'_>) -> Option<Inst> {

@@ -60,7 +60,7 @@ impl<'a> Simulation<'a, '_, '_> {
     }
 
     /// What `inst` sees in `operand`. Results that issued earlier and that it misses are added to `missed`.
-    fn read(
+    pub(super) fn read(
         &mut self,
         inst: &Inst,
         operand: &Operand,

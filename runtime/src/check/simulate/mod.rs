@@ -11,6 +11,7 @@ use pipewright_mdl::{Machine, RegUnit};
 use rustc_hash::FxHashMap;
 pub(super) use transfer::hands_over;
 
+use self::buffer::Start;
 use self::exposed::Flight;
 use self::transfer::{Transfer, destination};
 use super::execute::{Context, End, Exit, Moment, Run, Runs};
@@ -45,10 +46,9 @@ pub(super) struct Simulation<'a, 's, 'c> {
     interrupts: Interrupts,
     /// What the loop buffer will issue, from this cycle on.
     buffer: VecDeque<Vec<&'a Inst>>,
-    /// When the loop buffer was started, and for how many iterations.
-    started: Option<(u64, Option<i64>)>,
-    /// Whether an interrupt drains the loop buffer after its first iteration.
-    is_cut: bool,
+    started: Option<Start<'a>>,
+    /// After how many iterations an interrupt drains the loop buffer, if one does.
+    cut: Option<u32>,
 }
 
 impl<'a, 's, 'c> Simulation<'a, 's, 'c> {
@@ -57,7 +57,7 @@ impl<'a, 's, 'c> Simulation<'a, 's, 'c> {
         context: &'s mut Context<'c>,
         underway: &Underway,
         fuel: u64,
-        is_cut: bool,
+        cut: Option<u32>,
     ) -> Self {
         Self {
             machine: run.function.machine,
@@ -74,7 +74,7 @@ impl<'a, 's, 'c> Simulation<'a, 's, 'c> {
             interrupts: underway.interrupts,
             buffer: VecDeque::new(),
             started: None,
-            is_cut,
+            cut,
         }
     }
 
@@ -142,6 +142,8 @@ impl<'a, 's, 'c> Simulation<'a, 's, 'c> {
         let insts = replayed.iter().map(|&inst| (inst, true)).chain(packet.iter().map(|inst| (inst, false)));
         if replayed.len() + packet.len() > usize::from(self.machine.issue_width) {
             return Err(self.fail(Fault::TooWide).into());
+        } else if packet.iter().any(|inst| inst.is_masked) {
+            return Err(self.fail(Fault::Shape("an instruction is masked outside the body of a buffered loop")).into());
         }
         let is_protected = self.interrupts == Interrupts::Off || !self.transfers.is_empty();
         let mut stores = Vec::new();
@@ -175,11 +177,11 @@ impl<'a, 's, 'c> Simulation<'a, 's, 'c> {
     }
 
     /// What `inst` does to the loop buffer and to interrupts.
-    fn control(&mut self, inst: &Inst, operands: &[Term]) {
+    fn control(&mut self, inst: &'a Inst, operands: &[Term]) {
         match inst.flow {
             Flow::LoopStart => {
                 let count = operands.first().and_then(|&count| self.context.path.number(count, self.context.terms));
-                self.started = Some((self.now, count));
+                self.started = Some(Start { inst, time: self.now, count });
             }
             Flow::Interrupts { enabled } => self.interrupts = if enabled { Interrupts::On } else { Interrupts::Off },
             _ => {}

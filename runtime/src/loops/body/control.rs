@@ -1,4 +1,4 @@
-//! The counter and the branch of a loop that no loop buffer runs.
+//! What ends a loop that the loop buffer does not count: a counter and a branch, or a flag that the buffer tests.
 
 use pipewright_mdl::Operator;
 
@@ -7,6 +7,7 @@ use crate::analysis::affine::Predicate;
 use crate::code::{BlockId, Function, Part};
 use crate::loops::Cause;
 use crate::loops::builder::{Builder, Word};
+use crate::loops::predicate::OTHER_TEST;
 
 impl Body {
     /// This body, closed by a counter of its own that is like `like`. Its branch has no target yet.
@@ -15,6 +16,23 @@ impl Body {
         count_down(builder, counter, Function::ENTRY, true)?;
         let mut body = Self { countdown: Some(counter), ..self.clone() };
         body.insts.append(&mut builder.insts);
+        Ok(body)
+    }
+
+    /// This [speculative](Self::speculative) body without its branch, so that it ends with the write of the flag that the
+    /// loop buffer is to test. If that `is_delayed`, it is a copy of the body's own flag, and can be written later.
+    pub fn with_tested_flag(&self, builder: &mut Builder<'_, '_>, is_delayed: bool) -> Result<Self, Cause> {
+        let mut body = self.clone();
+        let running = body.insts.pop().as_ref().and_then(Predicate::of).ok_or(OTHER_TEST)?.part;
+        builder.lowering.start_tested_loop(builder.function, running).ok_or("its loop buffer has to count")?;
+        if is_delayed {
+            let flag = builder.temporary(running);
+            builder.assign(flag, Word::Number(1))?;
+            body.setup.append(&mut builder.insts);
+            // Under its own predicate it keeps one register throughout, which is true until the first iteration writes it.
+            builder.when(Predicate::non_zero(flag), |builder| builder.assign(flag, running.into()))?;
+            body.insts.append(&mut builder.insts);
+        }
         Ok(body)
     }
 }

@@ -7,6 +7,7 @@ use crate::code::{BlockId, Inst, Origin, Part, Reason, Replay};
 use crate::graph::Mode;
 use crate::loops::Cause;
 use crate::loops::builder::Word;
+use crate::loops::plan::{Choice, Stop};
 use crate::machine::latency::Latencies;
 
 const NO_BUFFER: Cause = "the target provides no instructions for its loop buffer";
@@ -23,24 +24,43 @@ impl Writer<'_, '_> {
         self.first_scheduled(packet, 1, &needed);
 
         // The end of the body is marked by an instruction, which needs another cycle if the last has no slot free.
-        let mut insts = kernel.iterations[0].clone();
-        let is_full =
-            insts.iter().filter(|inst| inst.cycle + 1 == kernel.length()).count() >= usize::from(machine.issue_width);
+        let last_packet = kernel.iterations[0].iter().filter(|inst| inst.cycle + 1 == kernel.length());
+        let is_full = last_packet.count() >= usize::from(machine.issue_width);
         // A body of one stage is padded to two: what a buffer does with less is seldom documented.
         let cycles = (kernel.length() + u32::from(is_full)).max(kernel.interval + 1);
         if machine.loop_buffer.is_none_or(|buffer| cycles > buffer.max_length.into()) {
             return Err("the mark at the end of its body does not fit in the loop buffer");
         }
-        let latencies = Latencies::new(machine, Mode::Block);
-        let over = insts.iter().map(|inst| inst.cycle + latencies.span(inst)).fold(cycles, u32::max);
+        // What follows the loop resumes as late as the buffer lets it. `overlap` brings it forward once it knows what that is.
+        let resume = (cycles - kernel.interval).min(self.builder.lowering.max_resume(kernel.interval));
+        self.replayed(cycles, Replay { interval: kernel.interval, resume, bias, is_tested: false })
+    }
+
+    /// The same for a buffer that runs until its flag is zero.
+    pub(super) fn tested(&mut self) -> Result<BlockId, Cause> {
+        let Choice { body, kernel, .. } = self.choice;
+        let Stop { flag, cycles } = Stop::of(self.builder.function.machine, body, kernel).ok_or(NO_BUFFER)?;
+        let start = self.builder.lowering.start_tested_loop(self.builder.function, flag).ok_or(NO_BUFFER)?;
+        self.enter()?;
+        self.first_scheduled(vec![Inst { origin: Origin::Added(Reason::LoopControl), ..start }], 1, &[]);
+        let interval = kernel.interval;
+        self.replayed(cycles, Replay { interval, resume: cycles - interval, bias: 0, is_tested: true })
+    }
+
+    /// Writes the body, which takes so many `cycles`, and an empty block that waits until all that has issued is over.
+    fn replayed(&mut self, cycles: u32, replay: Replay) -> Result<BlockId, Cause> {
+        let (kernel, latencies) = (&self.choice.kernel, Latencies::new(self.builder.function.machine, Mode::Block));
+        let mut insts = kernel.iterations[0].clone();
+        // A buffer that stops dead has issued a part of the later iterations too, up to the last cycle.
+        let last_issue = |inst: &Inst| match replay.is_tested {
+            true => cycles - replay.interval + inst.cycle % replay.interval,
+            false => inst.cycle,
+        };
+        let over = insts.iter().map(|inst| last_issue(inst) + latencies.span(inst)).fold(cycles, u32::max);
         let end = self.builder.lowering.end_loop(self.builder.function).ok_or(NO_BUFFER)?;
         insts.push(Inst { cycle: cycles - 1, origin: Origin::Added(Reason::LoopControl), ..end });
-
-        // What follows the loop resumes as late as the buffer lets it, and an empty block waits out the rest. `overlap`
-        // brings both forward once it knows what follows.
-        let resume = (cycles - kernel.interval).min(self.builder.lowering.max_resume(kernel.interval));
-        let body = self.scheduled(insts, cycles, Some(Replay { interval: kernel.interval, resume, bias }));
-        self.scheduled(Vec::new(), over - kernel.interval - resume, None);
+        let body = self.scheduled(insts, cycles, Some(replay));
+        self.scheduled(Vec::new(), over - replay.interval - replay.resume, None);
         self.copy(&kernel.exits[0])?;
         Ok(body)
     }

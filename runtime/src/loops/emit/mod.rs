@@ -57,7 +57,7 @@ pub(super) fn emit(
         iterations: body.iterations,
         stages: kernel.stages(),
         copies: kernel.copies() as u32,
-        is_buffered: *form == Form::Buffered,
+        is_buffered: form.is_in_buffer(),
         masks_interrupts: *form == Form::Masked,
         unroll: kernel.unroll() as u32,
         least_trips: division.map_or(1, |division| division.least.max(body.iterations)),
@@ -131,7 +131,7 @@ impl Writer<'_, '_> {
         // The kernel makes up for the calls that pass it by, so that the loop does as much work as the plain one.
         let entered = if division.is_some_and(|division| division.may_be_short) { 1.0 - SHORT_COUNT } else { 1.0 };
         let iterations = function[self.info.head].expected_trips(function.workload.trips()) / entered;
-        let in_prologue = if *form == Form::Buffered { 0 } else { Geometry::of(function.machine, kernel).prologue };
+        let in_prologue = if form.is_in_buffer() { 0 } else { Geometry::of(function.machine, kernel).prologue };
         (iterations / body.iterations as f32 - in_prologue as f32).max(1.0)
     }
 
@@ -213,6 +213,7 @@ impl Writer<'_, '_> {
         self.builder.insts.extend_from_slice(&body.setup);
         let kernel = match (form, rounds) {
             (Form::Buffered, Some(rounds)) => self.buffered(rounds)?,
+            (Form::Tested { .. }, _) => self.tested()?,
             _ => self.explicit(rounds.map(|rounds| rounds.count))?,
         };
         self.builder.insts.extend_from_slice(&body.finish);
@@ -271,13 +272,19 @@ impl Writer<'_, '_> {
         let Kernel { entry, values, .. } = &self.choice.kernel;
         let fixed = values.iter().filter(|&&value| self.builder.function[value].register.is_some());
         let reads = entry.iter().map(|copy| copy.to.value).chain(fixed.chain(more).copied()).collect();
-        self.add_scheduled(insts, cycles, Pipelined { reads, writes: values.clone(), replay: None });
+        self.add_scheduled(insts, cycles, Pipelined { reads, writes: values.clone(), ..Pipelined::default() });
     }
 
     /// Adds a later one, which needs all of the kernel's values.
     fn scheduled(&mut self, insts: Vec<Inst>, cycles: u32, replay: Option<Replay>) -> BlockId {
         let values = &self.choice.kernel.values;
-        self.add_scheduled(insts, cycles, Pipelined { reads: values.clone(), writes: values.clone(), replay })
+        let has_masks = self.builder.function.machine.loop_buffer.is_some_and(|buffer| buffer.has_masks);
+        let takes_masks = replay.is_some() && has_masks && self.builder.lowering.writes_masks();
+        self.add_scheduled(
+            insts,
+            cycles,
+            Pipelined { reads: values.clone(), writes: values.clone(), replay, takes_masks },
+        )
     }
 
     fn add_scheduled(&mut self, insts: Vec<Inst>, cycles: u32, pipelined: Pipelined) -> BlockId {

@@ -1,13 +1,21 @@
 //! Starts a loop before the results of the block before it have landed.
 
-use super::{MAX_INSTS, length};
+use super::{MAX_INSTS, length, masks};
 use crate::code::{BlockId, Flow, Function, Inst};
 use crate::graph::{Bookings, Graph, Mode, State};
 use crate::machine::latency::Latencies;
 
 /// Shortens `before` as far as the loop whose first block is `first` allows. Its last packet may move into that block.
 pub(super) fn overlap(function: &mut Function<'_>, before: BlockId, first: BlockId) {
-    let Some(start) = earliest_start(function, before, first) else { return };
+    let insts = &function[before].insts;
+    if insts.len() > MAX_INSTS || insts.iter().any(|inst| inst.flow != Flow::Continue) {
+        return;
+    }
+    let start = earliest_start(function, before, first);
+    if masks::overlap(function, before, first, start.unwrap_or(length(function, before))) {
+        return;
+    }
+    let Some(start) = start else { return };
     log::debug!("the loop at {first:?} starts {} cycles sooner", length(function, before) - start);
     let insts = &mut function[before].insts;
     let moved = insts.split_off(insts.partition_point(|inst| inst.cycle < start));
@@ -21,14 +29,13 @@ pub(super) fn overlap(function: &mut Function<'_>, before: BlockId, first: Block
 /// The first cycle of `before` in which `first` can start, if there is one.
 fn earliest_start(function: &Function<'_>, before: BlockId, first: BlockId) -> Option<u32> {
     let insts = &function[before].insts;
-    if insts.len() > MAX_INSTS || insts.iter().any(|inst| inst.flow != Flow::Continue) {
-        return None;
-    }
     let (graph, exit) = (Graph::of(function, insts), opening(function, first));
     // A prologue of no cycles has no first packet to take anything in.
     let least_lead = u32::from(length(function, first) == 0);
-    let least =
-        graph.nodes().map(|node| graph.inst(node).cycle + graph.lead_time(&exit, node).max(least_lead)).max()?;
+    let least = graph
+        .nodes()
+        .map(|node| graph.inst(node).cycle + (graph.lead_time(&exit, node, 0) as u32).max(least_lead))
+        .max()?;
 
     // From there on the dependences hold. Whatever is still under way must also leave the loop its units.
     let latencies = Latencies::new(function.machine, Mode::Block);
@@ -47,7 +54,7 @@ fn earliest_start(function: &Function<'_>, before: BlockId, first: BlockId) -> O
 }
 
 /// What may issue from the start of `first` on: that block, and the loop buffer for as long as it reads its body.
-fn opening<'a>(function: &'a Function<'a>, first: BlockId) -> State<'a> {
+pub(super) fn opening<'a>(function: &'a Function<'a>, first: BlockId) -> State<'a> {
     let mut insts: Vec<_> = function[first].insts.iter().map(|inst| (inst, inst.cycle as i32)).collect();
     let mut end = length(function, first);
     if let Some(second) = function[first].next

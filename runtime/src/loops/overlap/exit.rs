@@ -22,8 +22,13 @@ pub(super) fn overlap(function: &mut Function<'_>, kernel: BlockId, last: BlockI
         // The buffer drains by itself, and can let the next block start at any time. The earliest is not always the
         // best: the units are busiest then, and after few iterations the start is put off in any case.
         let (mut best, mut total) = (None, replay.resume + separate);
-        for resume in (0..=replay.resume).rev() {
-            let entry = in_flight(function, kernel, Replay { resume, ..replay });
+        // One that tests a flag does not drain, and leaves no choice.
+        let earliest = if replay.is_tested { replay.resume } else { 0 };
+        for resume in (earliest..=replay.resume).rev() {
+            let entry = match replay.is_tested {
+                true => cut_off(function, kernel, replay.interval),
+                false => in_flight(function, kernel, Replay { resume, ..replay }),
+            };
             if let Some((insts, cycles)) = list::schedule_from(&graph, &entry, total - resume) {
                 (best, total) = (Some((Replay { resume, ..replay }, insts)), resume + cycles);
             }
@@ -74,4 +79,16 @@ fn in_flight<'a>(function: &'a Function<'a>, kernel: BlockId, Replay { interval,
         state.table.allow_for(&State::of(function, insts, 0).table);
     }
     state
+}
+
+/// What is in flight once the loop buffer has stopped dead. Its pipeline was full, and an interval had just ended.
+fn cut_off<'a>(function: &'a Function<'a>, kernel: BlockId, interval: u32) -> State<'a> {
+    let latencies = Latencies::new(function.machine, Mode::Block);
+    let (mut issues, mut end) = (Vec::new(), 0);
+    for inst in function[kernel].insts.iter().filter(|inst| inst.flow != Flow::LoopEnd) {
+        let (last, span) = ((inst.cycle % interval) as i32 - interval as i32, latencies.span(inst) as i32);
+        issues.extend((0..=span).step_by(interval as usize).map(|earlier| (inst, last - earlier)));
+        end = end.max(last + span);
+    }
+    State::of(function, issues, end)
 }

@@ -7,6 +7,7 @@
 
 mod entry;
 mod exit;
+mod masks;
 
 use crate::analysis::Cfg;
 use crate::code::{BlockId, Function};

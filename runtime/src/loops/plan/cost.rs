@@ -4,7 +4,7 @@
 //! added up here before there is any code: the cycles of the loop's expected trips, and its bytes. The figures for
 //! entering and leaving only have to rank forms whose kernels are about as fast, since the driver prices the winner.
 
-use super::{Form, Geometry};
+use super::{Form, Geometry, Stop};
 use crate::code::{Function, Trips};
 use crate::cost::{self, CYCLE, Cost};
 use crate::graph::Graph;
@@ -54,7 +54,11 @@ impl Model {
     /// `Cost::MAX` if the loop is too short to reach `kernel`.
     pub fn cost(&self, builder: &Builder<'_, '_>, body: &Body, form: Form, kernel: &Kernel) -> Cost {
         let (mut rounds, mut extra) = (self.rounds(body), 0);
-        if form != Form::Buffered {
+        let mut length = kernel.length();
+        if let Form::Tested { .. } = form {
+            let Some(stop) = Stop::of(builder.function.machine, body, kernel) else { return Cost::MAX };
+            length = stop.cycles;
+        } else if form != Form::Buffered {
             // Prologue and epilogue together hold an iteration for each interval of the prologue, and the kernel one more.
             let Geometry { lag, prologue } = Geometry::of(builder.function.machine, kernel);
             let copies = kernel.iterations.iter().map(|insts| cost::of_code(builder.function, builder.lowering, insts));
@@ -71,7 +75,7 @@ impl Model {
         if rounds == 0 {
             return Cost::MAX;
         }
-        let cycles = (rounds - 1) * Cost::from(kernel.interval) + Cost::from(kernel.length());
+        let cycles = (rounds - 1) * Cost::from(kernel.interval) + Cost::from(length);
         CYCLE * cycles + self.overhead(body, form) + extra
     }
 
@@ -86,6 +90,8 @@ impl Model {
         // About half of the wait for the count is hidden behind the code before the loop.
         let control = match form {
             Form::Buffered => self.branch / 2,
+            // It has no epilogue, in which the block after it could have spent the delay slots of its branch.
+            Form::Tested { .. } => self.branch / 2 + self.branch - CYCLE,
             Form::Open => self.branch / 2 + SET_COUNTER,
             Form::Masked => self.branch / 2 + SET_COUNTER + MASK_INTERRUPTS,
         };

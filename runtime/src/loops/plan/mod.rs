@@ -8,7 +8,7 @@ mod blame;
 mod cost;
 mod form;
 
-pub(super) use form::{Form, Geometry};
+pub(super) use form::{Form, Geometry, Stop};
 
 use super::banks::Sites;
 use super::body::Body;
@@ -215,16 +215,18 @@ impl<'a, 'm> Planner<'a, 'm> {
         let Trial { form, algorithm, .. } = trial;
         self.builder.insts.clear();
         // The loop buffer counts by itself, and a loop without a counter has its branch already.
-        let body = match self.counting.as_ref().filter(|_| form != Form::Buffered) {
-            Some(counting) => self.bodies[trial.body].with_countdown(&mut self.builder, counting.register)?,
-            None => self.bodies[trial.body].clone(),
+        let body = &self.bodies[trial.body];
+        let body = match (form, &self.counting) {
+            (Form::Tested { is_delayed }, _) => body.with_tested_flag(&mut self.builder, is_delayed)?,
+            (Form::Masked | Form::Open, Some(counting)) => body.with_countdown(&mut self.builder, counting.register)?,
+            _ => body.clone(),
         };
         let mut request = request(self.builder.function, &body);
         request.algorithm = algorithm;
         let effort_divisor = 2_u16.saturating_pow(self.round.misses).min(MAX_EFFORT_DIVISOR);
         request.limits.effort = (self.settings.effort / effort_divisor).max(MIN_EFFORT).into();
         request.limits.registers = Some(self.info.registers);
-        if form != Form::Buffered {
+        if !form.is_in_buffer() {
             request.limits.min_interval = self.info.min_interval;
         }
         form.constrain(self.builder.function.machine, body.overrun, &mut request);
@@ -245,6 +247,7 @@ impl<'a, 'm> Planner<'a, 'm> {
         self.round.misses += u32::from(kernel.is_err() && report.attempts.iter().any(was_costly));
 
         let priced = match kernel {
+            Ok(kernel) if !self.can_stop(&body, form, &kernel) => return Ok(()),
             Err(refusal) => Err(blame::blame(&body.insts, &report, refusal, self.settings.algorithm)),
             Ok(kernel) if !does_work(&kernel, &body) => Err(Obstacle::Empty.into()),
             Ok(kernel) => match self.model.cost(&self.builder, &body, form, &kernel) {
@@ -257,7 +260,7 @@ impl<'a, 'm> Planner<'a, 'm> {
             Search { report, body: body.origins(), iterations: body.iterations, plain_cycles: self.model.plain };
         match priced {
             Ok((kernel, cost)) => {
-                let (kernel, bank_stalls) = self.with_fewer_stalls(&body, request, kernel);
+                let (kernel, bank_stalls) = self.with_fewer_stalls(&body, form, request, kernel);
                 self.round.best = Some((trial, Choice { body, kernel, form, algorithm, search, bank_stalls, cost }))
             }
             // What is wrong with several iterations together would mean little to the loop's author.
@@ -268,7 +271,13 @@ impl<'a, 'm> Planner<'a, 'm> {
     }
 
     /// `kernel`, or one with its interval in which fewer accesses meet in a bank of memory; and how many do.
-    fn with_fewer_stalls(&mut self, body: &Body, mut request: modulo::Loop<'_>, kernel: Kernel) -> (Kernel, u32) {
+    fn with_fewer_stalls(
+        &mut self,
+        body: &Body,
+        form: Form,
+        mut request: modulo::Loop<'_>,
+        kernel: Kernel,
+    ) -> (Kernel, u32) {
         let mut conflicts = self.sites.conflicts(self.builder.function, body, &kernel);
         (request.limits.min_interval, request.limits.max_interval) = (kernel.interval, kernel.interval);
         request.limits.effort = (request.limits.effort / BANK_ROUNDS).max(MIN_EFFORT.into());
@@ -278,11 +287,16 @@ impl<'a, 'm> Planner<'a, 'm> {
             request.orders.push(parting);
             let Ok(kernel) = modulo::schedule(self.builder.function, self.builder.lowering, &request).0 else { break };
             conflicts = self.sites.conflicts(self.builder.function, body, &kernel);
-            if conflicts.len() < best.1 as usize && does_work(&kernel, body) {
+            if conflicts.len() < best.1 as usize && does_work(&kernel, body) && self.can_stop(body, form, &kernel) {
                 best = (kernel, conflicts.len() as u32);
             }
         }
         best
+    }
+
+    /// Whether the loop buffer can end `kernel` in time, if `form` leaves that to a flag.
+    fn can_stop(&self, body: &Body, form: Form, kernel: &Kernel) -> bool {
+        !matches!(form, Form::Tested { .. }) || Stop::of(self.builder.function.machine, body, kernel).is_some()
     }
 
     /// The cost to beat. A scheduler that was asked for by name does not compete with the plain loop.
@@ -298,7 +312,12 @@ impl<'a, 'm> Planner<'a, 'm> {
             return if competes { self.model.plain * body.iterations - 1 } else { u32::MAX };
         };
         // It has to start iterations faster than the best kernel, or as fast if that masks interrupts and it does not.
-        let may_tie = best.form == Form::Masked && form == Form::Open && best.body.iterations == body.iterations;
+        // A branch may also leave the loop sooner than the buffer's test does.
+        let may_tie = match (best.form, form) {
+            (Form::Masked, Form::Open) => best.body.iterations == body.iterations,
+            (Form::Tested { .. }, Form::Masked | Form::Open) => true,
+            _ => false,
+        };
         let by_rate = (best.kernel.interval * body.iterations - u32::from(!may_tie)) / best.body.iterations;
         by_rate.min(self.model.max_interval(body, form, best.cost))
     }

@@ -328,7 +328,7 @@ impl<'c, 'r> Reader<'c, 'r> {
         Routine {
             procedure: self.procedure,
             function: self.function,
-            lowering: Code { stack, may_spill, may_bias: true, cleared, ..Code::new(abi, self.selector) },
+            lowering: Code { stack, may_spill, is_for_writer: true, cleared, ..Code::new(abi, self.selector) },
             stack_use,
             lines: self.lines,
             variables,

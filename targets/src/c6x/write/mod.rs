@@ -41,7 +41,8 @@ impl Listing {
             Some((unit, rest)) if unit.starts_with('.') => (unit, rest),
             _ => ("", operands),
         };
-        self.row(format!("{bars:2}{guard:>5} {mnemonic:8} {unit:5} {operands}"), comment);
+        let width = (STATEMENT - 1).saturating_sub(bars.len());
+        self.row(format!("{bars}{guard:>width$} {mnemonic:8} {unit:5} {operands}"), comment);
     }
 
     /// `comment` is the source's text, which must not end the line whatever it holds.

@@ -72,6 +72,7 @@ pub(in crate::c6x) fn is_in_reach(function: &Function<'_>) -> bool {
                 words += 1;
                 continue;
             };
+            words += usize::from(has_mask(packet));
             for inst in packet {
                 if let Some(target) = target(inst).filter(|_| select::is_tagged(function.machine, inst, "counts")) {
                     branches.push((words, target));
@@ -81,6 +82,11 @@ pub(in crate::c6x) fn is_in_reach(function: &Function<'_>) -> bool {
         }
     }
     branches.iter().all(|(from, to)| starts.get(to).is_none_or(|start: &usize| start.abs_diff(*from) < SHORT_REACH))
+}
+
+/// Whether `packet` starts with an SPMASK.
+fn has_mask(packet: &[Inst]) -> bool {
+    packet.iter().any(|inst| inst.is_masked)
 }
 
 fn target(inst: &Inst) -> Option<BlockId> {
@@ -139,10 +145,17 @@ impl<'w> Writer<'w> {
     fn packet(&mut self, block: &Block, packet: &[Inst]) {
         let mut members: Vec<&Inst> = packet.iter().collect();
         members.sort_by_key(|inst| !matches!(inst.flow, Flow::LoopStart | Flow::LoopEnd));
-        let mut calls_register = false;
+        let (mut calls_register, has_mask) = (false, has_mask(packet));
+        if has_mask {
+            self.out.instruction("", "", "spmask", "", " set-up: what has `^` runs once");
+        }
         for (position, inst) in members.into_iter().enumerate() {
             let (mnemonic, operands) = self.statement(block, inst);
-            let bars = if position == 0 { "" } else { "||" };
+            let bars = match (inst.is_masked, has_mask || position > 0) {
+                (true, _) => "||^",
+                (false, true) => "||",
+                (false, false) => "",
+            };
             let comment = remarks::on_instruction(self.routine, self.function, inst);
             self.out.instruction(bars, &self.guard(inst), mnemonic, &operands, &comment);
             calls_register |= select::form(self.function.machine, inst).is_some_and(|form| {
@@ -179,6 +192,10 @@ impl<'w> Writer<'w> {
         let fields: Vec<String> =
             match (&inst.flow, replay(block), block.next.and_then(|next| replay(&self.function[next]))) {
                 (&Flow::Branch { target, .. }, ..) => vec![self.label(target)],
+                (Flow::LoopStart, _, Some(Replay { interval, is_tested: true, .. })) => {
+                    return ("sploopw", interval.to_string());
+                }
+                (Flow::LoopEnd, Some(Replay { is_tested: true, .. }), _) => vec!["0".into(); 2],
                 (Flow::LoopStart, _, Some(Replay { interval, bias, .. })) => {
                     return (if bias > 0 { "sploopd" } else { "sploop" }, interval.to_string());
                 }
