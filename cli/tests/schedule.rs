@@ -38,6 +38,15 @@ fn the_dot_product_starts_an_iteration_every_cycle() {
 }
 
 #[test]
+fn a_promise_of_padding_speeds_up_a_search() {
+    let search = "f: .cproc p\n .reg c\nl: LDBU *p++, c\n [c] B l\n .return p\n .endproc\n";
+    let cycles = |flags: &[&str]| first_loop(flags, search)["cycles"].as_f64();
+    assert_eq!((cycles(&[]), cycles(&["--speculate-loads", "32"])), (Some(6.0), Some(1.0)));
+    let (status, _, stderr) = pipewright(&["schedule", "--target", "c674x", "--speculate-loads=-1", "-"], search);
+    assert!(status == 2 && stderr.contains("--speculate-loads"), "{stderr}");
+}
+
+#[test]
 fn bad_usage_and_bad_input_have_their_own_status() {
     let (status, _, stderr) = pipewright(&["schedule", "--target", "z80", "-"], "");
     assert!(status == 2 && stderr.contains("cortex-a8"), "{stderr}");

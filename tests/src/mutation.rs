@@ -4,7 +4,7 @@
 //! instruction may have slack, and a register may be free.
 
 use fastrand::Rng;
-use pipewright::code::{BlockId, Function, Inst, Value};
+use pipewright::code::{BlockId, Function, Inst, Role, Value};
 use pipewright::{Formula, RegUnit};
 use pipewright_mdl::{Argument, Step};
 
@@ -29,6 +29,10 @@ pub enum Mutation {
     Count,
     /// A guard asks the opposite.
     Guard,
+    /// A load loses its guard, and so runs ahead.
+    Speculation,
+    /// An instruction in the loop buffer's body gains a mask, or loses it.
+    Mask,
 }
 
 /// An instruction, by its block and its position there.
@@ -41,9 +45,9 @@ pub fn sites(function: &Function<'_>) -> Vec<Site> {
 
 impl Mutation {
     /// Every kind.
-    pub const ALL: [Self; 9] = {
+    pub const ALL: [Self; 11] = {
         use Mutation::*;
-        [Cycle, Wait, Operand, Register, Unit, Drop, Stage, Count, Guard]
+        [Cycle, Wait, Operand, Register, Unit, Drop, Stage, Count, Guard, Speculation, Mask]
     };
 
     /// `function` with this slip at `site`, unless it cannot be made there.
@@ -62,6 +66,8 @@ impl Mutation {
             Self::Stage => mutant.stage(),
             Self::Count => mutant.count(),
             Self::Guard => mutant.inst().guard.as_mut().map(|guard| guard.negated ^= true),
+            Self::Speculation => mutant.speculation(),
+            Self::Mask => mutant.mask(),
         }?;
         Some(mutant.function)
     }
@@ -183,6 +189,20 @@ impl Mutant<'_, '_> {
             2 => replay.resume = replay.resume.checked_add_signed(stage)?,
             _ => self.move_to(cycle.checked_add_signed(stage)?)?,
         }
+        Some(())
+    }
+
+    fn speculation(&mut self) -> Option<()> {
+        // Elsewhere a guard is a part of the instruction's text.
+        self.function.machine.is_exposed().then_some(())?;
+        let load = Some(self.inst()).filter(|inst| inst.memory.as_ref().is_some_and(|access| !access.is_store))?;
+        load.operands.pop().filter(|last| last.role == Role::Guard)?;
+        load.guard.take().map(drop)
+    }
+
+    fn mask(&mut self) -> Option<()> {
+        self.function[self.site.0].pipelined.as_ref()?.replay?;
+        self.inst().is_masked ^= true;
         Some(())
     }
 

@@ -39,6 +39,7 @@ const BATCH: usize = 50;
 fn attempt(machine: &Machine, seed: u64, program: &Program) -> Result<Vec<u8>, String> {
     let mut settings = settings(seed);
     (settings.no_alias, settings.secrets) = (program.no_alias, program.secrets);
+    settings.speculate_loads = program.padding;
     if program.reserves_by_option {
         settings.reserve = program.reserved.iter().map(|&name| name.into()).collect();
     }
@@ -84,6 +85,32 @@ fn passes_the_checker(seed: u64) {
 #[test]
 fn generated_programs_pass_the_checker() {
     (0..6).for_each(passes_the_checker);
+}
+
+/// Whether one of the first few short programs with such a `label` gets an output that `is_wanted`.
+fn is_reached(label: &str, is_wanted: impl Fn(&Program, &str) -> bool) -> bool {
+    let suits = |(seed, program): &(u64, Program)| {
+        settings(*seed).options.pipeline == Pipeline::Best
+            && program.source.lines().count() < 100
+            && program.source.lines().any(|line| line.starts_with(label))
+    };
+    let programs = (0..).map(|seed| (seed, Program::generate(core_of(seed), seed)));
+    programs.filter(suits).take(20).any(|(seed, program)| {
+        is_wanted(&program, &String::from_utf8(attempt(core_of(seed), seed, &program).unwrap()).unwrap())
+    })
+}
+
+#[test]
+fn generated_programs_reach_each_shape_of_loop() {
+    assert!(is_reached("search", |_, output| output.contains(" sploopw ")));
+    assert!(is_reached("loop", |_, output| output.contains(" spmask")));
+    // Each innermost loop that is left has a remark with its label.
+    assert!(is_reached("inner", |_, output| !output.contains("loop `inner")));
+    assert!(is_reached("search", |program, output| {
+        let mut body =
+            output.lines().skip_while(|line| !line.contains(" sploopw ")).take_while(|line| !line.contains("spkernel"));
+        program.padding > 0 && body.any(|line| line.trim_start_matches(['|', ' ']).starts_with("ld"))
+    }));
 }
 
 /// Schedules a program of `corpus/c6x/generated`, with the algorithms that it was kept for.

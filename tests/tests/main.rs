@@ -6,6 +6,7 @@ mod arm_safety;
 mod builder;
 mod by_class;
 mod c6x;
+mod c6x_buffer;
 mod c6x_field;
 mod c6x_generated;
 mod c6x_options;

@@ -8,8 +8,8 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
 use fastrand::Rng;
-use pipewright::check::{Tamper, check};
-use pipewright::code::{Flow, Function, Origin, Reason};
+use pipewright::check::{Fault, Tamper, check};
+use pipewright::code::{BlockId, Flow, Function, Origin, Reason, Space};
 use pipewright::{Pipeline, Pressure};
 use pipewright_targets::Settings;
 use pipewright_tests::mutation::{Mutation, Site, loosen, sites};
@@ -38,6 +38,8 @@ fn tampered<T: Default + Send + 'static>(
         tamper(source, result, &mut shared.lock().unwrap());
     };
     let mut settings = Settings::default();
+    let spec = std::fs::read(file.with_extension("json")).ok().and_then(|text| serde_json::from_slice(&text).ok());
+    settings.speculate_loads = spec.and_then(|spec: serde_json::Value| spec["padding"].as_u64()).unwrap_or(0) as u32;
     let options = &mut settings.options;
     (options.effort, options.interruptible) = (0, mode % 2 == 1);
     options.pressure = [Pressure::None, Pressure::Model][mode as usize % 2];
@@ -85,8 +87,14 @@ fn verdict(file: &Path, output: &[u8]) -> Result<(), String> {
 #[test]
 fn every_kind_of_slip_is_caught_and_harmless_ones_pass() {
     let mut total = Tally::new();
-    for (name, seed) in [("c6x/kernels/dotp16.sa", 0), ("c6x/traps/cond_store.sa", 2), ("arm/traps/cond_load.s", 0)] {
-        add(&mut total, walk(&corpus::path(name), seed, 135, usize::MAX).1);
+    let cases = [
+        ("c6x/kernels/dotp16.sa", 0),
+        ("c6x/traps/cond_store.sa", 2),
+        ("c6x/field/stop_at_end.sa", 0),
+        ("arm/traps/cond_load.s", 0),
+    ];
+    for (name, seed) in cases {
+        add(&mut total, walk(&corpus::path(name), seed, 15 * Mutation::ALL.len(), usize::MAX).1);
     }
     for mutation in Mutation::ALL {
         assert!(total[&mutation][0] > 0, "{total:?}");
@@ -149,6 +157,94 @@ fn a_number_has_to_fit_its_field() {
     assert!(misfits > 0);
 }
 
+fn fault(source: &Function<'_>, result: &Function<'_>) -> Option<Fault> {
+    check(source, result).err().map(|violation| violation.fault)
+}
+
+#[test]
+fn a_load_may_run_ahead_by_what_is_promised_and_no_more() {
+    // With and without the loop buffer, upwards and downwards.
+    for (name, mode) in [("length", 0), ("energy", 0), ("back", 1), ("in_place", 3)] {
+        let file = corpus::path(&format!("c6x/searches/{name}.sa"));
+        let (_, needed) = tampered(&file, mode, |source, result, needed: &mut u32| {
+            let mut source = source.clone();
+            while fault(&source, result).is_none() {
+                (*needed, source.readable_padding) = (source.readable_padding, source.readable_padding - 1);
+            }
+            assert!(matches!(fault(&source, result), Some(Fault::Extra(_))));
+        });
+        assert!((1..=16).contains(&needed), "{name}");
+    }
+}
+
+#[test]
+fn padding_excuses_no_volatile_load_and_no_store() {
+    let (_, tried) = tampered(&corpus::path("c6x/searches/copy.sa"), 0, |source, result, tried: &mut u32| {
+        let mut volatile = [source.clone(), result.clone()];
+        for inst in volatile.iter_mut().flat_map(|own| &mut own.blocks).flat_map(|block| &mut block.insts) {
+            inst.memory.iter_mut().filter(|access| !access.is_store).for_each(|load| load.space = Space::Volatile);
+        }
+        assert!(fault(&volatile[0], &volatile[1]).is_some());
+
+        let mut mutant = result.clone();
+        for inst in mutant.blocks.iter_mut().flat_map(|block| &mut block.insts) {
+            if inst.memory.is_some() && inst.guard.take().is_some() {
+                inst.operands.pop();
+                *tried += 1;
+            }
+        }
+        assert!(matches!(fault(source, &mutant), Some(Fault::Extra(_))), "{mutant}");
+    });
+    assert!(tried > 0);
+}
+
+/// The body of the one loop in the buffer.
+fn buffered(function: &Function<'_>) -> BlockId {
+    let is_body = |&block: &BlockId| function[block].pipelined.as_ref().is_some_and(|own| own.replay.is_some());
+    function.layout().find(is_body).unwrap()
+}
+
+#[test]
+fn a_buffer_that_tests_a_flag_has_to_stop_just_as_an_iteration_ends() {
+    let (output, ()) = tampered(&corpus::path("c6x/searches/length.sa"), 0, |source, result, ()| {
+        let body = buffered(result);
+        let with_length = |change: i32| {
+            let mut mutant = result.clone();
+            let block = &mut mutant[body];
+            block.cycles = block.cycles.and_then(|cycles| cycles.checked_add_signed(change));
+            block.insts.last_mut().unwrap().cycle = block.cycles.unwrap() - 1;
+            fault(source, &mutant)
+        };
+        let too_soon = Some(Fault::Shape("the loop buffer stops before it has read its body"));
+        assert_eq!((with_length(0), with_length(1)), (None, too_soon.clone()));
+        // Only an interrupt shows this one: the buffer drains before it has seen the flag, and starts again.
+        assert_eq!(with_length(-1), too_soon);
+    });
+    assert!(String::from_utf8(output).unwrap().contains("sploopw"));
+}
+
+#[test]
+fn masked_set_up_runs_once_and_in_time() {
+    let (_, masked) = tampered(&corpus::path("c6x/styles/median3.sa"), 0, |source, result, masked: &mut u32| {
+        let body = buffered(result);
+        for position in (0..result[body].insts.len()).filter(|&at| result[body].insts[at].is_masked) {
+            let dropped = Mutation::Drop.apply(result, (body, position), &mut Rng::with_seed(0)).unwrap();
+            assert!(fault(source, &dropped).is_some(), "{dropped}");
+            let mut late = dropped;
+            let mut inst = result[body].insts[position].clone();
+            inst.cycle = result[body].cycles.unwrap() - 1;
+            late[body].insts.push(inst);
+            assert!(matches!(fault(source, &late), Some(Fault::Shape(reason)) if reason.contains("mask")));
+            *masked += 1;
+        }
+        for position in (0..result[body].insts.len()).filter(|&at| !result[body].insts[at].is_masked) {
+            let once = Mutation::Mask.apply(result, (body, position), &mut Rng::with_seed(0)).unwrap();
+            assert!(fault(source, &once).is_some(), "{once}");
+        }
+    });
+    assert!(masked > 0);
+}
+
 /// Every `stride`th file of `folders` once, or all of them with each of so many `MUTANT_SEEDS`.
 fn cases(folders: &[&str], extension: &str, stride: usize) -> Vec<(PathBuf, u64)> {
     let files = folders.iter().flat_map(|folder| corpus::files(folder, extension));
@@ -162,7 +258,7 @@ fn cases(folders: &[&str], extension: &str, stride: usize) -> Vec<(PathBuf, u64)
 }
 
 fn judge_survivors(cases: &[(PathBuf, u64)]) {
-    const TRIES: usize = 180;
+    const TRIES: usize = 20 * Mutation::ALL.len();
     let (mut total, mut failures) = (Tally::new(), Vec::new());
     for (file, seed) in cases {
         let (output, tally) = walk(file, *seed, TRIES, usize::MAX);
@@ -189,6 +285,15 @@ fn judge_survivors(cases: &[(PathBuf, u64)]) {
 #[ignore = "needs the C6X assembler and Python"]
 fn the_c6x_judge_passes_what_the_checker_accepts() {
     judge_survivors(&cases(&["c6x/kernels", "c6x/traps", "c6x/habits"], "sa", 7));
+}
+
+#[test]
+#[ignore = "needs the C6X assembler and Python"]
+fn the_c6x_judge_passes_the_searches_and_the_masks_that_the_checker_accepts() {
+    let mut cases = cases(&["c6x/searches"], "sa", 1);
+    let others = ["field/stop_at_end", "styles/find", "styles/column", "styles/median3"];
+    cases.extend(others.map(|name| (corpus::path(&format!("c6x/{name}.sa")), 0)));
+    judge_survivors(&cases);
 }
 
 #[test]

@@ -3,9 +3,9 @@
 use super::program::{Generator, MOST_TRIPS};
 
 impl Generator<'_> {
-    /// A block, a loop or a nest of two.
+    /// A block, a loop, a search or a nest of two loops.
     pub fn part(&mut self) {
-        match self.rng.u8(..10) {
+        match self.rng.u8(..13) {
             0 => {
                 self.place_cursors(false);
                 let is_long = self.rng.u8(..16) == 0 && !self.is_leaf();
@@ -17,13 +17,17 @@ impl Generator<'_> {
                 self.line(&format!("MVK 2, {rounds}"));
                 self.label(&head);
                 self.place_cursors(true);
-                self.counted_loop();
+                self.counted_loop(false);
                 self.line(&format!("SUB {rounds}, 1, {rounds}"));
                 self.line(&format!("[{rounds}] B {head}"));
             }
-            _ => {
+            2..4 => {
                 self.place_cursors(false);
-                self.counted_loop();
+                self.search();
+            }
+            kind => {
+                self.place_cursors(false);
+                self.counted_loop(kind == 4);
             }
         }
     }
@@ -70,8 +74,52 @@ impl Generator<'_> {
         test
     }
 
-    /// A loop that runs `n` times or a constant number of times, unless it leaves early.
-    fn counted_loop(&mut self) {
+    /// A short loop that ends on what it loads, or after `n` trips, when it has come to an end of its buffer.
+    fn search(&mut self) {
+        let (head, exit) = (self.fresh("search"), self.fresh("exit"));
+        let (left, miss, more) = (self.private("left"), self.private("miss"), self.private("more"));
+        let data = if self.rng.bool() { self.word() } else { self.private("found") };
+        let loads = self.scanner(&data);
+        self.line(&format!("MV n, {left}"));
+        if self.rng.bool() {
+            self.watched.push(left.clone());
+        }
+        self.label(&head);
+        let [before, between, after] = [2, 3, 4].map(|bound| self.rng.usize(..bound));
+        self.statements(before);
+        loads.iter().for_each(|text| self.line(text));
+        self.line(&format!("AND 15, {data}, {miss}"));
+        self.statements(between);
+        let has_two_exits = self.rng.bool();
+        if has_two_exits {
+            self.line(&format!("[!{miss}] B {exit}"));
+        }
+        self.statements(after);
+        self.line(&format!("SUB {left}, 1, {left}"));
+        if !has_two_exits {
+            self.line(&format!("MIN2 {left}, {miss}, {more}"));
+        }
+        self.line(&format!("[{}] B {head}", if has_two_exits { left } else { more }));
+        self.label(&exit);
+    }
+
+    /// A short loop of a few fixed trips, such as is written out within another.
+    fn inner_loop(&mut self) {
+        let (head, i, test) = (self.fresh("inner"), self.private("j"), self.private("test"));
+        let (trips, count, counts_down) = (self.rng.i32(1..=4), self.rng.usize(1..5), self.rng.bool());
+        self.line(&format!("MVK {}, {i}", if counts_down { trips } else { 0 }));
+        self.label(&head);
+        self.share_budgets(trips);
+        self.statements(count);
+        if counts_down {
+            self.line(&format!("SUB {i}, 1, {i}\n\t[{i}] B {head}"));
+        } else {
+            self.line(&format!("ADD {i}, 1, {i}\n\tCMPGT {trips}, {i}, {test}\n\t[{test}] B {head}"));
+        }
+    }
+
+    /// A loop that runs `n` times or a constant number of times, unless it leaves early. It may `hold_another`.
+    fn counted_loop(&mut self, hold_another: bool) {
         let (head, exit) = (self.fresh("loop"), self.fresh("exit"));
         let (i, limit, test) = (self.private("i"), self.private("limit"), self.private("test"));
         let (trips, promise) = if self.rng.u8(..5) == 0 {
@@ -107,7 +155,12 @@ impl Generator<'_> {
         }
         top.iter().for_each(|text| self.line(text));
         let (count, later) = (self.rng.usize(1..12), self.rng.usize(..3));
-        self.body(count, !is_promised);
+        if hold_another {
+            self.statements(count / 4);
+            self.inner_loop();
+        } else {
+            self.body(count, !is_promised);
+        }
         if leaves_early {
             let test = self.rarely();
             self.line(&format!("[{test}] B {exit}"));

@@ -44,6 +44,30 @@ impl Generator<'_> {
         }
     }
 
+    /// Leaves each cursor what it may move in one of so many `trips` of an inner loop.
+    pub fn share_budgets(&mut self, trips: i32) {
+        self.cursors.iter_mut().for_each(|cursor| cursor.budget /= trips);
+    }
+
+    /// Starts a pointer whose `n`th load is at the very start or end of `p`, and returns the lines that load through it.
+    pub fn scanner(&mut self, data: &str) -> Vec<String> {
+        let (name, size, elements) = (self.private("scan"), self.pick(&[1, 2, 4_i32]), self.pick(&[1, 1, 2, 3]));
+        let (stride, is_rising) = (size * elements, self.rng.bool());
+        self.line(&format!("MPY -{stride}, n, {name}"));
+        let (operation, sign, start) =
+            if is_rising { ("ADD", "+", 4 * BUFFER_WORDS as i32 - size + stride) } else { ("SUB", "-", -stride) };
+        self.line(&format!("{operation} p, {name}, {name}"));
+        self.line(&format!("ADDK {start}, {name}"));
+        if self.rng.bool() {
+            self.watched.push(name.clone());
+        }
+        let load = format!("LD{}", ["B", "H", "W"][size.ilog2() as usize]);
+        match self.rng.bool() {
+            true => vec![format!("{load} *{name}{sign}{sign}[{elements}], {data}")],
+            false => vec![format!("{load} *{name}, {data}"), format!("{operation} {name}, {stride}, {name}")],
+        }
+    }
+
     /// A load or a store through a cursor, or a step of one.
     pub fn access(&mut self) {
         let position = self.rng.usize(..self.cursors.len());

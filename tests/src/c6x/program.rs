@@ -36,6 +36,8 @@ pub struct Program {
     pub reserves_by_option: bool,
     /// Whether to give `--secrets`. It then needs no spills.
     pub secrets: bool,
+    /// What to give `--speculate-loads`. The spec pads the buffers by as much.
+    pub padding: u32,
 }
 
 pub(super) struct Generator<'m> {
@@ -98,6 +100,7 @@ impl<'m> Generator<'m> {
         let factor = [1, 1, 1, 2, 4][rng.usize(..5)];
         let is_region = rng.u8(..8) == 0;
         let [makes_frames, secrets] = [6, 8].map(|odds| count < 12 && rng.u8(..odds) == 0);
+        let padding = if rng.bool() { 0 } else { [1, 4, 8, 12, 16, 40, 256][rng.usize(..7)] };
         Self {
             is_region,
             makes_frames,
@@ -113,7 +116,7 @@ impl<'m> Generator<'m> {
             promise: ([1, 1, 1, 2, 3, 8][rng.usize(..6)].max(factor) / factor * factor, factor),
             names: 0,
             rng,
-            program: Program { secrets, ..Program::default() },
+            program: Program { secrets, padding, ..Program::default() },
         }
     }
 
@@ -201,7 +204,9 @@ impl<'m> Generator<'m> {
         args.extend(
             self.words[..self.passed].iter().map(|name| json!({"name": name, "kind": "scalar", "type": "i32"})),
         );
-        let spec = json!({"function": "f", "sizes": sizes, "returns": "i32", "args": args}).to_string();
+        let padding = self.program.padding;
+        let spec =
+            json!({"function": "f", "sizes": sizes, "returns": "i32", "padding": padding, "args": args}).to_string();
         Program { spec, ..self.program }
     }
 
