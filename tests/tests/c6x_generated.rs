@@ -140,6 +140,11 @@ fn a_second_exit_does_not_double_the_checkers_paths() {
 }
 
 #[test]
+fn a_skipped_write_of_a_pair_leaves_no_half_undefined() {
+    saved_program_passes("half_wanted_pair", "c674x", (Pipeline::Iterative, Pressure::Model), false);
+}
+
+#[test]
 fn an_interrupt_outlasts_a_cross_path_stall() {
     saved_program_passes("interrupted_stall", "c64x+", (Pipeline::Iterative, Pressure::Model), true);
 }

@@ -131,6 +131,12 @@ impl IfConverter<'_, '_, '_> {
                     continue;
                 }
             }
+            // A wide result is kept whole, so a lane of it that nobody wants needs an old value too.
+            for lane in kept.iter().flat_map(|&part| part.range().map(move |lane| Part { lane, lanes: 1, ..part })) {
+                if !self.is_wanted(lane) {
+                    self.builder.clear(lane)?;
+                }
+            }
             for part in fresh {
                 if has_one_predicate && !self.liveness.live_out(id).overlaps(part) {
                     undefined.push(part);
