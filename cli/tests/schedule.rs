@@ -42,7 +42,7 @@ fn a_promise_of_padding_speeds_up_a_search() {
     let search = "f: .cproc p\n .reg c\nl: LDBU *p++, c\n [c] B l\n .return p\n .endproc\n";
     let cycles = |flags: &[&str]| first_loop(flags, search)["cycles"].as_f64();
     assert_eq!((cycles(&[]), cycles(&["--speculate-loads", "32"])), (Some(6.0), Some(1.0)));
-    let (status, _, stderr) = pipewright(&["schedule", "--target", "c674x", "--speculate-loads=-1", "-"], search);
+    let (status, _, stderr) = pipewright(&["schedule", "--target", "c674x", "--speculate-loads=-1", "-"], "");
     assert!(status == 2 && stderr.contains("--speculate-loads"), "{stderr}");
 }
 
