@@ -289,7 +289,9 @@ impl<'a> Programs<'a> {
     ) -> Result<(Option<Landing>, Vec<BlockId>), Halt> {
         let anchor = region.anchor;
         // A kernel with the source's test asks a new question in each trip too many, and each answer starts the path again.
-        let each_trip = if region.kernels.is_empty() { 4 * (region.length + 64) } else { region.length };
+        // So does a loop buffer that tests a flag.
+        let keeps_asking = !region.kernels.is_empty() || region.replay.is_some_and(|(replay, _)| replay.is_tested);
+        let each_trip = if keeps_asking { region.length } else { 4 * (region.length + 64) };
         let fuel = each_trip * u64::from(rounds.trips + 1);
         let mut result = self.start(Side::Result, anchor, state).following(source);
         let (own_end, underway) = Simulation::new(&mut result, context, &state.underway, fuel, cut).run(anchor)?;
