@@ -39,6 +39,7 @@ const BATCH: usize = 50;
 fn attempt(machine: &Machine, seed: u64, program: &Program) -> Result<Vec<u8>, String> {
     let mut settings = settings(seed);
     (settings.no_alias, settings.secrets) = (program.no_alias, program.secrets);
+    settings.speculate_loads = program.padding;
     if program.reserves_by_option {
         settings.reserve = program.reserved.iter().map(|&name| name.into()).collect();
     }
@@ -86,6 +87,32 @@ fn generated_programs_pass_the_checker() {
     (0..6).for_each(passes_the_checker);
 }
 
+/// Whether one of the first few short programs with such a `label` gets an output that `is_wanted`.
+fn is_reached(label: &str, is_wanted: impl Fn(&Program, &str) -> bool) -> bool {
+    let suits = |(seed, program): &(u64, Program)| {
+        settings(*seed).options.pipeline == Pipeline::Best
+            && program.source.lines().count() < 100
+            && program.source.lines().any(|line| line.starts_with(label))
+    };
+    let programs = (0..).map(|seed| (seed, Program::generate(core_of(seed), seed)));
+    programs.filter(suits).take(20).any(|(seed, program)| {
+        is_wanted(&program, &String::from_utf8(attempt(core_of(seed), seed, &program).unwrap()).unwrap())
+    })
+}
+
+#[test]
+fn generated_programs_reach_each_shape_of_loop() {
+    assert!(is_reached("search", |_, output| output.contains(" sploopw ")));
+    assert!(is_reached("loop", |_, output| output.contains(" spmask")));
+    // Each innermost loop that is left has a remark with its label.
+    assert!(is_reached("inner", |_, output| !output.contains("loop `inner")));
+    assert!(is_reached("search", |program, output| {
+        let mut body =
+            output.lines().skip_while(|line| !line.contains(" sploopw ")).take_while(|line| !line.contains("spkernel"));
+        program.padding > 0 && body.any(|line| line.trim_start_matches(['|', ' ']).starts_with("ld"))
+    }));
+}
+
 /// Schedules a program of `corpus/c6x/generated`, with the algorithms that it was kept for.
 fn saved_program_passes(name: &str, core: &str, (pipeline, pressure): (Pipeline, Pressure), interruptible: bool) {
     let source = String::from_utf8(corpus::read(&format!("c6x/generated/{name}.sa"))).unwrap();
@@ -110,6 +137,11 @@ fn the_return_address_stays_out_of_restored_registers() {
 fn a_second_exit_does_not_double_the_checkers_paths() {
     saved_program_passes("second_exit", "c674x", (Pipeline::Iterative, Pressure::Weighted), false);
     saved_program_passes("second_exit_again", "c64x+", (Pipeline::Best, Pressure::Model), true);
+}
+
+#[test]
+fn a_skipped_write_of_a_pair_leaves_no_half_undefined() {
+    saved_program_passes("half_wanted_pair", "c674x", (Pipeline::Iterative, Pressure::Model), false);
 }
 
 #[test]

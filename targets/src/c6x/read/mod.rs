@@ -305,6 +305,7 @@ impl<'c, 'r> Reader<'c, 'r> {
         let has_frame = stack_use == StackUse::None && !abi.is_untouchable(abi.stack);
         self.constants.hoist(function);
         function.stack = Some(abi.stack);
+        function.readable_padding = self.context.settings.speculate_loads;
         function.allocatable = function.allocatable - abi.reserved - self.names.reserved - self.context.circular();
         if self.procedure.is_function() {
             function.preserved = abi.preserved - abi.reserved;
@@ -327,7 +328,7 @@ impl<'c, 'r> Reader<'c, 'r> {
         Routine {
             procedure: self.procedure,
             function: self.function,
-            lowering: Code { stack, may_spill, may_bias: true, cleared, ..Code::new(abi, self.selector) },
+            lowering: Code { stack, may_spill, is_for_writer: true, cleared, ..Code::new(abi, self.selector) },
             stack_use,
             lines: self.lines,
             variables,
