@@ -219,9 +219,9 @@ fn a_loop_that_counts_from_one_constant_to_another_is_unrolled() {
 #[test]
 fn a_list_stays_together_if_some_of_its_registers_are_fixed() {
     // A call keeps only a part of v14 and v15, so they stay where they are.
-    let body = "stp d14, d15, [sp, #-32]!; str x30, [sp, #16]; ldr q17, [x1]; fdiv v2.4s, v2.4s, v3.4s; mul v1.4s, v2.4s, v17.4s; \
-        ld4r {v14.4s, v15.4s, v16.4s, v17.4s}, [x0]; add v0.4s, v1.4s, v17.4s; str q0, [x1]; \
-        bl g; str q14, [x0]; ldr x30, [sp, #16]; ldp d14, d15, [sp], #32; ret\n".replace("; ", "\n");
+    let body = "stp d14, d15, [sp, #-32]!; str x30, [sp, #16]; ld4r {v14.4s, v15.4s, v16.4s, v17.4s}, [x0]; \
+        mov v0.16b, v17.16b; mov v1.16b, v16.16b; bl g; ldr x30, [sp, #16]; ldp d14, d15, [sp], #32; ret\n"
+        .replace("; ", "\n");
     let (text, _) = quietly("cortex-a55", &function(&body), |settings| settings.options.pressure = Pressure::Model);
     assert!(text.contains("{v14.4s, v15.4s, v16.4s, v17.4s}"), "{text}");
 }

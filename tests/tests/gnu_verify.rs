@@ -191,10 +191,20 @@ fn the_head_of_a_staged_loop_is_no_way_in() {
 #[test]
 fn a_new_label_stands_for_the_block_that_it_is_in() {
     let [before, right, wrong] = [
-        "b.ne .La; add x0, x0, #1; .La: mov x9, x0; .Lb:",
+        "b.ne .La; add x0, x0, #1; .La: mov x0, x0; .Lb:",
         "b.ne .Lnew; add x0, x0, #1; .La:; .Lnew:; .Lb:",
         "b.ne .Lnew; .Lnew: add x0, x0, #1; .La:; .Lb:",
     ]
     .map(|rest| format!("cbz x1, .Lb; cmp x2, #0; {rest} ret"));
     tells_apart("cortex-a55", &before, &right, &wrong);
+}
+
+#[test]
+fn the_zero_register_can_be_both_read_and_written() {
+    tells_apart(
+        "cortex-a55",
+        "casal wzr, w1, [x0]; ret",
+        "casal wzr, w1, [x0]; mov x0, x0; ret",
+        "casal w2, w1, [x0]; ret",
+    );
 }

@@ -42,7 +42,7 @@ fn tampered<T: Default + Send + 'static>(
     settings.speculate_loads = spec.and_then(|spec: serde_json::Value| spec["padding"].as_u64()).unwrap_or(0) as u32;
     let options = &mut settings.options;
     (options.effort, options.interruptible) = (0, mode % 2 == 1);
-    options.pressure = [Pressure::None, Pressure::Model][mode as usize % 2];
+    options.pressure = [Pressure::None, Pressure::Model, Pressure::Best][mode as usize % 3];
     options.pipeline = [Pipeline::Best, Pipeline::Iterative, Pipeline::Off, Pipeline::Backtrack][mode as usize % 4];
     options.tamper = Some(Tamper(Box::leak(Box::new(hook))));
     let machine = pipewright_targets::named(if is_linear(file) { "c674x" } else { "cortex-a8" }).unwrap();

@@ -1,6 +1,7 @@
 //! Schedules one routine, with as much freedom as it allows.
 
-use pipewright::{Error, Options, Pipeline, Pressure, Schedule, schedule_with};
+use pipewright::analysis::Cfg;
+use pipewright::{Error, Options, Pipeline, Pressure, Schedule, cost, schedule_with};
 
 use super::Context;
 use super::analysis::conventions::Reading;
@@ -81,14 +82,11 @@ struct Attempt<'a> {
 impl Attempt<'_> {
     /// Takes the cycles before scheduling from `source`. Lifting adds copies and removes the frame, so only that has
     /// the instructions that were written.
-    fn take_cycles_before(&mut self, source: &Attempt<'_>) {
-        let mut before = index_vec::index_vec![None; source.schedule.function.blocks.len()];
-        for report in &source.schedule.blocks {
-            before[report.block] = report.cycles_before;
-        }
+    fn take_cycles_before(&mut self, source: &Lifted<'_>) {
+        let before = cost::cycles(&source.function, &Cfg::of(&source.function));
         for report in &mut self.schedule.blocks {
             let source_block = self.lifted.blocks.binary_search(&report.block).ok();
-            report.cycles_before = source_block.and_then(|source_block| before[source.lifted.blocks[source_block]]);
+            report.cycles_before = source_block.map(|source_block| before[source.blocks[source_block]]);
         }
     }
 }
@@ -152,7 +150,7 @@ impl<'a> Attempts<'a, '_> {
     /// With the winner comes the routine as it was lifted for the others, if that was with another freedom.
     fn against_the_source(&mut self, mut attempt: Attempt<'a>) -> (Attempt<'a>, Option<Lifted<'a>>) {
         let core = self.context.core;
-        let Some(source) = self.unchanged() else { return (attempt, None) };
+        let Ok(source) = self.lift(Freedom::Order) else { return (attempt, None) };
         let (is_free, mut loser) = (attempt.lifted.freedom != Freedom::Order, None);
         if self.options.pressure == Pressure::Best {
             if is_free && (attempt.lifted.is_reshaped || core.quirks.has_several_sizes(core, self.body.mode)) {
@@ -163,19 +161,14 @@ impl<'a> Attempts<'a, '_> {
                     loser = Some(std::mem::replace(&mut attempt, reordered).lifted);
                 }
             }
-            if source.schedule.cost <= attempt.schedule.cost {
-                return (source, is_free.then(|| loser.unwrap_or(attempt.lifted)));
+            let schedule = Schedule::unchanged(&source.function, &self.lowering(&source));
+            if let Some(schedule) = schedule.ok().filter(|schedule| schedule.cost <= attempt.schedule.cost) {
+                let unchanged = Attempt { lifted: source, schedule, is_unchanged: true };
+                return (unchanged, is_free.then(|| loser.unwrap_or(attempt.lifted)));
             }
         }
         attempt.take_cycles_before(&source);
-        (attempt, is_free.then(|| loser.unwrap_or(source.lifted)))
-    }
-
-    /// The source as it stands, with its cycles.
-    fn unchanged(&self) -> Option<Attempt<'a>> {
-        let lifted = self.lift(Freedom::Order).ok()?;
-        let schedule = Schedule::unchanged(&lifted.function, &self.lowering(&lifted));
-        Some(Attempt { schedule: schedule.ok()?, lifted, is_unchanged: true })
+        (attempt, is_free.then(|| loser.unwrap_or(source)))
     }
 
     fn lowering<'l>(&'l self, lifted: &'l Lifted<'a>) -> RoutineLowering<'l> {

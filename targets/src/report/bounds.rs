@@ -39,7 +39,7 @@ impl<'a> Finder<'a> {
     /// The bounds of the one block of the source that is in `blocks`, or of the loop that they make.
     pub fn bounds(&self, blocks: &[BlockId], scope: Scope) -> Option<Bounds> {
         let source = Reading { function: self.subject.source, line_of: self.subject.line_of };
-        let bounds = self.of(source, self.cfg, *blocks.first()?, scope)?;
+        let bounds = self.of(source, (self.cfg, &self.liveness[0]), *blocks.first()?, scope)?;
         let Some(rival) = self.subject.rival else { return Some(bounds) };
         let (cfg, places) = self.rival.get_or_init(|| {
             let lines = |block: BlockId| {
@@ -49,7 +49,7 @@ impl<'a> Finder<'a> {
         });
         let mut insts = blocks.iter().flat_map(|&block| &source.function[block].insts);
         let block = insts.find_map(|inst| places.get(&line(source, inst)?))?;
-        let other = self.of(rival, cfg, *block, scope)?;
+        let other = self.of(rival, (cfg, &self.liveness[1]), *block, scope)?;
         // The weaker holds for both. A tie is broken by what the two say, and not by which of them won.
         let key = |bounds: &Bounds| {
             (
@@ -65,14 +65,19 @@ impl<'a> Finder<'a> {
     }
 
     /// The bounds of `block` of `reading`, or of the loop around it.
-    fn of(&self, reading: Reading<'_>, cfg: &Cfg, block: BlockId, scope: Scope) -> Option<Bounds> {
+    fn of(
+        &self,
+        reading: Reading<'_>,
+        (cfg, liveness): (&Cfg, &OnceCell<Liveness>),
+        block: BlockId,
+        scope: Scope,
+    ) -> Option<Bounds> {
         let function = reading.function;
         let (bounds, body) = match scope {
             Scope::Block => (cost::block_bounds(function, block)?, function[block].insts.clone()),
             Scope::Trip => cost::loop_bounds(function, cfg, cfg.loop_of(block)?, None)?,
             Scope::Kernel => {
-                let known = if std::ptr::eq(cfg, self.cfg) { &self.liveness[0] } else { &self.liveness[1] };
-                let liveness = known.get_or_init(|| Liveness::with_cfg(function, cfg));
+                let liveness = liveness.get_or_init(|| Liveness::with_cfg(function, cfg));
                 cost::loop_bounds(function, cfg, cfg.loop_of(block)?, Some(liveness))?
             }
         };

@@ -24,6 +24,7 @@ mod blocks;
 mod body;
 mod cuts;
 mod emit;
+mod exit_test;
 mod induction;
 mod unroll;
 
@@ -113,7 +114,7 @@ fn replace(
     for stages in if is_busy { Vec::new() } else { cuts::proposals(&body) } {
         versions.extend(emit::blocks(function, lowering, &body, &stages, live_out));
     }
-    if let Some(test) = unroll::Test::of(function, &insts, live_in) {
+    if let Some(test) = exit_test::Test::of(function, &insts, live_in) {
         for (factor, _) in UNROLLING.into_iter().filter(|&(_, longest)| insts.len() <= longest) {
             versions.extend(unroll::blocks(function, lowering, &insts, &test, factor, live_in));
         }

@@ -25,7 +25,6 @@ use self::anchors::{Anchors, Label};
 use self::operations::Operations;
 use self::terms::Terms;
 use self::translate::Translation;
-use super::analysis::liveness::{self, Interface};
 use super::analysis::stack;
 use super::body::{Body, Control, Op, StackUse};
 use super::file::File;
@@ -119,21 +118,7 @@ fn compare(file: &File<'_>, position: usize, context: Context<'_>, routine: &Rou
     let after = Version { context, body: new, used_earlier };
     let anchors = Anchors::of([&before, &after]);
 
-    let mut terms = Terms::of(&before, &after, &restrictions);
-    let mut old = before.body.clone();
-    liveness::annotate(
-        core,
-        &mut old,
-        &Interface {
-            at_call: terms.at_call,
-            at_return: terms.at_return,
-            at_tail_call: terms.at_tail_call,
-            ..Interface::default()
-        },
-    );
-    terms.at_case =
-        old.cases.iter().fold(terms.at_tail_call, |live, &case| live | old.blocks[case].live_in) - core.symbolic;
-    drop(old);
+    let terms = Terms::of(&before, &after, &restrictions);
 
     let can_be_private = !restrictions.keeps_frame
         && !before.body.is_private

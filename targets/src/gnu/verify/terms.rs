@@ -3,6 +3,7 @@
 use pipewright_mdl::RegSet;
 
 use super::Version;
+use crate::gnu::analysis::liveness::{self, Interface};
 use crate::gnu::body::{Body, Op, StackUse};
 use crate::gnu::registers::{Core, only};
 use crate::gnu::restrictions::Restrictions;
@@ -36,7 +37,7 @@ impl Terms {
         let results = if keeps_all || body.has_more_results { everything } else { abi.results | abi.preserved | sp };
         let at_return = (results | restrictions.reserved) - if is_open { RegSet::EMPTY } else { link };
         let at_call = if keeps_all { everything - link } else { abi.arguments | sp | restrictions.reserved };
-        Self {
+        let terms = Self {
             named,
             at_call: at_call & named,
             at_return: at_return & named,
@@ -47,7 +48,18 @@ impl Terms {
             has_constant_arguments: false,
             keeps_pairs: restrictions.keeps_pairs,
             is_ordered: restrictions.is_ordered,
+        };
+        Self { at_case: (terms.at_tail_call | terms.live_at_cases(core, body)) - core.symbolic, ..terms }
+    }
+
+    /// What the blocks of `body` that a table names may read.
+    fn live_at_cases(&self, core: &Core<'_>, body: &Body) -> RegSet {
+        if body.cases.is_empty() {
+            return RegSet::EMPTY;
         }
+        let (&Self { at_call, at_return, at_tail_call, .. }, mut body) = (self, body.clone());
+        liveness::annotate(core, &mut body, &Interface { at_call, at_return, at_tail_call, ..Interface::default() });
+        body.cases.iter().fold(RegSet::EMPTY, |live, &case| live | body.blocks[case].live_in)
     }
 
     /// The same with private frames. Then a callee sees another sp, and no one the `stale` addresses in the frame.

@@ -220,8 +220,12 @@ impl<'t> Translator<'_, 't> {
 
     fn operand(&mut self, operand: &Operand) -> Operand {
         let register = registers::register(operand.part);
-        let is_lost = operand.role.writes() && self.core.zero.contains(register.first);
-        let mut own = Operand::new(if is_lost { self.scratch(register) } else { self.part(register) }, operand.role);
+        // The zero register can be read, and keeps nothing.
+        let mut own = match (operand.role, self.core.zero.contains(register.first)) {
+            (Role::Modify, true) => Operand::new(self.part(register), Role::Read),
+            (role, true) if role.writes() => Operand::new(self.scratch(register), role),
+            (role, _) => Operand::new(self.part(register), role),
+        };
         own.class = operand.class;
         own
     }
