@@ -198,9 +198,10 @@ impl Terms {
         Some((self.plus(inner, term.offset), bits))
     }
 
-    /// `term`, for a reader of only so many of its low `bits`.
+    /// `term`, for a reader of only so many of its low `bits`. A narrower mask stays: without it, the test before an unrolled
+    /// loop could become one of the source's, and be answered by a path that cannot be taken.
     fn untruncated(&self, term: Term, bits: u32) -> Term {
-        self.truncation(term).filter(|&(_, kept)| kept >= bits).map_or(term, |(inner, _)| inner)
+        self.truncation(term).filter(|&(_, kept)| kept >= bits.max(32)).map_or(term, |(inner, _)| inner)
     }
 
     fn commuted(&mut self, operator: Operator, left: Term, right: Term) -> Term {
