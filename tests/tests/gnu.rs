@@ -228,6 +228,6 @@ fn a_list_stays_together_if_some_of_its_registers_are_fixed() {
 
 #[test]
 fn a_counter_that_starts_as_a_few_low_bits_is_unrolled() {
-    let body = "\tand r3, r0, #3\n1:\t@ .trip 100\n\tadd r1, r1, r2\n\tsub r3, r3, #1\n\tcmn r3, #1\n\tbne 1b\n\tmov r0, r1\n\tbx lr\n";
+    let body = "\tand r3, r0, #1\n\tand r3, r3, #3\n1:\t@ .trip 100\n\tadd r1, r1, r2\n\tsub r3, r3, #1\n\tcmn r3, #1\n\tbne 1b\n\tmov r0, r1\n\tbx lr\n";
     assert!(iterations(named("cortex-a8").unwrap(), body) > 1);
 }

@@ -3,22 +3,28 @@
 //! That is why an unrolled loop may leave out tests. Once it has seen that the low bits of its counter agree with those of
 //! its limit, they cannot agree again for a few steps, and so the loop cannot end there.
 
+use std::ops::RangeInclusive;
+
 use pipewright_mdl::Operator;
 
 use super::terms::{Condition, Kind, Term, Terms};
 
-/// How far into a term to look: a truncated difference of two numbers that are masked, and were truncated before.
-const DEPTH: u32 = 5;
+/// How many sums and differences within each other are looked into.
+const DEPTH: u32 = 2;
+
+/// The numbers of low bits that are compared. A test before an unrolled loop looks at no more than a byte.
+const WIDTHS: RangeInclusive<u32> = 1..=8;
 
 /// Whether the low bits show that `one` and `other` cannot both be so.
 pub(super) fn are_contradictory(one: Condition, other: Condition, terms: &mut Terms) -> bool {
     let (Some(one), Some(other)) = (zero(one, terms), zero(other, terms)) else { return false };
-    let mut bits = None;
-    let [one, other] = [one, other].map(|term| untruncated(term, &mut bits, DEPTH, terms));
-    // Both are zero in the bits that every truncation keeps, and then so are their sum and their difference.
-    [Operator::Add, Operator::Subtract].into_iter().any(|operator| {
-        let combined = terms.apply(operator, one, other);
-        terms.linear(combined).as_constant().zip(bits).is_some_and(|(number, bits)| number.trailing_zeros() < bits)
+    WIDTHS.into_iter().any(|bits| {
+        let [one, other] = [one, other].map(|term| untruncated(term, bits, DEPTH, terms));
+        // Both are zero in so many bits, and then so are their sum and their difference.
+        [Operator::Add, Operator::Subtract].into_iter().any(|operator| {
+            let combined = terms.apply(operator, one, other);
+            terms.linear(combined).as_constant().is_some_and(|number| number.trailing_zeros() < bits)
+        })
     })
 }
 
@@ -31,20 +37,18 @@ fn zero(fact: Condition, terms: &mut Terms) -> Option<Term> {
     }
 }
 
-/// `term` without its truncations, down to `depth`. It is the same in as many low `bits` as the narrowest of them keeps.
-fn untruncated(term: Term, bits: &mut Option<u32>, depth: u32, terms: &mut Terms) -> Term {
-    let Some(depth) = depth.checked_sub(1) else { return term };
-    if let Some((inner, kept)) = terms.truncation(term) {
-        *bits = Some(bits.map_or(kept, |bits| bits.min(kept)));
-        return untruncated(inner, bits, depth, terms);
+/// A term with the same low `bits` as `term`, and none of the truncations that leave those alone, down to `depth`.
+fn untruncated(mut term: Term, bits: u32, depth: u32, terms: &mut Terms) -> Term {
+    while let Some((inner, _)) = terms.truncation(term).filter(|&(_, kept)| kept >= bits) {
+        term = inner;
     }
     let node = terms.get(term.node);
-    let (Kind::Apply(operator @ (Operator::Add | Operator::Subtract)), &[left, right]) =
-        (node.kind, &node.children[..])
+    let (Kind::Apply(operator @ (Operator::Add | Operator::Subtract)), &[left, right], 1..) =
+        (node.kind, &node.children[..], depth)
     else {
         return term;
     };
-    let [left, right] = [left, right].map(|own| untruncated(own, bits, depth, terms));
+    let [left, right] = [left, right].map(|own| untruncated(own, bits, depth - 1, terms));
     let sum = terms.apply(operator, left, right);
     terms.plus(sum, term.offset)
 }

@@ -125,7 +125,7 @@ impl Hoister<'_, '_> {
             let function = &mut self.function;
             written |= units(function, moved.outputs());
             // The checker compares the two programs where a block starts, and by then this one has done more than compute.
-            function[edge.to].is_anchor &= moved.guard == inst.guard;
+            function[edge.to].is_anchor &= moved.guard.is_none();
             function[edge.to].insts = [&staying[..], &rest].concat();
             if list::time_block(function, edge.to).is_ok() && time(function, &both) < least {
                 (best, least, gained) = (blocks(function), time(function, &both), Some(written));
@@ -145,6 +145,7 @@ impl Hoister<'_, '_> {
         // Dead flags aside, a register that is never allocated has a meaning that liveness does not show.
         let kept = inst.outputs().filter(|output| output.role != Role::Clobber);
         let is_movable = (units(function, kept) - function.allocatable).is_empty()
+            && inst.guard.is_none()
             && inst.origin != Origin::Added(Reason::Frame)
             && self.lowering.may_hoist(inst, branch);
         if !is_movable || staying.iter().chain([branch]).any(is_held) {
@@ -157,7 +158,7 @@ impl Hoister<'_, '_> {
 
     /// `inst`, to run only if `branch` takes `edge`.
     fn predicated(&self, edge: Edge, branch: &Inst, inst: &Inst) -> Option<Inst> {
-        let is_plain = matches!(branch.flow, Flow::Branch { condition: None, .. }) && inst.guard.is_none();
+        let is_plain = matches!(branch.flow, Flow::Branch { condition: None, .. });
         let guard = branch.guard.filter(|guard| is_plain && guard.test == Test::NonZero)?;
         let predicate = branch.operands.iter().find(|operand| operand.role == Role::Guard)?.part;
         self.lowering.guard(&self.function, inst, Guard { negated: guard.negated == edge.is_taken, ..guard }, predicate)
