@@ -150,6 +150,11 @@ fn an_interrupt_outlasts_a_cross_path_stall() {
 }
 
 #[test]
+fn a_stack_pointer_that_is_moved_to_the_other_side_allows_for_the_frame() {
+    saved_program_passes("crossing_stack_pointer", "c674x", (Pipeline::Off, Pressure::Model), true);
+}
+
+#[test]
 fn the_generator_writes_every_computation_and_every_habit() {
     let machine = cores()[1];
     let programs: Vec<_> = (0..500).map(|seed| Program::generate(machine, seed)).collect();

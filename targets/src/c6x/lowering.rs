@@ -44,15 +44,22 @@ impl<'a> Code<'a> {
     }
 
     /// Makes the input's copy of B15, if it takes one, allow for a frame of `size` bytes below the caller's.
-    fn correct_stack_copy(&self, function: &mut Function<'_>, size: i64) -> Option<()> {
-        let reads_stack =
-            |inst: &Inst| inst.inputs().any(|input| function.register(input.part) == Some(self.abi.stack));
-        let is_copy = |inst: &Inst| inst.source().is_some() && inst.is_pure() && reads_stack(inst);
-        let Some(position) = function[Function::ENTRY].insts.iter().position(is_copy) else { return Some(()) };
-        let old = &function[Function::ENTRY].insts[position];
-        let mut new = self.above_stack(function, self.stack?, size + STACK_COPY_BIAS, old.outputs().next()?.part)?;
-        (new.origin, new.cycle) = (old.origin, old.cycle);
-        function[Function::ENTRY].insts[position] = new;
+    ///
+    /// By now the allocator may have repeated that instruction in any block, rather than spill its result, and B15 may reach it
+    /// through a move to the other side. So whatever computes from B15 itself is corrected.
+    fn correct_stack_copies(&self, function: &mut Function<'_>, size: i64) -> Option<()> {
+        for id in function.layout().collect::<Vec<_>>() {
+            for position in 0..function[id].insts.len() {
+                let old = &function[id].insts[position];
+                let reads_stack = old.inputs().any(|input| function.register(input.part) == Some(self.abi.stack));
+                if reads_stack && old.is_pure() {
+                    let bias = if old.as_copy().is_some() { 0 } else { STACK_COPY_BIAS };
+                    let mut new = self.above_stack(function, self.stack?, size + bias, old.outputs().next()?.part)?;
+                    (new.origin, new.cycle) = (old.origin, old.cycle);
+                    function[id].insts[position] = new;
+                }
+            }
+        }
         Some(())
     }
 
@@ -132,7 +139,7 @@ impl<'a> Code<'a> {
             end += 4 * u32::from(register.lanes);
         }
         let (size, stack) = (i64::from(end.next_multiple_of(8)), Arg::Register(self.stack?));
-        self.correct_stack_copy(function, size)?;
+        self.correct_stack_copies(function, size)?;
         let mut step = |bytes| {
             self.selector.select(function, "add", &[stack.clone(), Arg::Number(bytes), stack.clone()], |_, _| None)
         };
