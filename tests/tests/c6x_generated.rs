@@ -155,6 +155,11 @@ fn a_stack_pointer_that_is_moved_to_the_other_side_allows_for_the_frame() {
 }
 
 #[test]
+fn a_result_that_only_masked_set_up_reads_is_live() {
+    saved_program_passes("masked_reader", "c674x", (Pipeline::Best, Pressure::Best), false);
+}
+
+#[test]
 fn the_generator_writes_every_computation_and_every_habit() {
     let machine = cores()[1];
     let programs: Vec<_> = (0..500).map(|seed| Program::generate(machine, seed)).collect();

@@ -21,9 +21,17 @@ pub(super) fn overlap(function: &mut Function<'_>, before: BlockId, first: Block
     let moved = insts.split_off(insts.partition_point(|inst| inst.cycle < start));
     debug_assert!(moved.iter().all(|inst| inst.cycle == start && inst.is_pure()));
     function[before].cycles = Some(start);
+    moved.iter().for_each(|inst| record_reads(function, first, inst));
     let insts = &mut function[first].insts;
     let at = insts.partition_point(|inst| inst.cycle == 0);
     insts.splice(at..at, moved.into_iter().map(|inst| Inst { cycle: 0, ..inst }));
+}
+
+/// Adds what `inst` reads to the summary of the loop's `first` block, which is all that liveness sees of code in the loop.
+pub(super) fn record_reads(function: &mut Function<'_>, first: BlockId, inst: &Inst) {
+    if let Some(pipelined) = &mut function[first].pipelined {
+        pipelined.reads.extend(inst.inputs().map(|input| input.part.value));
+    }
 }
 
 /// The first cycle of `before` in which `first` can start, if there is one.

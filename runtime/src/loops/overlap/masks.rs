@@ -6,7 +6,7 @@
 
 use index_vec::{IndexVec, index_vec};
 
-use super::entry::opening;
+use super::entry::{opening, record_reads};
 use super::length;
 use crate::code::{BlockId, Function, Inst};
 use crate::graph::{Bookings, Graph, Node, State};
@@ -27,6 +27,9 @@ pub(super) fn overlap(function: &mut Function<'_>, before: BlockId, first: Block
             _ if cycle < read_from => (first, cycle),
             _ => (body, cycle - read_from),
         };
+        if block != before {
+            record_reads(function, first, &inst);
+        }
         let (insts, cycle) = (&mut function[block].insts, cycle as u32);
         let at = insts.partition_point(|other| other.cycle <= cycle);
         insts.insert(at, Inst { cycle, is_masked: block == body, ..inst });
