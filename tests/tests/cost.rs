@@ -228,3 +228,17 @@ fn the_generic_dialect_moves_only_what_gains_and_reports_the_rest_as_unchanged()
     assert!(matches!(scheduled[..], [(before, after)] if before == after), "{scheduled:?}");
     assert_eq!(scheduled, figures(explain(&core, &source, DEFAULT)));
 }
+
+#[test]
+fn a_block_is_reported_with_the_cycles_that_write_back_and_banks_give_it() {
+    let stores = "f:\n ld a2,0(a1)\n add a3,a4,a5\n xor a6,a4,a5\n add a7,a3,a6\n sd a3,0(a0)\n add t0,a7,a2\n sd a6,8(a0)\n \
+                  mul t1,t0,t0\n sd a7,16(a0)\n add t2,t1,a3\n sd t0,24(a0)\n xor t3,t2,a6\n sd t2,32(a0)\n sd t3,40(a0)\n ret\n";
+    let one_bank = ".syntax unified\n.thumb\n.type f, %function\nf:\n ldr r1,[r0]\n ldr r2,[r0,#8]\n ldr r3,[r0,#16]\n \
+                    ldr ip,[r0,#24]\n add r1,r1,r2\n mul r2,r1,r1\n add r3,r3,ip\n add r0,r2,r3\n bx lr\n";
+    for (core, source) in [("sifive-u74", stores), ("cortex-m7", one_bank)] {
+        let core = pipewright_targets::named(core).unwrap();
+        let output = run(core, source, (Pressure::Model, Pipeline::Best), true);
+        let reread = explain(core, &output.text, DEFAULT);
+        assert_eq!(regions(output)[0].cycles, f64::from(reread[0].cycles_before), "{}", core.name);
+    }
+}

@@ -15,6 +15,7 @@ use index_vec::IndexVec;
 use crate::Lowering;
 use crate::analysis::Cfg;
 use crate::code::{Block, BlockId, Function, Inst, Workload};
+use crate::machine::can_keep_order;
 pub use bounds::source::{of_block as block_bounds, of_loop as loop_bounds};
 pub(crate) use region::Region;
 pub(crate) use simulator::InOrderSimulator;
@@ -127,8 +128,10 @@ pub(crate) fn times(function: &Function<'_>, cfg: &Cfg) -> IndexVec<BlockId, Cos
         CYCLE * Cost::from(replay.map(|replay| replay.interval).or(block.cycles).unwrap_or(0))
     };
     let mut times: IndexVec<BlockId, Cost> = function.blocks.iter().map(scheduled).collect();
+    // The list scheduler knows nothing of banks, so its cycles would flatter a block.
+    let has_banks = function.machine.isa.banks.is_some() && can_keep_order(function.machine);
     for region in Region::all(function, cfg) {
-        if region.is_loop || function[region.last()].cycles.is_none() {
+        if region.is_loop || has_banks || function[region.last()].cycles.is_none() {
             let simulator = InOrderSimulator::exact(function, &region.body(function), region.is_loop);
             for (block, positions) in region.parts(function) {
                 times[block] = simulator.time_of(positions);

@@ -35,6 +35,8 @@ pub(super) struct Packet<'a> {
     /// The read ports, of which the automata know nothing, and the cycle that the packet has in that table.
     ports: Table<'a, Sparse>,
     cycle: i32,
+    /// The cycles until the last result is [written back](pipewright_mdl::Class::writeback), of those that keep their order.
+    writeback: u16,
     /// The entry state, if there is one, and what is booked beside it. Its units are named, which an automaton cannot
     /// be told, so then the table decides.
     entry: Option<(&'a State<'a>, Bookings<'a>)>,
@@ -63,6 +65,7 @@ impl<'a> Packet<'a> {
             answers,
             ports: Table::sparse(machine),
             cycle,
+            writeback: 0,
             entry: None,
             issued: Vec::new(),
         }
@@ -81,7 +84,7 @@ impl<'a> Packet<'a> {
     /// Goes to cycle 0, with nothing issued.
     pub(super) fn reset(&mut self) {
         self.occupancy = self.machine.automata.idle();
-        (self.ports, self.cycle) = (Table::sparse(self.machine), -1);
+        (self.ports, self.cycle, self.writeback) = (Table::sparse(self.machine), -1, 0);
         if let Some((entry, _)) = self.entry {
             self.start_from(entry);
             self.issued.clear();
@@ -98,6 +101,7 @@ impl<'a> Packet<'a> {
         self.answers = Default::default();
         self.members.clear();
         self.cycle = self.cycle.wrapping_add(1);
+        self.writeback = self.writeback.saturating_sub(1);
     }
 
     #[inline]
@@ -125,6 +129,9 @@ impl<'a> Packet<'a> {
             return None;
         }
         let class = self.classes[node];
+        if self.writeback > 0 && self.machine[class].writeback.is_some_and(|(first, _)| first < self.writeback) {
+            return None;
+        }
         let answer = &self.answers[class.index() % self.answers.len()];
         if answer.get().filter(|known| known.0 == class).map_or_else(|| self.ask(class, answer), |known| known.1) {
             return Some(Admission::default());
@@ -173,6 +180,7 @@ impl<'a> Packet<'a> {
         }
         self.classes[node] = self.class(node, admission);
         self.machine.automata.issue(&mut self.occupancy, self.classes[node]);
+        self.writeback = self.machine[self.classes[node]].writeback.map_or(self.writeback, |(_, last)| last);
         if let Some((_, bookings)) = &mut self.entry {
             let mut inst = Inst { cycle: self.cycle as u32, ..self.graph.inst(node).clone() };
             inst.alternative = bookings.free_alternative(&inst, self.cycle).unwrap_or(inst.alternative);
