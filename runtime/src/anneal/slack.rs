@@ -2,7 +2,7 @@
 //!
 //! A description is never exact, and a load may miss its cache. An order that reads each result in the first cycle that
 //! the description allows then stalls, where one with slack would not. So a loop is also run with its slow results later,
-//! and that time counts for a little.
+//! and with no trust in which of two free units the hardware picks. That time counts for a little.
 
 use std::ops::Range;
 
@@ -23,7 +23,7 @@ impl<'m> LateRun<'m> {
     /// That of `region`, which has the instructions `body`, if it is a loop whose trips overlap.
     pub fn of(function: &Function<'m>, region: &Region, body: &[Inst]) -> Option<Self> {
         let late = |latency: u32| if latency >= SLOW { latency.saturating_add(latency - 2) } else { latency };
-        region.is_loop.then(|| Self(InOrderSimulator::new(function, body, true).with_latencies(late)))
+        region.is_loop.then(|| Self(InOrderSimulator::new(function, body, true).pessimistic(function, body, late)))
     }
 
     pub fn cost(&self) -> Cost {

@@ -7,6 +7,7 @@
 use std::ops::Range;
 
 use index_vec::IndexVec;
+use pipewright_mdl::{Alternative, Choice, Reservation};
 
 use super::dfa::{LazyDfa, State};
 use super::{CYCLE, Cost};
@@ -30,7 +31,30 @@ struct Timing {
     reach: u32,
     /// The bank of memory that it accesses, as a number that is equal only for the same bank. Zero if that is unknown.
     bank: u32,
+    /// Both are empty unless the run is [pessimistic](InOrderSimulator::pessimistic).
+    units: IssueUnits,
     class: u16,
+}
+
+/// The units that an instruction takes as it issues, as bits.
+#[derive(Clone, Copy, Default)]
+struct IssueUnits {
+    /// Those of every alternative.
+    certain: u32,
+    /// The others, if the hardware chooses.
+    possible: u32,
+}
+
+impl IssueUnits {
+    fn of(reservation: &Reservation) -> Self {
+        let bits = |alternative: &Alternative| {
+            let at_issue = alternative.uses.iter().filter(|taken| taken.cycle == 0);
+            at_issue.fold(0, |bits, taken| bits | 1u32.unbounded_shl(taken.unit.index() as u32))
+        };
+        let (certain, all) =
+            reservation.alternatives.iter().map(bits).fold((!0, 0), |(and, or), own| (and & own, or | own));
+        Self { certain, possible: if reservation.choice == Choice::FirstFit { all & !certain } else { 0 } }
+    }
 }
 
 /// The pipeline just after an instruction has issued.
@@ -42,6 +66,8 @@ struct Moment {
     horizon: u32,
     /// The [`Timing::bank`] of the last access in this cycle.
     bank: u32,
+    /// The [`IssueUnits::possible`] of that instruction.
+    possible: u32,
 }
 
 pub(crate) struct InOrderSimulator<'m> {
@@ -90,10 +116,16 @@ impl<'m> InOrderSimulator<'m> {
         simulator
     }
 
-    /// The same run, with each latency replaced by what `changed` makes of it. That must keep them in their order.
-    pub(crate) fn with_latencies(mut self, changed: impl Fn(u32) -> u32) -> Self {
-        self.waits.iter_mut().for_each(|(_, latency)| *latency = changed(*latency));
-        self.timings.iter_mut().for_each(|timing| timing.reach = changed(timing.reach));
+    /// The same run of `body` on hardware that is worse than described, in two ways.
+    ///
+    /// Each latency is what `late` makes of it, which must keep them in their order. And the hardware may take any
+    /// alternative that fits, so an instruction cannot count on a unit that the one before it may have taken.
+    pub(crate) fn pessimistic(mut self, function: &Function<'_>, body: &[Inst], late: impl Fn(u32) -> u32) -> Self {
+        self.waits.iter_mut().for_each(|(_, latency)| *latency = late(*latency));
+        for (timing, inst) in self.timings.iter_mut().zip(body.iter().cycle()) {
+            timing.reach = late(timing.reach);
+            timing.units = IssueUnits::of(&function.machine[inst.class].reservation);
+        }
         let length = self.moments.split_off(1).len();
         self.start(length);
         self
@@ -121,6 +153,7 @@ impl<'m> InOrderSimulator<'m> {
                 waits: start..waits.len() as u32,
                 reach,
                 bank: addresses.as_mut().and_then(|(banks, addresses)| addresses.step(inst)?.bank(*banks)).unwrap_or(0),
+                units: IssueUnits::default(),
                 class: classes.partition_point(|&class| class < inst.class) as u16,
             }
         };
@@ -210,7 +243,7 @@ impl<'m> InOrderSimulator<'m> {
             }
             self.shift = shift;
             // With the same units taken and no unsettled result on its way, the rest runs as it did, only shifted.
-            let has_settled = (moment.state, moment.bank) == (old.state, old.bank)
+            let has_settled = (moment.state, moment.bank, moment.possible) == (old.state, old.bank, old.possible)
                 && unsettled.0 <= moment.cycle
                 && unsettled.1 <= old.cycle;
             if position + 1 >= last_change && has_settled {
@@ -251,12 +284,14 @@ impl<'m> InOrderSimulator<'m> {
         let timing = &self.timings[node];
         let arrivals = self.waits_of(timing).iter().map(|&(from, latency)| self.cycles[from].saturating_add(latency));
         let bank_is_busy = timing.bank != 0 && timing.bank == before.bank;
-        let wait = (arrivals.fold(before.cycle, u32::max) - before.cycle).max(bank_is_busy.into());
+        let is_held = bank_is_busy || before.possible & timing.units.certain != 0;
+        let wait = (arrivals.fold(before.cycle, u32::max) - before.cycle).max(is_held.into());
         let (passed, state) = self.dfa.issue(before.state, wait, timing.class);
         let cycle = before.cycle.saturating_add(passed);
         self.cycles[node] = cycle;
         let bank = if passed == 0 && timing.bank == 0 { before.bank } else { timing.bank };
-        Moment { cycle, state, bank, horizon: before.horizon.max(cycle.saturating_add(timing.reach)) }
+        let horizon = before.horizon.max(cycle.saturating_add(timing.reach));
+        Moment { cycle, state, bank, horizon, possible: timing.units.possible }
     }
 
     #[inline]

@@ -41,7 +41,7 @@ pub(super) fn combined<'m>(
             list::time_block(&mut combined.function, block)?;
         }
     }
-    Ok(Some(combined.priced(lowering)))
+    Ok(Some(combined))
 }
 
 /// Whether each block of `result` has just the instructions that it has in `source`, and their origins tell them apart.

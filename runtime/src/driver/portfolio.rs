@@ -167,7 +167,8 @@ fn search<'m>(
     if can_keep_order(function.machine) {
         let finalists: Vec<_> = ranking.candidates.iter().take(FINALISTS.min(rounds)).cloned().collect();
         for finalist in finalists {
-            ranking.enter(finalist.annealed(effort(STEPS_AFTER_ALLOCATION, 0)));
+            // The search also minds slack, which the cost does not see.
+            ranking.enter_ahead(finalist.annealed(effort(STEPS_AFTER_ALLOCATION, 0)));
         }
     }
 }
@@ -196,6 +197,14 @@ impl<'m> Ranking<'_, 'm> {
         }
     }
 
+    /// Like [`Self::enter`], but ahead of any that costs the same.
+    fn enter_ahead(&mut self, outcome: Result<Candidate<'m>, Error>) {
+        match outcome.map(|candidate| candidate.priced(self.lowering)) {
+            Ok(own) => self.candidates.insert(self.candidates.partition_point(|other| other.cost < own.cost), own),
+            failure => self.enter(failure),
+        }
+    }
+
     /// Enters a function that has its registers, in the order that it has or list-scheduled, whichever is cheaper.
     fn enter_both_ways(&mut self, outcome: Result<Candidate<'m>, Error>) {
         let cheaper = |candidate: Candidate<'m>| {
@@ -211,12 +220,8 @@ impl<'m> Ranking<'_, 'm> {
 
     /// Enters the best of the candidates so far in each region, ahead of any that costs the same.
     fn combine(&mut self, source: &Function<'m>) {
-        match combined(source, &self.candidates, self.lowering) {
-            Ok(Some(combined)) => {
-                self.candidates.insert(self.candidates.partition_point(|other| other.cost < combined.cost), combined);
-            }
-            Ok(None) => {}
-            Err(error) => self.enter(Err(error)),
+        if let Some(outcome) = combined(source, &self.candidates, self.lowering).transpose() {
+            self.enter_ahead(outcome);
         }
     }
 
