@@ -59,8 +59,15 @@ fn a_path_to_a_call_that_never_returns_is_cold() {
 
 #[test]
 fn the_exits_of_a_loop_share_what_entered_it() {
-    assert_runs("- ?4 ?1 r r", &[1.0, 16.0, 15.5, 0.49, 0.51]);
+    assert_runs("- ?4 ?1 r r", &[1.0, 40.0, 39.5, 0.5, 0.5]);
     assert_runs("- - ?5 ?2 ?1 r", &[1.0, 16.0, 256.0, 240.0, 16.0, 1.0]);
+}
+
+#[test]
+fn a_loop_runs_longer_where_it_is_most_of_a_function_that_calls_nothing() {
+    assert_runs("- ?1 r", &[1.0, 40.0, 1.0]);
+    assert_runs("- ?1 3 r", &[1.0, 16.0, 1.0, 1.0]);
+    assert_runs("- ?1 ?2 r", &[1.0, 16.0, 16.0, 1.0]);
 }
 
 #[test]
