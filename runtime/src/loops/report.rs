@@ -193,7 +193,7 @@ impl Obstacle {
             Self::Short => "write its iterations out, so that they are scheduled as straight code",
             Self::Busy => "take work off its busiest units, with wider accesses or packed operations",
             Self::NotFound => "let both schedulers try, which is the default",
-            Self::Slower => "give it less work, or split it into smaller loops",
+            Self::Slower => "if it misses its bound and makes many trips, promise them, so that set-up counts for less",
             Self::Abandoned => "keep fewer values live across it",
             Self::Call => "write the callee's code in the loop",
             Self::Barrier => "move that instruction out of the loop",
