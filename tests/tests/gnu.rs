@@ -162,6 +162,17 @@ fn a_loop_is_unrolled_only_if_it_runs_until_two_numbers_are_equal() {
 }
 
 #[test]
+fn a_loop_from_one_constant_to_another_is_priced_at_its_own_trips() {
+    let core = named("sifive-u74").unwrap();
+    let counted = |start: u32| {
+        let body = COPY.replace("bne a1,a2", "addi a3,a3,1\n\tbne a3,a2");
+        iterations(core, &format!("\tli a2,120\n\tli a3,{start}\n{body}"))
+    };
+    assert!(counted(0) > 1);
+    assert_eq!(counted(117), 1);
+}
+
+#[test]
 fn a_branch_whose_test_is_not_described_is_not_unrolled() {
     let text = include_str!("../../targets/examples/rv32im.mdl");
     let machine = |text: &str| compile::text("core.mdl", text).into_machine().unwrap();

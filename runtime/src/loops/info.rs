@@ -123,7 +123,7 @@ fn only_entry(cfg: &Cfg, block: BlockId, head: BlockId) -> Option<BlockId> {
 }
 
 /// The parts that the loop at `head` reads, and that the blocks before it leave a small constant in.
-fn constants(function: &Function<'_>, cfg: &Cfg, head: BlockId) -> Vec<(Part, i64)> {
+pub(super) fn constants(function: &Function<'_>, cfg: &Cfg, head: BlockId) -> Vec<(Part, i64)> {
     let chain: Vec<BlockId> =
         std::iter::successors(Some(head), |&block| only_entry(cfg, block, head)).take(LOOK_BACK + 1).collect();
     let mut evaluator = Evaluator::<Part>::new(function);

@@ -47,6 +47,15 @@ impl Test {
         let stepped = super::induction::stride(function, &insts[..position], counter.value)?;
         Some(Self { position, counter, offset: sign * sum.constant, limit, stride, stepped })
     }
+
+    /// How often the loop runs, if its counter and its limit start as `known` constants.
+    pub fn trips(&self, known: &[(Part, i64)]) -> Option<u32> {
+        let number = |part: Part| known.iter().find(|constant| constant.0 == part).map(|constant| constant.1);
+        let first = number(self.counter)?.checked_add(self.stepped)?.checked_add(self.offset)?;
+        let distance = self.limit.map_or(Some(0), number)?.checked_sub(first)?;
+        let more = (distance.checked_rem(self.stride)? == 0).then(|| distance / self.stride)?;
+        u32::try_from(more).ok()?.checked_add(1)
+    }
 }
 
 /// The instruction that decides whether the loop `insts` goes on, and the number that is zero if it does not.

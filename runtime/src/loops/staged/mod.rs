@@ -30,7 +30,7 @@ mod unroll;
 
 use self::blocks::Blocks;
 use self::body::Body;
-use super::{LoopReport, Obstacle, Overlap, Pipeline, Refusal, Setback, Settings};
+use super::{LoopReport, Obstacle, Overlap, Pipeline, Refusal, Setback, Settings, info};
 use crate::analysis::{Cfg, LiveSet, Liveness, Loop, split_webs};
 use crate::anneal::{self, Effort, SpillWeight};
 use crate::code::{BlockId, Function, Inst, Operand, Role};
@@ -72,22 +72,32 @@ pub(crate) fn pipeline(
     let liveness = Liveness::with_cfg(function, &cfg);
     let mut innermost: Vec<&Loop> = cfg.loops().iter().filter(|natural| natural.is_innermost).collect();
     innermost.sort_by_key(|natural| natural.header);
-    let report = |natural: &Loop| {
+    let trips: Vec<f32> = innermost.iter().map(|own| forecast_trips(function, &cfg, &liveness, own.header)).collect();
+    let report = |(natural, trips): (&Loop, f32)| {
         let head = natural.header;
         let outcome = match setbacks.iter().find(|setback| setback.0 == head) {
             _ if settings.algorithm == Pipeline::Off => Err(Obstacle::Off.into()),
             _ if kept.contains(&head) => Err(Obstacle::Slower.into()),
             Some(&(_, refusal)) => Err(refusal),
-            None => replace(function, lowering, natural, &liveness, settings.effort),
+            None => replace(function, lowering, natural, &liveness, trips, settings.effort),
         };
         log::debug!("the loop at {head:?}: {outcome:?}");
         LoopReport { block: head, trips: function[head].trips, outcome, search: None }
     };
-    let reports: Vec<LoopReport> = innermost.into_iter().map(report).collect();
+    let reports: Vec<LoopReport> = innermost.into_iter().zip(trips).map(report).collect();
     if reports.iter().any(|report| report.outcome.is_ok()) {
         split_webs(function);
     }
     reports
+}
+
+/// The trips at which versions of the loop at `head` are compared: the guess, or fewer if it counts from one constant to
+/// another. The winner also has to pay off at the guess, by which the whole function and its rivals are priced.
+fn forecast_trips(function: &Function<'_>, cfg: &Cfg, liveness: &Liveness, head: BlockId) -> f32 {
+    let guess = function[head].expected_trips(function.workload.trips());
+    let test = exit_test::Test::of(function, &function[head].insts, liveness.live_in(head));
+    let fixed = test.and_then(|test| test.trips(&info::constants(function, cfg, head)));
+    fixed.map_or(guess, |fixed| guess.min(fixed as f32))
 }
 
 fn replace(
@@ -95,6 +105,7 @@ fn replace(
     lowering: &dyn Lowering,
     natural: &Loop,
     liveness: &Liveness,
+    trips: f32,
     effort: u16,
 ) -> Result<Overlap, Refusal> {
     let head = natural.header;
@@ -105,7 +116,7 @@ fn replace(
         return Err(Obstacle::TooLarge(MAX_INSTS).into());
     }
     let body = Body::of(function, lowering, head, liveness.live_in(exit))?;
-    let trial = Trial { function, lowering, head, live_out: liveness.live_in(exit), effort };
+    let trial = Trial { function, lowering, head, live_out: liveness.live_in(exit), trips, effort };
     let plain = trial.forecast(&Blocks::plain(&trial.function[head].insts)).ok_or(Obstacle::Control)?;
     let (insts, live_in) = (trial.function[head].insts.clone(), liveness.live_in(head));
     let is_busy = trial.least_plain_cost() >= plain.cost;
@@ -119,7 +130,7 @@ fn replace(
             versions.extend(unroll::blocks(function, lowering, &insts, &test, factor, live_in));
         }
     }
-    let trial = Trial { function, lowering, head, live_out, effort };
+    let trial = Trial { function, lowering, head, live_out, trips, effort };
     let mut forecasts: Vec<Forecast> = versions.iter().filter_map(|blocks| trial.forecast(blocks)).collect();
     for Forecast { blocks, cost, trip } in &forecasts {
         log::trace!("{:?} costs {cost}, and {trip} a trip, against {} and {}", blocks.shape, plain.cost, plain.trip);
@@ -168,6 +179,7 @@ struct Trial<'a, 'm> {
     lowering: &'a dyn Lowering,
     head: BlockId,
     live_out: LiveSet<'a>,
+    trips: f32,
     effort: u16,
 }
 
@@ -179,7 +191,7 @@ impl<'m> Trial<'_, 'm> {
         (alone.allocatable, alone.stack, alone.workload, alone.preserved) =
             (source.allocatable, source.stack, source.workload, RegSet::EMPTY);
         let (head, exit) = (alone.block(), alone.block());
-        (alone[head].trips, alone[head].usual_trips) = (source[self.head].trips, source[self.head].usual_trips);
+        (alone[head].trips, alone[head].usual_trips) = (source[self.head].trips, Some(self.trips));
         // What only passes through can wait in memory, if there is a frame. It is taken to, since a forecast has to be cheap.
         let named = |part: &crate::code::Part| {
             source[self.head].insts.iter().flat_map(|inst| &inst.operands).any(|own| own.part.value == part.value)
