@@ -153,16 +153,22 @@ impl<'a> Attempts<'a, '_> {
         let Ok(source) = self.lift(Freedom::Order) else { return (attempt, None) };
         let (is_free, mut loser) = (attempt.lifted.freedom != Freedom::Order, None);
         if self.options.pressure == Pressure::Best {
-            if is_free && (attempt.lifted.is_reshaped || core.quirks.has_several_sizes(core, self.body.mode)) {
+            let schedule = Schedule::unchanged(&source.function, &self.lowering(&source)).ok();
+            let is_doubtful = is_free
+                && schedule.as_ref().is_some_and(|own| worth::is_in_doubt(&source, own.cost, attempt.schedule.cost));
+            if is_doubtful
+                || is_free && (attempt.lifted.is_reshaped || core.quirks.has_several_sizes(core, self.body.mode))
+            {
                 // With every register fixed there is much less to search.
                 self.options.effort /= 4;
                 let reordered = self.make(Freedom::Order).ok();
-                if let Some(reordered) = reordered.filter(|reordered| reordered.schedule.cost < attempt.schedule.cost) {
+                if let Some(reordered) =
+                    reordered.filter(|own| is_doubtful || own.schedule.cost < attempt.schedule.cost)
+                {
                     loser = Some(std::mem::replace(&mut attempt, reordered).lifted);
                 }
             }
-            let schedule = Schedule::unchanged(&source.function, &self.lowering(&source));
-            if let Some(schedule) = schedule.ok().filter(|schedule| schedule.cost <= attempt.schedule.cost) {
+            if let Some(schedule) = schedule.filter(|schedule| schedule.cost <= attempt.schedule.cost) {
                 let unchanged = Attempt { lifted: source, schedule, is_unchanged: true };
                 return (unchanged, is_free.then(|| loser.unwrap_or(attempt.lifted)));
             }

@@ -5,6 +5,7 @@
 //! just a new order. The shares below were tuned on real programs, for about a compiler's own time.
 
 use pipewright::analysis::dense_insts;
+use pipewright::cost::Cost;
 use rustc_hash::FxHashSet;
 
 use super::body::{Body, Control, StackUse};
@@ -15,6 +16,9 @@ const LARGE: usize = 300;
 
 /// The greatest product of slots and blocks for which a frame is built anew. Time and memory grow with that.
 const MAX_SLOT_BLOCKS: usize = 200_000;
+
+/// In such code, new registers have to gain one part in so many.
+const DOUBT: Cost = 32;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Worth {
@@ -34,6 +38,13 @@ pub(super) fn of(lifted: &Lifted<'_>) -> Worth {
         ..20 => Worth::Registers,
         _ => Worth::Stages,
     }
+}
+
+/// Whether new registers, which take the cost of `source` from `before` to `after`, gain too little to be believed.
+///
+/// They move spills and copies from one path to another, and in code that is mostly branches it is a guess which is hotter.
+pub(super) fn is_in_doubt(source: &Lifted<'_>, before: Cost, after: Cost) -> bool {
+    after > before - before / DOUBT && 2 * dense_insts(&source.function) < source.function.insts().count()
 }
 
 /// Whether following each slot of the frame through each block would take too long.
