@@ -155,7 +155,7 @@ impl<'a> Attempts<'a, '_> {
         if self.options.pressure == Pressure::Best {
             let schedule = Schedule::unchanged(&source.function, &self.lowering(&source)).ok();
             let is_doubtful = is_free
-                && schedule.as_ref().is_some_and(|own| worth::is_in_doubt(&source, own.cost, attempt.schedule.cost));
+                && schedule.as_ref().is_some_and(|own| worth::is_in_doubt(&source, own.cost, &attempt.schedule));
             if is_doubtful
                 || is_free && (attempt.lifted.is_reshaped || core.quirks.has_several_sizes(core, self.body.mode))
             {

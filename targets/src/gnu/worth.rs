@@ -4,6 +4,7 @@
 //! It gains only in [dense](dense_insts) code. So a routine that has little of that, as most in a whole program do, gets
 //! just a new order. The shares below were tuned on real programs, for about a compiler's own time.
 
+use pipewright::Schedule;
 use pipewright::analysis::dense_insts;
 use pipewright::cost::Cost;
 use rustc_hash::FxHashSet;
@@ -40,11 +41,14 @@ pub(super) fn of(lifted: &Lifted<'_>) -> Worth {
     }
 }
 
-/// Whether new registers, which take the cost of `source` from `before` to `after`, gain too little to be believed.
+/// Whether the new registers of `schedule` gain too little to be believed, against the cost that `source` had `before`.
 ///
 /// They move spills and copies from one path to another, and in code that is mostly branches it is a guess which is hotter.
-pub(super) fn is_in_doubt(source: &Lifted<'_>, before: Cost, after: Cost) -> bool {
-    after > before - before / DOUBT && 2 * dense_insts(&source.function) < source.function.insts().count()
+/// A pipelined loop has passed such a test of its own.
+pub(super) fn is_in_doubt(source: &Lifted<'_>, before: Cost, schedule: &Schedule<'_>) -> bool {
+    schedule.cost > before - before / DOUBT
+        && schedule.loops.iter().all(|report| report.outcome.is_err())
+        && 2 * dense_insts(&source.function) < source.function.insts().count()
 }
 
 /// Whether following each slot of the frame through each block would take too long.
