@@ -14,9 +14,9 @@ use crate::code::{Block, BlockId, Flow, Function, Inst};
 
 /// The trips of a loop that holds another. Rows and passes are fewer than the elements within them.
 const OUTER_TRIPS: u32 = 16;
-/// The least trips that are guessed in a [loop routine](is_loop_routine). It may be a kernel, of 100 trips, or any
-/// function of a program, of 16. This is their geometric mean.
-const ROUTINE_TRIPS: u32 = 40;
+/// The least trips that are guessed in a [leaf of one loop](is_single_loop_leaf). It lies between a program's 16 and a
+/// kernel's 100, and was tuned on the kernels of the corpus.
+const LEAF_TRIPS: u32 = 40;
 /// The side that a rule prefers. Ball and Larus found such rules right 72% to 80% of the time.
 const LIKELY: f32 = 0.8;
 /// The condition for an inner loop. With [`LIKELY`] for its own test, 16 trips make it as hot as the loop around it.
@@ -52,7 +52,7 @@ pub(crate) fn fork(block: &Block) -> Option<[Target; 2]> {
 
 /// Whether `function` exists for the sake of one loop, as a filter or a checksum does: it calls nothing, and has one loop,
 /// which is at least half of its code.
-fn is_loop_routine(function: &Function<'_>, cfg: &Cfg) -> bool {
+fn is_single_loop_leaf(function: &Function<'_>, cfg: &Cfg) -> bool {
     let [only] = cfg.loops().as_raw_slice() else { return false };
     let within: usize = only.blocks.iter().map(|&block| function[block].insts.len()).sum();
     2 * within >= function.insts().count() && !function.insts().any(|inst| matches!(inst.flow, Flow::Call(_)))
@@ -85,7 +85,8 @@ impl Frequencies {
     pub fn of(function: &Function<'_>, cfg: &Cfg) -> Self {
         let (ways, runs) =
             (index_vec![[(None, 0.0); 2]; function.blocks.len()], index_vec![0.0; function.blocks.len()]);
-        let inner_trips = function.workload.trips().max(if is_loop_routine(function, cfg) { ROUTINE_TRIPS } else { 0 });
+        let inner_trips =
+            function.workload.trips().max(if is_single_loop_leaf(function, cfg) { LEAF_TRIPS } else { 0 });
         let trips = cfg.loops().iter().map(|natural| {
             let usual = if natural.is_innermost { inner_trips } else { OUTER_TRIPS };
             function[natural.header].expected_trips(usual)

@@ -31,7 +31,7 @@ struct Timing {
     reach: u32,
     /// The bank of memory that it accesses, as a number that is equal only for the same bank. Zero if that is unknown.
     bank: u32,
-    /// Both are empty unless the run is [pessimistic](InOrderSimulator::pessimistic).
+    /// Empty unless the run is [pessimistic](InOrderSimulator::pessimistic).
     units: IssueUnits,
     class: u16,
 }
@@ -39,9 +39,9 @@ struct Timing {
 /// The units that an instruction takes as it issues, as bits.
 #[derive(Clone, Copy, Default)]
 struct IssueUnits {
-    /// Those of every alternative.
+    /// The units that every alternative of its reservation takes.
     certain: u32,
-    /// The others, if the hardware chooses.
+    /// The units that only some take. Empty if the scheduler picks the alternative, and not the hardware.
     possible: u32,
 }
 
@@ -66,7 +66,7 @@ struct Moment {
     horizon: u32,
     /// The [`Timing::bank`] of the last access in this cycle.
     bank: u32,
-    /// The [`IssueUnits::possible`] of that instruction.
+    /// The units that the instruction [may have taken](IssueUnits::possible), on which the next cannot count.
     possible: u32,
 }
 

@@ -167,7 +167,7 @@ fn search<'m>(
     if can_keep_order(function.machine) {
         let finalists: Vec<_> = ranking.candidates.iter().take(FINALISTS.min(rounds)).cloned().collect();
         for finalist in finalists {
-            // The search also minds slack, which the cost does not see.
+            // The annealed order wins a tie: it has more slack, which the cost does not count.
             ranking.enter_ahead(finalist.annealed(effort(STEPS_AFTER_ALLOCATION, 0)));
         }
     }

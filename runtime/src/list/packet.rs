@@ -35,7 +35,7 @@ pub(super) struct Packet<'a> {
     /// The read ports, of which the automata know nothing, and the cycle that the packet has in that table.
     ports: Table<'a, Sparse>,
     cycle: i32,
-    /// The cycles until the last result is [written back](pipewright_mdl::Class::writeback), of those that keep their order.
+    /// The cycles until the last in-order [write-back](pipewright_mdl::Class::writeback). No later one may overtake it.
     writeback: u16,
     /// The entry state, if there is one, and what is booked beside it. Its units are named, which an automaton cannot
     /// be told, so then the table decides.

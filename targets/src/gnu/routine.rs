@@ -142,7 +142,8 @@ impl<'a> Attempts<'a, '_> {
         None
     }
 
-    /// The cheapest of `attempt`, a new order for the source's own registers, and the source as it stands.
+    /// The cheapest of `attempt`, a new order for the source's own registers, and the source as it stands. A
+    /// [marginal](worth::is_marginal) `attempt` gives way to the new order even if that costs more.
     ///
     /// Spilling anew, a list taken apart, or a register that needs a long encoding, can cost more than it gains. A single algorithm
     /// is there to be compared, so its result always stands.
@@ -153,22 +154,20 @@ impl<'a> Attempts<'a, '_> {
         let Ok(source) = self.lift(Freedom::Order) else { return (attempt, None) };
         let (is_free, mut loser) = (attempt.lifted.freedom != Freedom::Order, None);
         if self.options.pressure == Pressure::Best {
-            let schedule = Schedule::unchanged(&source.function, &self.lowering(&source)).ok();
-            let is_doubtful = is_free
-                && schedule.as_ref().is_some_and(|own| worth::is_in_doubt(&source, own.cost, &attempt.schedule));
-            if is_doubtful
-                || is_free && (attempt.lifted.is_reshaped || core.quirks.has_several_sizes(core, self.body.mode))
-            {
-                // With every register fixed there is much less to search.
-                self.options.effort /= 4;
-                let reordered = self.make(Freedom::Order).ok();
-                if let Some(reordered) =
-                    reordered.filter(|own| is_doubtful || own.schedule.cost < attempt.schedule.cost)
-                {
-                    loser = Some(std::mem::replace(&mut attempt, reordered).lifted);
+            let as_written = Schedule::unchanged(&source.function, &self.lowering(&source)).ok();
+            if is_free {
+                let is_marginal =
+                    as_written.as_ref().is_some_and(|own| worth::is_marginal(&source, own.cost, &attempt.schedule));
+                if is_marginal || attempt.lifted.is_reshaped || core.quirks.has_several_sizes(core, self.body.mode) {
+                    // With every register fixed there is much less to search.
+                    self.options.effort /= 4;
+                    let wins = |reordered: &Attempt<'_>| is_marginal || reordered.schedule.cost < attempt.schedule.cost;
+                    if let Some(reordered) = self.make(Freedom::Order).ok().filter(wins) {
+                        loser = Some(std::mem::replace(&mut attempt, reordered).lifted);
+                    }
                 }
             }
-            if let Some(schedule) = schedule.filter(|schedule| schedule.cost <= attempt.schedule.cost) {
+            if let Some(schedule) = as_written.filter(|schedule| schedule.cost <= attempt.schedule.cost) {
                 let unchanged = Attempt { lifted: source, schedule, is_unchanged: true };
                 return (unchanged, is_free.then(|| loser.unwrap_or(attempt.lifted)));
             }

@@ -18,8 +18,8 @@ const LARGE: usize = 300;
 /// The greatest product of slots and blocks for which a frame is built anew. Time and memory grow with that.
 const MAX_SLOT_BLOCKS: usize = 200_000;
 
-/// In such code, new registers have to gain one part in so many.
-const DOUBT: Cost = 32;
+/// In a routine that is under half dense, new registers have to save one part in so many of its cost.
+const MARGIN: Cost = 32;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Worth {
@@ -45,8 +45,8 @@ pub(super) fn of(lifted: &Lifted<'_>) -> Worth {
 ///
 /// They move spills and copies from one path to another, and in code that is mostly branches it is a guess which is hotter.
 /// A pipelined loop has passed such a test of its own.
-pub(super) fn is_in_doubt(source: &Lifted<'_>, before: Cost, schedule: &Schedule<'_>) -> bool {
-    schedule.cost > before - before / DOUBT
+pub(super) fn is_marginal(source: &Lifted<'_>, before: Cost, schedule: &Schedule<'_>) -> bool {
+    schedule.cost > before - before / MARGIN
         && schedule.loops.iter().all(|report| report.outcome.is_err())
         && 2 * dense_insts(&source.function) < source.function.insts().count()
 }

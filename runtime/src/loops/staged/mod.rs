@@ -179,6 +179,7 @@ struct Trial<'a, 'm> {
     lowering: &'a dyn Lowering,
     head: BlockId,
     live_out: LiveSet<'a>,
+    /// See [`forecast_trips`].
     trips: f32,
     effort: u16,
 }
